@@ -1,0 +1,10 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
+add_library(stockade_cli STATIC ${sources})
+target_link_libraries(stockade_cli PUBLIC stockade_jail)
+stockade_use(stockade_cli jansson)
+
+add_executable(stockade main.c)
+target_link_libraries(stockade PRIVATE stockade_cli)
+target_link_options(stockade PRIVATE $<IF:$<BOOL:${STOCKADE_STATIC}>,-static-pie,-pie>)
+set_target_properties(stockade PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,55 @@
+#include "cli/json.h"
+
+#include "jail/base/fd.h"
+#include "jail/base/utf8.h"
+
+#include <string.h>
+
+json_t *json_bytes(const char *data, size_t length) {
+    if (utf8_valid(data, length))
+        return json_stringn_nocheck(length ? data : "", length);
+    AUTO_BUFFER Buffer repaired = {0};
+    utf8_add_repaired(&repaired, data, length);
+    return json_stringn_nocheck(repaired.data, repaired.length);
+}
+
+json_t *json_text(const char *text) {
+    return text ? json_bytes(text, strlen(text)) : json_null();
+}
+
+json_t *json_texts(char *const *items, size_t count) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(array, json_text(items[i]));
+    return array;
+}
+
+typedef struct {
+    int fd;
+    Buffer pending;
+} Writer;
+
+static int flush(Writer *writer) {
+    int status = fd_write_all(writer->fd, writer->pending.data, writer->pending.length);
+    buffer_set_length(&writer->pending, 0);
+    return status;
+}
+
+static int write_piece(const char *data, size_t size, void *context) {
+    Writer *writer = context;
+    buffer_add(&writer->pending, data, size);
+    return writer->pending.length < 65536 ? 0 : flush(writer);
+}
+
+int json_write_line(int fd, json_t *value) {
+    Writer writer = {.fd = fd};
+    size_t flags = JSON_ENCODE_ANY | JSON_REAL_PRECISION(15);
+    int status = json_dump_callback(value, write_piece, &writer, flags);
+    if (status == 0) {
+        buffer_add_byte(&writer.pending, '\n');
+        status = flush(&writer);
+    }
+    buffer_free(&writer.pending);
+    json_decref(value);
+    return status;
+}

@@ -1,0 +1,14 @@
+// JSON output. Every string that stockade reports goes through json_text(), so it is valid UTF-8.
+#pragma once
+
+#include "jail/base/memory.h"
+
+#include <jansson.h>
+
+// A JSON string with U+FFFD for bad bytes; null for NULL.
+json_t *json_text(const char *text);
+json_t *json_bytes(const char *data, size_t length);
+json_t *json_texts(char *const *items, size_t count);
+
+// Writes `value` as one line and releases it. Returns -1 with errno.
+int json_write_line(int fd, json_t *value) MUST_CHECK;

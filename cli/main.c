@@ -1,0 +1,5 @@
+#include <stdio.h>
+
+int main(void) {
+    return puts("stockade " STOCKADE_VERSION) < 0;
+}

@@ -1,0 +1,94 @@
+#include "jail/base/memory.h"
+
+#include <stdalign.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+// Under AddressSanitizer each allocation is a block of its own, so that overruns are caught.
+#ifdef STOCKADE_SANITIZE
+enum { BLOCK_SIZE = 0 };
+#else
+enum { BLOCK_SIZE = 8000 };
+#endif
+
+struct ArenaBlock {
+    struct ArenaBlock *next;
+    size_t used, size;
+    alignas(max_align_t) char data[];
+};
+
+static void *checked(void *pointer) {
+    static const char message[] = "stockade: out of memory\n";
+    if (!pointer) {
+        (void)!write(STDERR_FILENO, message, sizeof message - 1);
+        _exit(EXIT_SETUP_FAILED);
+    }
+    return pointer;
+}
+
+void *xcalloc(size_t count, size_t size) {
+    return checked(calloc(count ? count : 1, size ? size : 1));
+}
+
+void *xrealloc(void *pointer, size_t size) {
+    return checked(realloc(pointer, size ? size : 1));
+}
+
+char *xstrdup(const char *text) {
+    return checked(strdup(text));
+}
+
+void *arena_alloc(Arena *arena, size_t size) {
+    struct ArenaBlock *block = arena->blocks;
+    if (!block || block->used > block->size || size > block->size - block->used) {
+        size_t capacity = size > BLOCK_SIZE ? size : BLOCK_SIZE;
+        block = xrealloc(NULL, sizeof *block + capacity);
+        *block = (struct ArenaBlock){.next = arena->blocks, .size = capacity};
+        arena->blocks = block;
+    }
+    void *memory = block->data + block->used;
+    block->used += (size + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    return memset(memory, 0, size);
+}
+
+char *arena_strndup(Arena *arena, const char *text, size_t length) {
+    char *copy = arena_alloc(arena, length + 1);
+    return length ? memcpy(copy, text, length) : copy;
+}
+
+char *arena_strdup(Arena *arena, const char *text) {
+    return arena_strndup(arena, text, strlen(text));
+}
+
+char *arena_printf(Arena *arena, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = NULL;
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    char *copy = arena_strndup(arena, checked(length < 0 ? NULL : text), (size_t)length);
+    free(text);
+    return copy;
+}
+
+void arena_free(Arena *arena) {
+    while (arena->blocks) {
+        struct ArenaBlock *block = arena->blocks;
+        arena->blocks = block->next;
+        free(block);
+    }
+}
+
+void *arena_grow(Arena *arena, void *items, size_t count, size_t item_size) {
+    enum { FIRST_CAPACITY = 4 };
+    if (items && (count < FIRST_CAPACITY || (count & (count - 1)) != 0))
+        return items;
+    void *grown = arena_alloc(arena, ((count ? count * 2 : FIRST_CAPACITY) + 1) * item_size);
+    return items ? memcpy(grown, items, count * item_size) : grown;
+}
+
+void strings_add(Arena *arena, Strings *list, const char *text) {
+    ARENA_PUSH(arena, list->items, list->count, arena_strdup(arena, text));
+}

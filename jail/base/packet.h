@@ -1,0 +1,18 @@
+// Whole messages with descriptors, over a SOCK_SEQPACKET Unix socket.
+#pragma once
+
+#include "jail/base/buffer.h"
+
+enum { PACKET_MAX_FDS = 8, PACKET_MAX_SIZE = 16 << 20 };
+
+typedef struct {
+    int items[PACKET_MAX_FDS];
+    size_t count;
+} Fds;
+
+void fds_close(Fds *fds);
+
+// Sends one message, and `fds` unless NULL. It blocks only if the socket does. -1 with errno.
+int packet_send(int socket, const void *data, size_t size, const Fds *fds) MUST_CHECK;
+// Replaces `out` with one message. Returns 1, 0 when the peer is gone, or -1 with errno.
+int packet_receive(int socket, Buffer *out, Fds *fds) MUST_CHECK;

@@ -1,0 +1,12 @@
+// UTF-8, as RFC 3629 has it: no overlong forms, no surrogates, nothing past U+10FFFF.
+#pragma once
+
+#include "jail/base/buffer.h"
+
+#include <stdbool.h>
+
+// The length of the valid sequence at the start of `data`, or 0.
+size_t utf8_sequence(const char *data, size_t length);
+bool utf8_valid(const char *data, size_t length);
+// Appends `data` with U+FFFD in place of each byte that is part of no valid sequence.
+void utf8_add_repaired(Buffer *out, const char *data, size_t length);

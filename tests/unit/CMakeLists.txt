@@ -1,0 +1,10 @@
+# Each test_*.c is one cmocka program.
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+file(GLOB programs CONFIGURE_DEPENDS test_*.c)
+foreach(source IN LISTS programs)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE stockade_cli PkgConfig::CMOCKA)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES LABELS unit)
+endforeach()
