@@ -1,0 +1,281 @@
+"""Runs the built stockade as a chosen user, in a folder of the test's own."""
+
+import json
+import os
+import re
+import select
+import signal
+import subprocess
+import tempfile
+import textwrap
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+# Seconds before a wait counts as a hang. Only a failing test waits this long.
+PATIENCE = float(os.environ.get("STOCKADE_TEST_PATIENCE", "180"))
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|Sanitizer has encountered|: runtime error: ")
+SANITIZER_EXIT = 86
+
+WORKSPACE = "/mnt/user-data/workspace"
+UPLOADS = "/mnt/user-data/uploads"
+OUTPUTS = "/mnt/user-data/outputs"
+SKILLS = "/mnt/skills"
+
+# Defined for the code that Stockade.python() runs.
+PYTHON_PRELUDE = """
+import errno, json, os, sys
+def attempt(function, *args):
+    try:
+        function(*args)
+    except OSError as error:
+        return errno.errorcode[error.errno]
+    return "ok"
+"""
+
+
+@dataclass(frozen=True)
+class User:
+    name: str
+    uid: int
+    gid: int
+
+
+def available_users():
+    if os.geteuid() != 0:
+        return [User("ordinary", os.geteuid(), os.getegid())]
+    return [User("ordinary", 54321, 54322), User("root", 0, 0)]  # no account has these ids
+
+
+@dataclass
+class Outcome:
+    """A finished process. Bytes that are not UTF-8 are kept: os.fsencode() gives them back."""
+
+    status: int
+    stdout: str
+    stderr: str
+
+    def __post_init__(self):
+        assert not SANITIZER_REPORT.search(self.stdout + self.stderr), self.stdout + self.stderr
+        assert self.status != SANITIZER_EXIT, "a sanitizer ended the process"
+
+    def ok(self):
+        """Asserts success with nothing on stderr, and returns stdout."""
+        assert (self.status, self.stderr) == (0, ""), self.stdout + self.stderr
+        return self.stdout
+
+    def fails(self, *words, status=125):
+        """Asserts that stockade gave up with a message that has the words, and returns it."""
+        assert (self.status, self.stdout) == (status, ""), self.stderr
+        assert self.stderr.startswith("stockade: ")
+        for word in words:
+            assert str(word).lower() in self.stderr.lower()
+        return self.stderr
+
+    def json(self):
+        return json.loads(self.stdout)
+
+
+class Process(subprocess.Popen):
+    """A running program. Its pipes are unbuffered, so read_line() and finish() can be mixed."""
+
+    finished = False
+
+    def read_line(self):
+        line = b""
+        while not line.endswith(b"\n"):
+            byte = read_some(self.stdout.fileno(), 1)
+            assert byte, f"stdout ended after {line!r}: {self.finish()}"
+            line += byte
+        return os.fsdecode(line[:-1])
+
+    def finish(self, data=None):
+        stdout, stderr = self.communicate(data and os.fsencode(data), timeout=PATIENCE)
+        self.finished = True
+        return Outcome(self.returncode, os.fsdecode(stdout or b""), os.fsdecode(stderr or b""))
+
+
+class Stockade:
+    """One test's user, folder and processes.
+
+    The methods that start something take these keywords, and those of subprocess.Popen:
+      input  text or bytes for stdin
+      env    variables to add
+      via    a command prefix, such as host() or denying() returns
+    """
+
+    def __init__(self, stage, user):
+        self.user = user
+        self.binary = stage / "stockade"
+        self.probe = stage / "probe"
+        self.dir = Path(tempfile.mkdtemp(dir=stage))
+        self.dir.chmod(0o755)
+        self.own(self.dir)
+        # Put it in a command line, and marked() finds the process.
+        self.marker = f"marker-{uuid.uuid4().hex}"
+        self.env = {
+            "PATH": SYSTEM_PATH,
+            "HOME": str(self.folder("home")),
+            "STOCKADE_HOME": str(self.folder("state")),
+            "ASAN_OPTIONS": f"exitcode={SANITIZER_EXIT}",
+            "UBSAN_OPTIONS": f"exitcode={SANITIZER_EXIT}:print_stacktrace=1",
+        }
+        self._processes = []
+
+    def own(self, path):
+        os.chown(path, self.user.uid, self.user.gid, follow_symlinks=False)
+        return path
+
+    def folder(self, name):
+        path = self.dir / name
+        if not path.exists():
+            self.folder(path.parent)
+            path.mkdir()
+            self.own(path)
+        return path
+
+    def file(self, name, content="", mode=0o644):
+        path = self.dir / name
+        self.folder(path.parent)
+        path.write_bytes(os.fsencode(content))
+        self.own(path).chmod(mode)
+        return path
+
+    def link(self, name, target):
+        path = self.dir / name
+        self.folder(path.parent)
+        path.symlink_to(target)
+        return self.own(path)
+
+    def spawn_program(self, *argv, env=None, via=(), **popen):
+        """Starts any program on the host as the user."""
+        options = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        options.update(cwd=self.dir, bufsize=0, start_new_session=True)
+        if os.geteuid() == 0:
+            options.update(user=self.user.uid, group=self.user.gid, extra_groups=[])
+        argv = [arg if isinstance(arg, bytes) else str(arg) for arg in (*via, *argv)]
+        process = Process(argv, env=self.env | (env or {}), **options | popen)
+        self._processes.append(process)
+        return process
+
+    def program(self, *argv, input=None, **options):
+        return self.spawn_program(*argv, **options).finish(input)
+
+    def spawn(self, *args, **options):
+        """Starts `stockade ARGS`."""
+        return self.spawn_program(self.binary, *args, **options)
+
+    def __call__(self, *args, **options):
+        """Runs `stockade ARGS` to its end."""
+        return self.program(self.binary, *args, **options)
+
+    def run(self, *args, **options):
+        return self("run", *args, **options)
+
+    def sh(self, script, *args, **options):
+        """Runs a shell script in a jail that ARGS describe. It stops at its first error."""
+        return self.run(*args, "--", "sh", "-ec", script, self.marker, **options)
+
+    def spawn_sh(self, script, *args, **options):
+        return self.spawn("run", *args, "--", "sh", "-ec", script, self.marker, **options)
+
+    def python(self, code, *args, **options):
+        """Runs Python in a jail. There, attempt(f, *args) gives "ok" or the errno's name."""
+        return self.run(*args, "--", *python(code), self.marker, **options)
+
+    def denying(self, call, error, flags=0):
+        """A `via` under which a system call fails, if its first argument has all the flags."""
+        return [self.probe, "deny", call, error, flags]
+
+    def host(self, setup, *namespaces):
+        """A `via` that simulates another host.
+
+        The shell script `setup` runs with privilege in a new mount namespace, and in others named
+        by unshare's flags. The command then runs there as the user, without that privilege.
+        """
+        unshare, drop = ["unshare", "--mount", *namespaces], []
+        if self.user.uid != 0:
+            unshare.append("--map-root-user")
+            drop = ["unshare", f"--map-user={self.user.uid}", f"--map-group={self.user.gid}"]
+        return [*unshare, "sh", "-ec", f'{setup}\nexec "$@"', "setup", *drop]
+
+    def marked(self):
+        """The ids of the living processes whose command line has the marker."""
+        return [pid for pid in all_pids() if self.marker in proc_text(pid, "cmdline")]
+
+    def close(self):
+        for pid in self.marked():
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        for process in self._processes:
+            if not process.finished:
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.finish()  # which looks for a sanitizer's report
+
+
+def python(code):
+    """The command that runs the code after PYTHON_PRELUDE."""
+    return ["python3", "-c", PYTHON_PRELUDE + textwrap.dedent(code)]
+
+
+def quote(text):
+    """A string literal of the config format."""
+    return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(text)) + '"'
+
+
+def mount(src, dst, access="READ_ONLY"):
+    """The options for one mount."""
+    return "--set", f"mount {{ src: {quote(src)} dst: {quote(dst)} access: {access} }}"
+
+
+def wait_until(condition):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+    return value
+
+
+def read_some(fd, size=65536):
+    """As os.read(), but a hang fails the test."""
+    assert select.select([fd], [], [], PATIENCE)[0], "nothing came"
+    return os.read(fd, size)
+
+
+def all_pids():
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def proc_text(pid, name):
+    """A file of /proc/PID, or "" once the process is gone."""
+    try:
+        return os.fsdecode(Path(f"/proc/{pid}/{name}").read_bytes())
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
+def parse_status(text):
+    return {key: value.strip() for key, _, value in (x.partition(":") for x in text.splitlines())}
+
+
+def status_of(pid):
+    return parse_status(proc_text(pid, "status"))
+
+
+def is_alive(pid):
+    return status_of(pid).get("State", "X")[0] not in "XZ"
+
+
+def descendants(pid):
+    """The ids of the processes below one, parents first."""
+    parents = {child: int(status_of(child).get("PPid", 0)) for child in all_pids()}
+    found = [pid]
+    for parent in found:
+        found.extend(child for child in parents if parents[child] == parent)
+    return found[1:]
