@@ -1,53 +1,70 @@
 #include "jail/base/error.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
-// A text that does not fit loses its middle, because the cause stands at its end.
-static void compose(Error *err, const char *head, const char *separator, const char *tail) {
-    char text[sizeof err->text];
-    int tail_length = (int)strnlen(tail, sizeof text / 2);
-    int room = (int)sizeof text - tail_length - 8;
-    const char *cut = (int)strlen(head) > room ? "..." : "";
-    if (snprintf(text, sizeof text, "%.*s%s%s%.*s", room, head, cut, separator, tail_length,
-                 tail) >= 0)
-        memcpy(err->text, text, strlen(text) + 1);
+// A text is put together on the stack, where there is room for two paths and the words around them.
+enum { FORMATTED_SIZE = 2 * PATH_MAX + 512, KEPT_HEAD = 700 };
+
+static bool inside_character(const char *at) {
+    return ((unsigned char)*at & 0xc0) == 0x80;
 }
 
-#define FORMAT_INTO(text, format)                                                                  \
+// A text that does not fit loses its middle, because the cause stands at its end.
+static void store(Error *err, const char *text) {
+    size_t length = strlen(text);
+    if (length < sizeof err->text) {
+        memcpy(err->text, text, length + 1);
+        return;
+    }
+    size_t head = KEPT_HEAD, tail = length - (sizeof err->text - KEPT_HEAD - sizeof "...");
+    for (int i = 0; i < 3; i++) {
+        head -= inside_character(text + head);
+        tail += inside_character(text + tail);
+    }
+    memcpy(mempcpy(mempcpy(err->text, text, head), "...", 3), text + tail, length - tail + 1);
+}
+
+// At most one of `before` and `after` has text, and it fits an Error. `separator` is two bytes.
+PRINTF(5, 0)
+static void compose(Error *err, const char *before, const char *separator, const char *after,
+                    const char *format, va_list arguments) {
+    char text[FORMATTED_SIZE + sizeof err->text + 2];
+    char *end = *before ? stpcpy(stpcpy(text, before), separator) : text;
+    *end = '\0';
+    (void)vsnprintf(end, FORMATTED_SIZE, format, arguments);
+    if (*after)
+        stpcpy(stpcpy(end + strlen(end), separator), after);
+    store(err, text);
+}
+
+#define COMPOSE(err, before, separator, after, format)                                             \
     do {                                                                                           \
         va_list arguments;                                                                         \
         va_start(arguments, format);                                                               \
-        (void)vsnprintf(text, sizeof(text), format, arguments);                                    \
+        compose(err, before, separator, after, format, arguments);                                 \
         va_end(arguments);                                                                         \
     } while (0)
 
 void error_set(Error *err, int code, const char *format, ...) {
-    char text[sizeof err->text];
-    FORMAT_INTO(text, format);
+    COMPOSE(err, "", "", "", format);
     err->code = code;
-    compose(err, text, "", "");
 }
 
 void error_set_errno(Error *err, const char *format, ...) {
     int code = errno;
-    char text[sizeof err->text];
-    FORMAT_INTO(text, format);
-    err->code = code;
-    compose(err, text, ": ", strerror(code));
-    errno = code;
+    COMPOSE(err, "", ": ", strerror(code), format);
+    errno = err->code = code;
 }
 
 void error_prefix(Error *err, const char *format, ...) {
-    char text[sizeof err->text];
-    FORMAT_INTO(text, format);
-    compose(err, text, ": ", err->text);
+    COMPOSE(err, "", ": ", err->text, format);
 }
 
 void error_suffix(Error *err, const char *format, ...) {
-    char text[sizeof err->text];
-    FORMAT_INTO(text, format);
-    compose(err, err->text, "; ", text);
+    COMPOSE(err, err->text, "; ", "", format);
 }
