@@ -103,7 +103,7 @@ static const char *misplaced_hint(Arena *arena, const Block *block, const char *
             strings_add(arena, &homes, field->name);
     if (homes.count)
         return arena_printf(arena, "it belongs inside %s { ... }", choices(arena, &homes));
-    for (; block->outer; block = block->outer)
+    for (; block->field; block = block->outer)
         if (field_named(block->outer->message->descriptor, name, strlen(name)))
             return arena_printf(arena, "it belongs outside %s: is a '%c' missing before it?",
                                 block->field->name, *block->opening == '{' ? '}' : '>');

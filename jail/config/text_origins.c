@@ -61,7 +61,8 @@ static void forget_index(struct TextOrigins *origins) {
     origins->witnesses = NULL;
 }
 
-static const Origin *look_up(Arena *arena, struct TextOrigins *origins, const void *address) {
+// Returns what the address's bucket holds.
+static uint32_t look_up(Arena *arena, struct TextOrigins *origins, const void *address) {
     if (origins->capacity < origins->count * 2) {
         for (origins->capacity = 16; origins->capacity < origins->count * 2;)
             origins->capacity *= 2;
@@ -74,8 +75,7 @@ static const Origin *look_up(Arena *arena, struct TextOrigins *origins, const vo
         if (origin->field && field_is_repeated(origin->field))
             add_witness(arena, origins, origins->indexed);
     }
-    uint32_t found = *bucket_of(origins, address);
-    return found ? &origins->log[found - 1] : NULL;
+    return *bucket_of(origins, address);
 }
 
 static bool any_array_moved(const struct TextOrigins *origins) {
@@ -89,11 +89,12 @@ const Origin *origins_find(const TextDocument *document, const void *value) {
     struct TextOrigins *origins = document->origins;
     if (!origins || !value)
         return NULL;
-    const Origin *origin = look_up(document->arena, origins, value);
-    if (origin || !any_array_moved(origins))
-        return origin;
-    forget_index(origins);
-    return look_up(document->arena, origins, value);
+    uint32_t found = look_up(document->arena, origins, value);
+    if (!found && any_array_moved(origins)) {
+        forget_index(origins);
+        found = look_up(document->arena, origins, value);
+    }
+    return found ? &origins->log[found - 1] : NULL;
 }
 
 const TextSource *text_source_of(const TextDocument *document, const void *value) {

@@ -32,8 +32,7 @@ static void print_float(Buffer *out, double number, bool narrow) {
     for (int digits = narrow ? FLT_DIG : DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
         (void)snprintf(text, sizeof text, "%.*g", digits, number);
         double read = strtod(text, NULL);
-        // protoc reads anything past FLT_MAX as infinity, even what would round to it.
-        if (narrow ? read >= -FLT_MAX && read <= FLT_MAX && (float)read == number : read == number)
+        if (narrow ? (float)read == number : read == number)
             break;
     }
     buffer_add_text(out, text);

@@ -42,7 +42,7 @@ typedef struct {
 static Glyph escape_glyph(uint32_t point, size_t used) {
     Glyph glyph = {.used = used};
     if (point == '\n' || point == '\t' || point == '\r')
-        strcpy(glyph.text, point == '\n' ? "\\n" : point == '\t' ? "\\t" : "\\r");
+        memcpy(glyph.text, point == '\n' ? "\\n" : point == '\t' ? "\\t" : "\\r", 3);
     else
         (void)snprintf(glyph.text, sizeof glyph.text, used > 1 ? "\\u%04x" : "\\x%02x", point);
     glyph.width = strlen(glyph.text);
