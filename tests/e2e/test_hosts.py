@@ -1,0 +1,175 @@
+"""Other hosts, simulated in the tests' own namespaces: layouts, containers and restrictions."""
+
+import errno
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import SYSTEM_PATH
+
+CLONE_NEWUSER = 0x10000000
+MERGED = {"bin": "usr/bin", "lib": "usr/lib"}
+# Each layout's symlinks, and the real place of what /etc/ssl/cert.pem leads to.
+LAYOUTS = {
+    "debian": (
+        MERGED
+        | {"sbin": "usr/sbin", "lib64": "usr/lib64", "etc/ssl/cert.pem": "/usr/share/ca.crt"},
+        "usr/share/ca.crt",
+    ),
+    "fedora": (
+        MERGED
+        | {"sbin": "usr/sbin", "lib64": "usr/lib64", "etc/ssl/cert.pem": "../pki/tls/cert.pem"}
+        | {"etc/pki/tls/cert.pem": "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem"}
+        | {"etc/resolv.conf": "../run/systemd/resolve/stub-resolv.conf"},
+        "etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+    ),
+    "arch": (
+        MERGED
+        | {"sbin": "usr/bin", "usr/sbin": "bin", "lib64": "usr/lib", "usr/lib64": "lib"}
+        | {"etc/ssl/cert.pem": "../ca-certificates/extracted/tls-ca-bundle.pem"},
+        "etc/ca-certificates/extracted/tls-ca-bundle.pem",
+    ),
+    "alpine": (
+        {"etc/ssl/cert.pem": "certs/ca-certificates.crt"},
+        "etc/ssl/certs/ca-certificates.crt",
+    ),
+}
+
+
+def install(root, program):
+    """Copies a program into root/bin, and its libraries to their places."""
+    libraries = subprocess.run(["ldd", program], capture_output=True, text=True, check=False).stdout
+    places = {path: root / path[1:] for path in re.findall(r"(/\S+) \(0x", libraries)}
+    for source, target in (places | {program: root / "bin" / Path(program).name}).items():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, target)
+
+
+def make_root(stockade, layout):
+    links, bundle = LAYOUTS[layout]
+    for name in ("usr/bin", "usr/lib", "proc", "dev", "tmp", "old"):
+        stockade.folder(f"root/{name}")
+    root = stockade.dir / "root"
+    stockade.file(f"root/{bundle}", "certificates\n")
+    stockade.file("root/etc/passwd", "root:x:0:0::/root:/bin/sh\n")
+    for name, target in links.items():
+        stockade.link(f"root/{name}", target)
+    for name in ("sbin", "lib64"):
+        (root / name).resolve().mkdir(exist_ok=True)
+    for program in ("busybox", "unshare"):
+        install(root, shutil.which(program, path=SYSTEM_PATH))
+    install(root, stockade.binary)
+    for applet in ("sh", "cat", "whoami", "readlink"):
+        stockade.link(f"root/bin/{applet}", "busybox")
+    return root
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layout(stockade, layout):
+    root = make_root(stockade, layout)
+    host = stockade.host("""
+        mount --bind root root; cd root
+        mount --rbind /proc proc; mount --rbind /dev dev
+        pivot_root . old; cd /; hash -r; busybox umount -l /old
+    """)
+    script = "whoami; cat /etc/ssl/cert.pem /etc/hostname; readlink -f /bin; cat /etc/hosts >/tmp/x"
+    # With no command, it must also find a shell where there is no bash.
+    output = stockade.program("/bin/stockade", "run", input=script, via=host).ok()
+    binaries = "/" + os.path.relpath((root / "bin").resolve(), root)
+    assert output.split() == ["agent", "certificates", "stockade", binaries]
+
+
+def test_certificates_that_link_out_of_the_system_folders(stockade):
+    stockade.file("var/lib/ca-certificates/pem/ca.pem", "certificates")
+    stockade.file("var/lib/private", "private")
+    stockade.link("etc/ssl/certs", "/var/lib/ca-certificates/pem")
+    host = stockade.host("mount -n --bind var/lib /var/lib; mount -n --bind etc /etc")
+    script = "cat /etc/ssl/certs/ca.pem; test ! -e /var/lib/private"
+    assert stockade.sh(script, via=host).ok() == "certificates"
+
+
+def without_user_namespaces(stockade):
+    """As a container's seccomp profile has it."""
+    return [
+        *stockade.denying("clone3", errno.ENOSYS),
+        *stockade.denying("clone", errno.EPERM, CLONE_NEWUSER),
+        *stockade.denying("unshare", errno.EPERM, CLONE_NEWUSER),
+    ]
+
+
+def assert_diagnosed(stockade, via, *words):
+    message = stockade.run("echo", "ran", via=via).fails(*words)
+    assert message.count("\n") == 1
+    doctor = stockade("doctor", via=via)
+    assert doctor.status != 0
+    for word in words:
+        assert word.lower() in doctor.stdout.lower()
+
+
+def test_a_seccomp_profile_that_blocks_user_namespaces(stockade):
+    assert_diagnosed(stockade, without_user_namespaces(stockade), "user namespace", "seccomp")
+
+
+@pytest.mark.only("ordinary")  # whose simulated host is a user namespace, with a limit of its own
+def test_a_sysctl_that_blocks_user_namespaces(stockade):
+    # Giving up the set-up's privilege uses the one that is left.
+    host = stockade.host("echo 1 >/proc/sys/user/max_user_namespaces")
+    assert_diagnosed(stockade, host, "user.max_user_namespaces")
+
+
+@pytest.mark.only("ordinary")
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("apparmor_restrict_unprivileged_userns", 1), ("unprivileged_userns_clone", 0)],
+)
+def test_a_distributions_switch_that_blocks_user_namespaces(stockade, name, value):
+    stockade.file(f"kernel/{name}", f"{value}\n")
+    host = stockade.host("mount --bind kernel /proc/sys/kernel")
+    word = "AppArmor" if value else name
+    assert_diagnosed(stockade, [*host, *without_user_namespaces(stockade)], word)
+
+
+def test_a_masked_proc(stockade):
+    host = stockade.host("mount --bind /dev/null /proc/uptime")
+    assert_diagnosed(stockade, host, "/proc", "container")
+
+
+def test_it_launches_without_clone3(stockade):
+    assert stockade.run("whoami", via=stockade.denying("clone3", errno.ENOSYS)).ok() == "agent\n"
+
+
+@pytest.mark.parametrize(
+    "call", ["pivot_root", "mount_setattr", "umount2", "capset", "sethostname", "setsid"]
+)
+def test_a_guard_that_cannot_be_applied_stops_the_launch(stockade, call):
+    stockade.run("echo", "ran", via=stockade.denying(call, errno.EIO)).fails()
+
+
+def test_it_does_not_run_without_its_seccomp_filter(stockade):
+    pr_set_seccomp = 22
+    via = [
+        *stockade.denying("prctl", errno.EIO, pr_set_seccomp),
+        *stockade.denying("seccomp", errno.EIO),
+    ]
+    stockade.run("echo", "ran", via=via).fails()
+
+
+def test_doctor_passes_a_good_host(stockade):
+    report = stockade("doctor").ok().lower()
+    for topic in ("user namespace", "seccomp", "landlock"):
+        assert topic in report
+    assert stockade("doctor", "--json").json()
+
+
+def test_doctor_names_missing_landlock(stockade):
+    def landlock_lines(error):
+        report = stockade("doctor", via=stockade.denying("landlock_create_ruleset", error)).ok()
+        return [line for line in report.splitlines() if "landlock" in line.lower()]
+
+    for error in (errno.ENOSYS, errno.EOPNOTSUPP):
+        lines = landlock_lines(error)
+        assert lines
+        assert not lines[0].lstrip().lower().startswith("ok")

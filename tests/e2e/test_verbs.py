@@ -1,0 +1,60 @@
+"""check, --help and --version."""
+
+import errno
+import re
+
+import pytest
+from harness import UPLOADS, WORKSPACE
+
+JAIL_OPTIONS = "config set workspace uploads outputs skills data ro rw net var json"
+COMMAND_OPTIONS = "cwd env env-file timeout max-output merge-output result-fd"
+OPTIONS = {"run": f"{JAIL_OPTIONS} {COMMAND_OPTIONS}", "check": JAIL_OPTIONS, "doctor": "json"}
+
+pytestmark = pytest.mark.only("ordinary")
+
+
+def test_version(stockade):
+    assert re.fullmatch(r"stockade \d+\.\d+\.\d+\n", stockade("--version").ok())
+
+
+def test_help_lists_the_verbs(stockade):
+    assert set(OPTIONS) <= set(stockade("--help").ok().split())
+
+
+@pytest.mark.parametrize("verb", OPTIONS)
+def test_each_verbs_help_lists_its_options(stockade, verb):
+    text = stockade(verb, "--help").ok()
+    assert f"stockade {verb}" in text
+    assert set(OPTIONS[verb].split()) <= set(re.findall(r"--([\w-]+)", text))
+    assert stockade(verb, "-h").ok() == text
+
+
+def test_no_verb(stockade):
+    outcome = stockade()
+    assert (outcome.status, outcome.stdout) == (125, "")
+    assert "run" in outcome.stderr or "--help" in outcome.stderr
+
+
+def test_an_unknown_verb(stockade):
+    stockade("chekc").fails("chekc")
+
+
+def test_check_prints_the_jail_and_does_nothing(stockade):
+    args = ("--data", "data", "--set", 'hostname: "box" command: ["touch", "ran"]')
+    for text in (stockade("check", *args).ok(), str(stockade("check", "--json", *args).json())):
+        for word in (f"{stockade.dir}/data/workspace", WORKSPACE, UPLOADS, "/usr", "box", "touch"):
+            assert word in text
+    assert not (stockade.dir / "data").exists()
+
+
+def test_check_needs_no_namespaces(stockade):
+    via = [*stockade.denying("clone", errno.EPERM), *stockade.denying("clone3", errno.EPERM)]
+    via += stockade.denying("unshare", errno.EPERM)
+    # LeakSanitizer needs clone itself.
+    assert WORKSPACE in stockade("check", via=via, env={"LSAN_OPTIONS": "detect_leaks=0"}).ok()
+
+
+def test_check_reports_an_error_as_json(stockade):
+    outcome = stockade("check", "--json", "--ro", "absent")
+    assert outcome.status == 125
+    assert "absent" in outcome.json()["error"]
