@@ -1,6 +1,9 @@
 // Small language helpers used everywhere.
 #pragma once
 
+#include <stdbool.h>
+#include <stddef.h>
+
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define CLEANUP(function) __attribute__((cleanup(function)))
 #define MUST_CHECK __attribute__((warn_unused_result))
@@ -14,3 +17,6 @@ enum {
     EXIT_NOT_FOUND = 127,
     EXIT_SIGNAL_BASE = 128,
 };
+
+// Sets an optional scalar of a protobuf-c message.
+#define PROTO_SET(message, field, value) ((message)->has_##field = 1, (message)->field = (value))

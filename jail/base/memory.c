@@ -73,6 +73,14 @@ char *arena_printf(Arena *arena, const char *format, ...) {
     return copy;
 }
 
+void arena_adopt(Arena *arena, Arena *from) {
+    struct ArenaBlock **last = &arena->blocks;
+    while (*last)
+        last = &(*last)->next;
+    *last = from->blocks;
+    from->blocks = NULL;
+}
+
 void arena_free(Arena *arena) {
     while (arena->blocks) {
         struct ArenaBlock *block = arena->blocks;

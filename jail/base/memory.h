@@ -26,6 +26,8 @@ char *arena_strdup(Arena *arena, const char *text) __attribute__((returns_nonnul
 char *arena_strndup(Arena *arena, const char *text, size_t length) __attribute__((returns_nonnull));
 char *arena_printf(Arena *arena, const char *format, ...) PRINTF(2, 3)
     __attribute__((returns_nonnull));
+// Moves all that `from` holds into `arena`.
+void arena_adopt(Arena *arena, Arena *from);
 void arena_free(Arena *arena);
 #define AUTO_ARENA CLEANUP(arena_free)
 

@@ -192,3 +192,11 @@ UnitsText units_duration_text(uint64_t microseconds) {
     }
     return out;
 }
+
+int units_parse_timeout(const char *text, uint64_t *milliseconds, Error *err) {
+    uint64_t microseconds = 0;
+    if (units_parse_duration(text, &microseconds, err) < 0)
+        return -1;
+    *milliseconds = microseconds == UNITS_UNLIMITED ? 0 : (microseconds + 999) / 1000;
+    return 0;
+}

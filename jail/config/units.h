@@ -20,3 +20,6 @@ typedef struct {
 // A short exact spelling, which parses back to the same value: "512M", "1h30m".
 UnitsText units_size_text(uint64_t bytes);
 UnitsText units_duration_text(uint64_t microseconds);
+
+// A duration in milliseconds, rounded up, where 0 and "unlimited" both mean none and give 0.
+int units_parse_timeout(const char *text, uint64_t *milliseconds, Error *err) MUST_CHECK;

@@ -1,0 +1,71 @@
+// A jail's config: texts are merged into a message, its host paths are expanded, and then it is
+// validated into plain values. Nothing but config_add_file() looks at the host.
+#pragma once
+
+#include "jail/config/template.h"
+#include "jail/config/text.h"
+
+#include "stockade.pb-c.h"
+
+#include <stdint.h>
+#include <sys/resource.h>
+
+enum { CONFIG_MAX_MOUNTS = 4096 };
+
+typedef enum { ROLE_WORKSPACE, ROLE_UPLOADS, ROLE_OUTPUTS, ROLE_SKILLS, ROLE_OTHER } MountRole;
+
+// An agent folder or a `mount`, with its defaults filled in.
+typedef struct {
+    const Stockade__Mount *message; // NULL for an agent folder that the config does not mention
+    MountRole role;
+    const char *src; // NULL for an agent folder without one
+    const char *dst;
+    Stockade__Access access;
+    bool optional, create;
+} ConfigMount;
+
+typedef struct {
+    const char *dst;
+    uint64_t size;
+} ConfigTmpfs;
+
+typedef struct {
+    const char *name;  // the field's
+    const void *field; // NULL if it is not set
+    uint64_t value;
+} ConfigRlimit;
+
+typedef struct {
+    TextDocument document;
+    Stockade__Config *message;
+
+    // Set by config_validate().
+    ConfigMount *mounts; // the agent folders first, indexed by their role
+    size_t mount_count;
+    ConfigTmpfs *tmpfs;
+    size_t tmpfs_count;
+    ConfigRlimit rlimits[RLIM_NLIMITS];
+    Stockade__Network__Mode network;
+    const char *hostname;
+    const char *cwd;
+    uint64_t timeout_ms;   // 0: none
+    uint64_t output_limit; // UNITS_UNLIMITED: none
+    bool has_output_limit;
+    uint64_t scratch_size;
+} Config;
+
+Config *config_new(Arena *arena);
+int config_add_file(Config *config, const char *path, Error *err) MUST_CHECK;
+// Merges a text from the command line. `generated` is as in TextSource.
+int config_add_text(Config *config, const char *name, const char *text, bool generated, Error *err)
+    MUST_CHECK;
+
+// Makes every host path absolute, with "~" and "{key}" replaced. `home` may be NULL.
+int config_expand(Config *config, const char *home, const Variables *variables, Error *err)
+    MUST_CHECK;
+int config_validate(Config *config, Error *err) MUST_CHECK;
+
+// Adds to `err` where `field`, an address in the message, was written. Evaluates to -1.
+#define config_blame(config, field, err) (text_blame(&(config)->document, field, err), -1)
+#define config_fail(config, field, err, ...)                                                       \
+    (error_set(err, EINVAL, __VA_ARGS__), config_blame(config, field, err))

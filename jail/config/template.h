@@ -1,0 +1,21 @@
+// "{key}" in a host path or a jail's name. "{{key}}" is the text "{key}", and braces around
+// anything but an identifier are text.
+#pragma once
+
+#include "jail/base/error.h"
+#include "jail/base/memory.h"
+
+typedef struct {
+    Strings pairs; // KEY=VALUE; the later wins
+} Variables;
+
+// Adds a "KEY=VALUE".
+int variables_add(Arena *arena, Variables *variables, const char *pair, Error *err) MUST_CHECK;
+
+// A value is escaped with %XX so that it adds no path component and is never "." or "..", and
+// different values give different paths.
+int template_fill_path(Arena *arena, const char *text, const Variables *variables, char **filled,
+                       Error *err) MUST_CHECK;
+
+// The template that fills to `text`.
+char *template_quote(Arena *arena, const char *text);

@@ -1,0 +1,62 @@
+#include "jail/config/validate.h"
+
+#include "jail/base/path.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+
+static bool is_variable_name(const char *name) {
+    return name && name[0] && !strchr(name, '=');
+}
+
+static int validate_environment(const Config *config, Error *err) {
+    const Stockade__Config *message = config->message;
+    for (size_t i = 0; i < message->n_env; i++) {
+        const Stockade__Variable *variable = message->env[i];
+        if (!variable->key)
+            return config_fail(config, variable, err, "env needs a key");
+        if (!is_variable_name(variable->key))
+            return config_fail(config, &variable->key, err,
+                               "a variable's name cannot be empty or hold \"=\"");
+    }
+    for (size_t i = 0; i < message->n_pass_env; i++)
+        if (!is_variable_name(message->pass_env[i]))
+            return config_fail(config, &message->pass_env[i], err,
+                               "pass_env takes a variable's name; to set a value, use env { key: "
+                               "\"NAME\" value: \"...\" }");
+    return 0;
+}
+
+// It goes into /etc/hosts, so it has to be one word.
+static bool is_hostname(const char *name) {
+    for (const char *at = name; *at; at++)
+        if (!isalnum((unsigned char)*at) && !strchr("-._", *at))
+            return false;
+    return name[0] && strlen(name) <= HOST_NAME_MAX;
+}
+
+static int validate_process(Config *config, Error *err) {
+    Arena *arena = config->document.arena;
+    const Stockade__Config *message = config->message;
+    config->hostname = message->hostname ? message->hostname : "stockade";
+    if (!is_hostname(config->hostname))
+        return config_fail(config, &message->hostname, err,
+                           "a hostname is 1 to 64 letters, digits, \"-\", \".\" and \"_\"");
+    if (message->cwd && !message->cwd[0])
+        return config_fail(config, &message->cwd, err, "cwd cannot be empty");
+    const char *workspace = config->mounts[ROLE_WORKSPACE].dst;
+    config->cwd = message->cwd ? path_join(arena, workspace, message->cwd) : workspace;
+    if (message->n_command && !message->command[0][0])
+        return config_fail(config, &message->command[0], err, "the command's name cannot be empty");
+    return validate_environment(config, err);
+}
+
+int config_validate(Config *config, Error *err) {
+    const Stockade__Network *network = config->message->network;
+    config->network = network && network->has_mode ? network->mode : STOCKADE__NETWORK__MODE__NONE;
+    if (validate_limits(config, err) < 0 || validate_mounts(config, err) < 0)
+        return -1;
+    return validate_process(config, err);
+}

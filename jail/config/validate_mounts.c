@@ -1,0 +1,101 @@
+#include "jail/config/validate.h"
+
+#include "jail/base/path.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+
+static const struct {
+    char dst[32];
+    Stockade__Access access;
+} defaults[] = {
+    [ROLE_WORKSPACE] = {"/mnt/user-data/workspace", STOCKADE__ACCESS__READ_WRITE},
+    [ROLE_UPLOADS] = {"/mnt/user-data/uploads", STOCKADE__ACCESS__READ_ONLY},
+    [ROLE_OUTPUTS] = {"/mnt/user-data/outputs", STOCKADE__ACCESS__READ_WRITE},
+    [ROLE_SKILLS] = {"/mnt/skills", STOCKADE__ACCESS__READ_ONLY},
+    [ROLE_OTHER] = {"", STOCKADE__ACCESS__READ_ONLY},
+};
+
+static int validate_dst(const Config *config, char *const *field, const char **dst, Error *err) {
+    if ((*field)[0] != '/')
+        return config_fail(config, field, err, "dst must be an absolute path, not \"%s\"", *field);
+    *dst = path_normalize(config->document.arena, *field);
+    if (strlen(*dst) >= PATH_MAX)
+        return config_fail(config, field, err, "the path is longer than %d bytes", PATH_MAX - 1);
+    if (strcmp(*dst, "/") == 0)
+        return config_fail(config, field, err,
+                           "nothing can be mounted on the jail's /; choose a dst below it");
+    if (path_below("/proc", *dst) || strcmp(*dst, "/dev") == 0)
+        return config_fail(config, field, err, "%s is the jail's own and cannot be replaced", *dst);
+    return 0;
+}
+
+static int fill_mount(const Config *config, const Stockade__Mount *message, ConfigMount *mount,
+                      Error *err) {
+    bool named = mount->role != ROLE_OTHER;
+    if (!message->src && !named)
+        return config_fail(config, message, err,
+                           "a mount needs a src; for an empty folder, use tmpfs");
+    if (!message->src && (message->optional || message->create))
+        return config_fail(config, message, err,
+                           "optional and create apply to a src, and there is none");
+    if (message->optional && message->create)
+        return config_fail(config, &message->create, err,
+                           "a mount cannot have both optional and create");
+    mount->src = message->src;
+    mount->optional = message->optional;
+    if (message->has_access)
+        mount->access = message->access;
+    bool writable = mount->access == STOCKADE__ACCESS__READ_WRITE;
+    mount->create = message->has_create ? message->create : named && writable && !mount->optional;
+    if (!message->dst && named)
+        return 0;
+    return validate_dst(config, message->dst ? &message->dst : &message->src, &mount->dst, err);
+}
+
+static int add_mount(Config *config, const Stockade__Mount *message, MountRole role, Error *err) {
+    ConfigMount mount = {.message = message,
+                         .role = role,
+                         .dst = defaults[role].dst,
+                         .access = defaults[role].access};
+    if (message && fill_mount(config, message, &mount, err) < 0)
+        return -1;
+    ARENA_PUSH(config->document.arena, config->mounts, config->mount_count, mount);
+    return 0;
+}
+
+static int add_tmpfs(Config *config, const Stockade__Tmpfs *message, Error *err) {
+    ConfigTmpfs tmpfs = {.size = config->scratch_size};
+    if (!message->dst)
+        return config_fail(config, message, err, "a tmpfs needs a dst");
+    // To the kernel, a size of 0 would mean no limit.
+    if (validate_dst(config, &message->dst, &tmpfs.dst, err) < 0 ||
+        validate_size(config, &message->size, 1, &tmpfs.size, err) < 0)
+        return -1;
+    ARENA_PUSH(config->document.arena, config->tmpfs, config->tmpfs_count, tmpfs);
+    return 0;
+}
+
+int validate_mounts(Config *config, Error *err) {
+    const Stockade__Config *message = config->message;
+    size_t count = message->n_mount + message->n_tmpfs;
+    if (count > CONFIG_MAX_MOUNTS) {
+        const void *last = message->n_tmpfs ? (const void *)message->tmpfs[message->n_tmpfs - 1]
+                                            : message->mount[CONFIG_MAX_MOUNTS];
+        return config_fail(config, last, err, "too many mounts: %zu, and the limit is %d", count,
+                           CONFIG_MAX_MOUNTS);
+    }
+    const Stockade__Mount *named[] = {message->workspace, message->uploads, message->outputs,
+                                      message->skills};
+    for (MountRole role = 0; role < ROLE_OTHER; role++)
+        if (add_mount(config, named[role], role, err) < 0)
+            return -1;
+    for (size_t i = 0; i < message->n_mount; i++)
+        if (add_mount(config, message->mount[i], ROLE_OTHER, err) < 0)
+            return -1;
+    for (size_t i = 0; i < message->n_tmpfs; i++)
+        if (add_tmpfs(config, message->tmpfs[i], err) < 0)
+            return -1;
+    return 0;
+}
