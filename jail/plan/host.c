@@ -1,0 +1,126 @@
+#include "jail/plan/host.h"
+
+#include "jail/base/path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/landlock.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static const char system_folders[][12] = {"/usr",   "/etc",   "/bin",    "/sbin",     "/lib",
+                                          "/lib32", "/lib64", "/libx32", "/nix/store"};
+
+// Ordinary programs need these, and some systems keep them outside of the system folders.
+static const char linked_files[][40] = {
+    "/etc/localtime",    "/etc/ssl/certs",         "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem", "/etc/pki/tls/certs/ca-bundle.crt",
+};
+
+int host_landlock_abi(void) {
+    long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    return abi < 0 ? 0 : (int)abi;
+}
+
+static bool is_shown(const Host *host, const char *path) {
+    for (size_t i = 0; i < host->system_count; i++)
+        if (path_below(host->system[i].path, path))
+            return true;
+    return false;
+}
+
+// Adds the symlink or the file at `path`, if there is one.
+static void add_entry(Arena *arena, Host *host, const char *path, bool is_file) {
+    char target[PATH_MAX];
+    ssize_t length = readlink(path, target, sizeof target);
+    if (length < 0 && errno != EINVAL)
+        return;
+    SystemEntry entry = {.path = path, .source = path, .is_file = is_file};
+    if (length >= 0)
+        entry.link = arena_strndup(arena, target, (size_t)length);
+    ARENA_PUSH(arena, host->system, host->system_count, entry);
+}
+
+// Adds whatever else it takes for `path` to resolve in the jail as it does on the host.
+static void add_link_targets(Arena *arena, Host *host, const char *path) {
+    HostPath found = host_path(arena, path);
+    if (found.error)
+        return;
+    for (size_t i = 0; i < found.links.count; i++)
+        if (!is_shown(host, found.links.items[i]))
+            add_entry(arena, host, found.links.items[i], true);
+    if (!is_shown(host, found.real) && strcmp(found.real, "/") != 0)
+        add_entry(arena, host, found.real, !S_ISDIR(found.mode));
+}
+
+static void survey_system(Arena *arena, Host *host) {
+    for (size_t i = 0; i < COUNT(system_folders); i++)
+        add_entry(arena, host, system_folders[i], false);
+    for (size_t i = 0, count = host->system_count; i < count; i++) {
+        const char *link = host->system[i].link;
+        if (link && strncmp(link, "usr/", 4) != 0)
+            add_link_targets(arena, host, host->system[i].path);
+    }
+    for (size_t i = 0; i < COUNT(linked_files); i++)
+        add_link_targets(arena, host, linked_files[i]);
+}
+
+static bool is_mapped(const char *map_path, unsigned long id) {
+    AUTO_BUFFER Buffer map = {0};
+    if (buffer_read_file(&map, AT_FDCWD, map_path, 1 << 16) < 0 || !map.length)
+        return false;
+    for (char *at = map.data; *at && at[strspn(at, " \n")];) {
+        unsigned long first = strtoul(at, &at, 10);
+        (void)strtoul(at, &at, 10);
+        unsigned long count = strtoul(at, &at, 10);
+        if (id >= first && id - first < count)
+            return true;
+    }
+    return false;
+}
+
+static int survey_caller(Host *host, Error *err) {
+    host->uid = geteuid();
+    host->gid = getegid();
+    if (host->uid != getuid() || host->gid != getgid())
+        return fail(err, EPERM, "stockade must not run setuid or setgid");
+    // The machine's root owns this link in every user namespace.
+    struct stat status;
+    if (lstat("/proc/self", &status) < 0)
+        return fail_errno(err, "stockade needs /proc to be mounted");
+    host->maps_others = host->uid == 0 && is_mapped("/proc/self/uid_map", HOST_ID_FOR_ROOT) &&
+                        is_mapped("/proc/self/gid_map", HOST_ID_FOR_ROOT);
+    // An owner that is not mapped shows as nobody, who may be the caller.
+    host->is_root = status.st_uid == host->uid &&
+                    (host->uid == 0 || access("/proc/sys/kernel/core_pattern", W_OK) == 0);
+    for (int resource = 0; resource < RLIM_NLIMITS; resource++)
+        if (getrlimit(resource, &host->rlimits[resource]) < 0)
+            return fail_errno(err, "cannot read the resource limits");
+    return 0;
+}
+
+static int read_if_present(Arena *arena, const char *path, const char **text, Error *err) {
+    AUTO_BUFFER Buffer file = {0};
+    if (buffer_read_file(&file, AT_FDCWD, path, 64 << 20) < 0 && errno != ENOENT)
+        return fail_errno(err, "cannot read %s", path);
+    *text = arena_strdup(arena, buffer_text(&file));
+    return 0;
+}
+
+int host_survey(Arena *arena, const Config *config, Host *host, Error *err) {
+    *host = (Host){.landlock_abi = host_landlock_abi()};
+    if (survey_caller(host, err) < 0)
+        return -1;
+    survey_system(arena, host);
+    host->sources = arena_alloc(arena, config->mount_count * sizeof *host->sources);
+    for (size_t i = 0; i < config->mount_count; i++)
+        if (config->mounts[i].src)
+            host->sources[i] = host_path(arena, config->mounts[i].src);
+    if (config->network != STOCKADE__NETWORK__MODE__HOST)
+        return 0;
+    if (read_if_present(arena, "/etc/hosts", &host->hosts, err) < 0)
+        return -1;
+    return read_if_present(arena, "/etc/resolv.conf", &host->resolv_conf, err);
+}

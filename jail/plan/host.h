@@ -1,0 +1,48 @@
+// What planning needs to know about the host. Surveying it changes nothing.
+#pragma once
+
+#include "jail/config/config.h"
+
+#include <sys/stat.h>
+
+// The host uid and gid of a jail that root starts. No distribution gives them to an account.
+enum { HOST_ID_FOR_ROOT = 65533 };
+
+typedef struct {
+    const char *real; // without symlinks
+    int error;        // 0 if it exists, else why it cannot be reached
+    mode_t mode;
+    uid_t uid;
+    gid_t gid;
+    Strings links; // the real place of each symlink on the way to it
+} HostPath;
+
+// Something of the host's system that every jail shows.
+typedef struct {
+    const char *path;   // in the jail
+    const char *link;   // if set, a symlink with this target
+    const char *source; // otherwise, the real path to mount
+    bool is_file;
+} SystemEntry;
+
+typedef struct {
+    uid_t uid;
+    gid_t gid;
+    bool is_root;     // of the whole machine, under whatever uid
+    bool maps_others; // can run the jail as HOST_ID_FOR_ROOT
+    int landlock_abi; // 0: none
+    struct rlimit rlimits[RLIM_NLIMITS];
+    SystemEntry *system;
+    size_t system_count;
+    const char *hosts, *resolv_conf; // their text, for network mode HOST
+    HostPath *sources;               // one for each of the config's mounts
+} Host;
+
+int host_survey(Arena *arena, const Config *config, Host *host, Error *err) MUST_CHECK;
+
+// Follows an absolute path. For one that does not exist, `real` is where it would be made.
+HostPath host_path(Arena *arena, const char *path);
+
+// Landlock's first version forbids moving a file to another folder, which breaks ordinary work.
+enum { LANDLOCK_LEAST_ABI = 2 };
+int host_landlock_abi(void);

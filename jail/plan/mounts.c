@@ -1,0 +1,144 @@
+#include "jail/plan/mounts.h"
+
+#include "jail/base/path.h"
+
+#include <errno.h>
+#include <string.h>
+
+// An earlier jail could have made any symlink inside a writable mount.
+static int check_links(const Config *config, const Host *host, size_t index, Error *err) {
+    const Strings *links = &host->sources[index].links;
+    for (size_t link = 0; link < links->count; link++) {
+        for (size_t i = 0; i < config->mount_count; i++) {
+            const char *folder = host->sources[i].real;
+            if (folder && config->mounts[i].access == STOCKADE__ACCESS__READ_WRITE &&
+                path_below(folder, links->items[link]))
+                return fail(err, ELOOP,
+                            "refusing to follow the symlink %s, because the jail can write to %s; "
+                            "remove it, or mount its target by its real path",
+                            links->items[link], folder);
+        }
+    }
+    return 0;
+}
+
+static int check_source(const ConfigMount *wanted, const HostPath *source, Error *err) {
+    if (source->error == ENOENT && wanted->create)
+        return 0;
+    if (source->error == ENOENT)
+        return fail(err, ENOENT, "%s does not exist on the host", wanted->src);
+    if (source->error)
+        return fail(err, source->error, "cannot reach %s: %s", wanted->src,
+                    strerror(source->error));
+    if (wanted->role != ROLE_OTHER && !S_ISDIR(source->mode))
+        return fail(err, ENOTDIR, "%s is not a folder", wanted->src);
+    if (S_ISCHR(source->mode) || S_ISBLK(source->mode))
+        return fail(err, EPERM, "%s is a device, and devices cannot be mounted", wanted->src);
+    return 0;
+}
+
+// Root hands over what it mounts writable, its agent folders, and a thing that it names although
+// others may not read it. In any other mount, such as /etc, what only root may read stays closed.
+static Idmap choose_idmap(const PlanIds *ids, const ConfigMount *wanted, const HostPath *source) {
+    if (!ids->by_root || (!source->error && source->uid == ids->host_uid))
+        return IDMAP_NO;
+    mode_t needed = S_ISDIR(source->mode) ? S_IROTH | S_IXOTH : S_IROTH;
+    bool closed = !source->error && (source->mode & needed) != needed;
+    if (wanted->access == STOCKADE__ACCESS__READ_WRITE || closed)
+        return IDMAP_REQUIRED;
+    return wanted->role == ROLE_OTHER ? IDMAP_NO : IDMAP_IF_POSSIBLE;
+}
+
+static int add_wanted(Arena *arena, const Host *host, size_t index, Plan *plan, Error *err) {
+    const Config *config = plan->config;
+    const ConfigMount *wanted = &config->mounts[index];
+    const HostPath *source = &host->sources[index];
+    PlanMount mount = {.dst = wanted->dst,
+                       .writable = wanted->access != STOCKADE__ACCESS__READ_ONLY};
+    bool absent = wanted->optional && (source->error == ENOENT || source->error == ENOTDIR);
+    if (absent && wanted->role == ROLE_OTHER)
+        return 0;
+    if (absent || !wanted->src) {
+        mount.kind = mount.writable ? MOUNT_SCRATCH : MOUNT_FOLDER;
+    } else {
+        if (check_links(config, host, index, err) < 0 || check_source(wanted, source, err) < 0)
+            return config_blame(config, &wanted->message->src, err);
+        mount.kind = MOUNT_HOST;
+        mount.src = source->real;
+        mount.from_user = true;
+        mount.create = source->error == ENOENT;
+        mount.is_file = !mount.create && !S_ISDIR(source->mode);
+        mount.idmap = choose_idmap(&plan->ids, wanted, source);
+        mount.owner_uid = mount.create ? host->uid : source->uid;
+        mount.owner_gid = mount.create ? host->gid : source->gid;
+    }
+    ARENA_PUSH(arena, plan->mounts, plan->mount_count, mount);
+    return 0;
+}
+
+// Writes /bin/x as /usr/bin/x where /bin is a symlink, so that it sorts after /usr.
+static const char *through_system_links(Arena *arena, const Host *host, const char *dst) {
+    for (size_t i = 0; i < host->system_count; i++) {
+        const SystemEntry *entry = &host->system[i];
+        const char *rest = entry->link ? path_below(entry->path, dst) : NULL;
+        if (rest && rest[0]) {
+            const char *target = path_join(arena, path_parent(arena, entry->path), entry->link);
+            return path_normalize(arena, path_join(arena, target, rest));
+        }
+    }
+    return dst;
+}
+
+// Equal places keep the order in which they were added.
+static int compare_mounts(const void *left, const void *right) {
+    const PlanMount *a = *(const PlanMount *const *)left, *b = *(const PlanMount *const *)right;
+    int order = path_compare(a->dst, b->dst);
+    return order ? order : (a > b) - (a < b);
+}
+
+// Puts each folder before what is in it, and keeps only the last mount for a place.
+static void sort_mounts(Arena *arena, Plan *plan) {
+    size_t count = plan->mount_count;
+    const PlanMount **order = arena_alloc(arena, count * sizeof(PlanMount *));
+    for (size_t i = 0; i < count; i++)
+        order[i] = &plan->mounts[i];
+    qsort(order, count, sizeof(PlanMount *), compare_mounts);
+    PlanMount *sorted = arena_alloc(arena, count * sizeof *sorted);
+    plan->mount_count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (i + 1 == count || strcmp(order[i]->dst, order[i + 1]->dst) != 0)
+            sorted[plan->mount_count++] = *order[i];
+    plan->mounts = sorted;
+}
+
+static void mark_trusted_parts(Plan *plan) {
+    const char *user_folder = NULL;
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        PlanMount *mount = &plan->mounts[i];
+        if (user_folder && !path_below(user_folder, mount->dst))
+            user_folder = NULL;
+        mount->trusted_length = strlen(user_folder ? user_folder : mount->dst);
+        if (!user_folder && mount->from_user)
+            user_folder = mount->dst;
+    }
+}
+
+int plan_mounts(Arena *arena, const Host *host, Plan *plan, Error *err) {
+    const Config *config = plan->config;
+    plan_system_mounts(arena, host, plan);
+    size_t first_wanted = plan->mount_count;
+    for (size_t i = 0; i < config->mount_count; i++)
+        if (add_wanted(arena, host, i, plan, err) < 0)
+            return -1;
+    for (size_t i = 0; i < config->tmpfs_count; i++) {
+        const ConfigTmpfs *tmpfs = &config->tmpfs[i];
+        PlanMount mount = {
+            .kind = MOUNT_TMPFS, .dst = tmpfs->dst, .size = tmpfs->size, .writable = true};
+        ARENA_PUSH(arena, plan->mounts, plan->mount_count, mount);
+    }
+    for (size_t i = first_wanted; i < plan->mount_count; i++)
+        plan->mounts[i].dst = through_system_links(arena, host, plan->mounts[i].dst);
+    sort_mounts(arena, plan);
+    mark_trusted_parts(plan);
+    return 0;
+}

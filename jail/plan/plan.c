@@ -1,0 +1,102 @@
+#include "jail/plan/plan.h"
+
+#include "jail/plan/mounts.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+// Root's jail runs as the user who owns its first writable folder, as if that user had started
+// it. Where root owns them all, it runs as an id that owns nothing on the host.
+static void choose_ids_for_root(const Config *config, const Host *host, PlanIds *ids) {
+    ids->by_root = true;
+    ids->host_uid = HOST_ID_FOR_ROOT;
+    ids->host_gid = HOST_ID_FOR_ROOT;
+    for (size_t i = 0; i < config->mount_count; i++) {
+        const HostPath *source = &host->sources[i];
+        if (config->mounts[i].access == STOCKADE__ACCESS__READ_ONLY || !source->real ||
+            source->error || source->uid == 0)
+            continue;
+        ids->host_uid = source->uid;
+        ids->host_gid = source->gid ? source->gid : HOST_ID_FOR_ROOT;
+        return;
+    }
+}
+
+static int plan_ids(const Host *host, Plan *plan, Error *err) {
+    plan->ids =
+        (PlanIds){.uid = JAIL_ID, .gid = JAIL_ID, .host_uid = host->uid, .host_gid = host->gid};
+    if (host->maps_others)
+        choose_ids_for_root(plan->config, host, &plan->ids);
+    else if (host->is_root)
+        return fail(err, EPERM,
+                    "the jail would run as the machine's root, because this user namespace has "
+                    "no id %d to run it as; run stockade as an ordinary user",
+                    HOST_ID_FOR_ROOT);
+    return 0;
+}
+
+static int plan_rlimit(Arena *arena, const Host *host, int resource, Plan *plan, Error *err) {
+    const ConfigRlimit *wanted = &plan->config->rlimits[resource];
+    PlanRlimit limit = {resource, wanted->name, host->rlimits[resource]};
+    if (wanted->field && wanted->value > limit.value.rlim_max)
+        return config_fail(plan->config, wanted->field, err,
+                           "rlimits.%s is above the caller's hard limit of %" PRIu64
+                           ", which a jail cannot raise",
+                           wanted->name, (uint64_t)limit.value.rlim_max);
+    if (wanted->field)
+        limit.value = (struct rlimit){wanted->value, wanted->value};
+    else if (resource == RLIMIT_CORE) // a dump would go to the host's crash handler
+        limit.value = (struct rlimit){0, 0};
+    else if (resource != RLIMIT_NOFILE) // which the launcher raises for itself
+        return 0;
+    ARENA_PUSH(arena, plan->rlimits, plan->rlimit_count, limit);
+    return 0;
+}
+
+static void plan_landlock(Arena *arena, const Host *host, Plan *plan) {
+    if (host->landlock_abi >= LANDLOCK_LEAST_ABI)
+        plan->landlock_abi = host->landlock_abi;
+    else
+        strings_add(arena, &plan->warnings,
+                    "Landlock is not available (it needs Linux 5.19 with the landlock security "
+                    "module), so the mounts alone confine file access");
+}
+
+int plan_make(Arena *arena, const Config *config, const Host *host, Plan *plan, Error *err) {
+    *plan =
+        (Plan){.config = config, .own_network = config->network != STOCKADE__NETWORK__MODE__HOST};
+    if (plan_ids(host, plan, err) < 0 || plan_mounts(arena, host, plan, err) < 0)
+        return -1;
+    for (int resource = 0; resource < RLIM_NLIMITS; resource++)
+        if (plan_rlimit(arena, host, resource, plan, err) < 0)
+            return -1;
+    plan_landlock(arena, host, plan);
+    return 0;
+}
+
+void plan_environment(Arena *arena, const Config *config, char *const *caller, Strings *env) {
+    static const char defaults[][112] = {
+        "PATH=" JAIL_HOME "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/"
+        "bin:/usr/local/go/bin",
+        "HOME=" JAIL_HOME,
+        "USER=" JAIL_USER,
+        "LOGNAME=" JAIL_USER,
+        "LANG=C.UTF-8",
+    };
+    const Stockade__Config *message = config->message;
+    for (size_t i = 0; i < COUNT(defaults); i++)
+        strings_add(arena, env, defaults[i]);
+    for (size_t i = 0; i < message->n_pass_env; i++) {
+        size_t length = strlen(message->pass_env[i]);
+        for (char *const *pair = caller; pair && *pair; pair++)
+            if (strncmp(*pair, message->pass_env[i], length) == 0 && (*pair)[length] == '=')
+                strings_add(arena, env, *pair);
+    }
+    for (size_t i = 0; i < message->n_env; i++) {
+        const Stockade__Variable *variable = message->env[i];
+        const char *value = variable->value ? variable->value : "";
+        ARENA_PUSH(arena, env->items, env->count,
+                   arena_printf(arena, "%s=%s", variable->key, value));
+    }
+}

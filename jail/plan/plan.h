@@ -1,0 +1,73 @@
+// The plan: everything that a launch will do, as data. Making it takes no system call.
+#pragma once
+
+#include "jail/plan/host.h"
+
+#define JAIL_USER "agent"
+#define JAIL_HOME "/home/agent"
+enum { JAIL_ID = 1000 };
+
+typedef enum {
+    MOUNT_HOST,    // the host's file or folder `src`
+    MOUNT_DEVICE,  // the host's device `src`
+    MOUNT_SCRATCH, // a folder of the tmpfs that all scratch space shares
+    MOUNT_TMPFS,   // a tmpfs of its own
+    MOUNT_TEXT,    // a file that holds the text `src`
+    MOUNT_PROC,
+    MOUNT_DEVPTS,
+    MOUNT_FOLDER,  // an empty folder
+    MOUNT_SYMLINK, // a symlink to `src`
+    MOUNT_SEAL,    // makes what is there read-only, if anything is
+    MOUNT_MASK,    // hides what is there, if anything is
+} MountKind;
+
+// Whether a mount that root asked for shows its owner's files as the jail's own.
+typedef enum { IDMAP_NO, IDMAP_IF_POSSIBLE, IDMAP_REQUIRED } Idmap;
+
+typedef struct {
+    MountKind kind;
+    const char *dst;
+    const char *src;
+    bool writable;
+    bool is_file;
+    bool from_user; // the config named src, so an earlier jail may have written to it
+    bool create;    // src has to be made first
+    // The length of the start of dst in which symlinks are followed. The rest lies in a user's
+    // mount, where they are refused.
+    size_t trusted_length;
+    uint64_t size; // of a MOUNT_TMPFS
+    Idmap idmap;
+    uid_t owner_uid;
+    gid_t owner_gid;
+} PlanMount;
+
+typedef struct {
+    uid_t uid, host_uid;
+    gid_t gid, host_gid;
+    bool by_root; // the host ids are not the caller's
+} PlanIds;
+
+typedef struct {
+    int resource;
+    const char *name;
+    struct rlimit value;
+} PlanRlimit;
+
+typedef struct {
+    const Config *config;
+    PlanIds ids;
+    PlanMount *mounts; // a folder comes before what is in it
+    size_t mount_count;
+    PlanRlimit *rlimits;
+    size_t rlimit_count;
+    bool own_network;
+    int landlock_abi; // 0: no Landlock
+    Strings warnings;
+} Plan;
+
+int plan_make(Arena *arena, const Config *config, const Host *host, Plan *plan, Error *err)
+    MUST_CHECK;
+
+// Appends to `env` the variables that the config gives a command: the defaults, those that
+// pass_env names in `caller` (a NULL-terminated list of KEY=VALUE), then its own.
+void plan_environment(Arena *arena, const Config *config, char *const *caller, Strings *env);

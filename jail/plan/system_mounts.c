@@ -1,0 +1,75 @@
+#include "jail/plan/mounts.h"
+
+static const struct {
+    MountKind kind;
+    char dst[24];
+    char src[16];
+} standard[] = {
+    {MOUNT_DEVICE, "/dev/null", "/dev/null"},
+    {MOUNT_DEVICE, "/dev/zero", "/dev/zero"},
+    {MOUNT_DEVICE, "/dev/full", "/dev/full"},
+    {MOUNT_DEVICE, "/dev/random", "/dev/random"},
+    {MOUNT_DEVICE, "/dev/urandom", "/dev/urandom"},
+    {MOUNT_DEVICE, "/dev/tty", "/dev/tty"},
+    {MOUNT_DEVPTS, "/dev/pts", ""},
+    {MOUNT_SYMLINK, "/dev/ptmx", "pts/ptmx"},
+    {MOUNT_SYMLINK, "/dev/fd", "/proc/self/fd"},
+    {MOUNT_SYMLINK, "/dev/stdin", "/proc/self/fd/0"},
+    {MOUNT_SYMLINK, "/dev/stdout", "/proc/self/fd/1"},
+    {MOUNT_SYMLINK, "/dev/stderr", "/proc/self/fd/2"},
+    {MOUNT_SCRATCH, "/dev/shm", ""},
+    {MOUNT_SCRATCH, "/tmp", ""},
+    {MOUNT_SCRATCH, "/var/tmp", ""},
+    {MOUNT_SCRATCH, JAIL_HOME, ""},
+    {MOUNT_PROC, "/proc", ""},
+    // The jail is never the host's root, so file modes close these too.
+    {MOUNT_SEAL, "/proc/sys", ""},
+    {MOUNT_SEAL, "/proc/sysrq-trigger", ""},
+    {MOUNT_SEAL, "/proc/irq", ""},
+    {MOUNT_SEAL, "/proc/bus", ""},
+    {MOUNT_MASK, "/proc/kcore", ""},
+    {MOUNT_MASK, "/proc/timer_list", ""},
+    // It would list the caller's keys.
+    {MOUNT_MASK, "/proc/keys", ""},
+};
+
+static void add_text(Arena *arena, Plan *plan, const char *dst, const char *text) {
+    ARENA_PUSH(arena, plan->mounts, plan->mount_count,
+               (PlanMount){.kind = MOUNT_TEXT, .dst = dst, .src = text, .is_file = true});
+}
+
+static void add_etc(Arena *arena, const Host *host, Plan *plan) {
+    const char *name = plan->config->hostname;
+    add_text(arena, plan, "/etc/passwd",
+             JAIL_USER ":x:1000:1000::" JAIL_HOME ":/bin/sh\n"
+                       "root:x:0:0::/root:/bin/sh\n"
+                       "nobody:x:65534:65534::/nonexistent:/bin/false\n");
+    add_text(arena, plan, "/etc/group", JAIL_USER ":x:1000:\nroot:x:0:\nnogroup:x:65534:\n");
+    add_text(arena, plan, "/etc/hostname", arena_printf(arena, "%s\n", name));
+    add_text(arena, plan, "/etc/hosts",
+             arena_printf(arena, "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n%s", name,
+                          host->hosts ? host->hosts : ""));
+    add_text(arena, plan, "/etc/resolv.conf",
+             host->resolv_conf ? host->resolv_conf : "nameserver 127.0.0.1\n");
+}
+
+void plan_system_mounts(Arena *arena, const Host *host, Plan *plan) {
+    for (size_t i = 0; i < host->system_count; i++) {
+        const SystemEntry *entry = &host->system[i];
+        PlanMount mount = {.kind = entry->link ? MOUNT_SYMLINK : MOUNT_HOST,
+                           .dst = entry->path,
+                           .src = entry->link ? entry->link : entry->source,
+                           .is_file = entry->is_file};
+        ARENA_PUSH(arena, plan->mounts, plan->mount_count, mount);
+    }
+    add_etc(arena, host, plan);
+    for (size_t i = 0; i < COUNT(standard); i++) {
+        MountKind kind = standard[i].kind;
+        PlanMount mount = {.kind = kind,
+                           .dst = standard[i].dst,
+                           .src = standard[i].src,
+                           .writable = kind == MOUNT_SCRATCH,
+                           .is_file = kind == MOUNT_DEVICE};
+        ARENA_PUSH(arena, plan->mounts, plan->mount_count, mount);
+    }
+}
