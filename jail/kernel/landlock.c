@@ -1,0 +1,59 @@
+#include "jail/kernel/landlock.h"
+
+#include "jail/base/fd.h"
+
+#include <fcntl.h>
+#include <linux/landlock.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// Newer than the kernel headers that stockade builds with.
+enum { ACCESS_TRUNCATE = 1 << 14, TRUNCATE_ABI = 3 };
+enum { SCOPE_SIGNAL = 1 << 1, SCOPE_ABI = 6 };
+typedef struct {
+    uint64_t files, network, scopes;
+} Ruleset;
+
+enum {
+    READ = LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR,
+    WRITE_FILE = LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_TRUNCATE,
+    EVERYTHING = (ACCESS_TRUNCATE << 1) - 1,
+};
+
+static int allow(int ruleset, const char *path, uint64_t access, Error *err) {
+    AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
+    struct landlock_path_beneath_attr rule = {.allowed_access = access, .parent_fd = fd};
+    if (fd < 0 || syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0)
+        return fail_errno(err, "cannot add the Landlock rule for %s", path);
+    return 0;
+}
+
+static int add_rules(int ruleset, const Plan *plan, uint64_t known, Error *err) {
+    if (allow(ruleset, "/", READ, err) < 0 || allow(ruleset, "/dev", WRITE_FILE & known, err) < 0 ||
+        allow(ruleset, "/proc", WRITE_FILE & known, err) < 0)
+        return -1;
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        const PlanMount *mount = &plan->mounts[i];
+        uint64_t access = mount->is_file ? WRITE_FILE : EVERYTHING;
+        if (mount->writable && allow(ruleset, mount->dst, access & known, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int landlock_apply(const Plan *plan, Error *err) {
+    if (!plan->landlock_abi)
+        return 0;
+    Ruleset handled = {
+        .files = plan->landlock_abi >= TRUNCATE_ABI ? EVERYTHING : EVERYTHING & ~ACCESS_TRUNCATE,
+        .scopes = plan->landlock_abi >= SCOPE_ABI ? SCOPE_SIGNAL : 0,
+    };
+    AUTO_CLOSE int ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
+    if (ruleset < 0)
+        return fail_errno(err, "cannot create the Landlock ruleset");
+    if (add_rules(ruleset, plan, handled.files, err) < 0)
+        return -1;
+    if (syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
+        return fail_errno(err, "cannot apply the Landlock ruleset");
+    return 0;
+}

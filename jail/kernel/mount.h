@@ -1,0 +1,17 @@
+// The jail's file system, built from detached mounts with the new mount API.
+#pragma once
+
+#include "jail/plan/plan.h"
+
+// A detached, private copy of a mount's source and all beneath it, with its final flags.
+int mount_open_source(const PlanMount *mount, Error *err) MUST_CHECK;
+
+// Shows the files of a tree from mount_open_source() through a user namespace. -1 with errno.
+int mount_idmap(int tree, int userns) MUST_CHECK;
+
+// In the new mount namespace, while the host's files are still the caller's: cuts it off from the
+// host, and opens each source whose place in `trees`, one for each of the plan's mounts, is -1.
+int mount_open_sources(const Plan *plan, int *trees, Error *err) MUST_CHECK;
+
+// Builds the new root from `trees`, which it closes, and makes it the only root.
+int mount_build_root(const Plan *plan, int *trees, Error *err) MUST_CHECK;

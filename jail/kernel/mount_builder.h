@@ -1,0 +1,35 @@
+// What the mount_*.c files share.
+#pragma once
+
+#include "jail/kernel/mount.h"
+
+#include <sys/mount.h>
+
+enum {
+    ATTR_SAFE = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
+    ATTR_READ_ONLY = ATTR_SAFE | MOUNT_ATTR_RDONLY
+};
+
+typedef struct {
+    Arena *arena;
+    int root;
+    int staging; // the tmpfs behind the root, the scratch folders and the generated files
+    unsigned staged;
+    int *unsealed; // mounts that stay writable only until the root is complete
+    size_t unsealed_count;
+} Builder;
+
+// These return -1 with errno.
+int tree_clone(int dir, const char *path) MUST_CHECK;
+int tree_restrict(int tree, uint64_t attributes) MUST_CHECK;
+int tree_attach(int tree, int point) MUST_CHECK;
+// A new file system. `options` holds keys and values in turn, and ends with NULL.
+int tree_create(const char *type, const char *const *options, unsigned attributes) MUST_CHECK;
+// A detached mount of a new folder in the staging tmpfs, or with `text`, of a new file.
+int tree_stage(Builder *builder, const char *text, mode_t mode) MUST_CHECK;
+
+// Opens the place for a mount in the new root, making it if needed.
+int mount_point_make(Builder *builder, const PlanMount *mount, Error *err) MUST_CHECK;
+// Opens it only if it exists; otherwise the error's code is ENOENT.
+int mount_point_find(Builder *builder, const PlanMount *mount, Error *err) MUST_CHECK;
+int mount_point_symlink(Builder *builder, const PlanMount *mount, Error *err) MUST_CHECK;

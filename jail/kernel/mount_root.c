@@ -1,0 +1,146 @@
+// Applies the plan's mounts in order and moves into the result.
+#include "jail/kernel/mount_builder.h"
+
+#include "jail/base/fd.h"
+#include "jail/base/path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// An empty file takes no space but does take kernel memory, so their number is capped too.
+static int create_tmpfs(uint64_t size, uint64_t spare_inodes) {
+    char bytes[24], inodes[24];
+    (void)snprintf(bytes, sizeof bytes, "%" PRIu64, size);
+    (void)snprintf(inodes, sizeof inodes, "%" PRIu64, size / 4096 + spare_inodes);
+    const char *options[] = {"size", bytes, "nr_inodes", inodes, "mode", "0755", NULL};
+    return tree_create("tmpfs", options, ATTR_SAFE);
+}
+
+static int read_only(int tree) {
+    if (tree >= 0 && tree_restrict(tree, ATTR_READ_ONLY) < 0)
+        fd_close(&tree);
+    return tree;
+}
+
+static bool is_folder(int fd) {
+    struct stat status;
+    return fstat(fd, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+// The detached mount for an entry that has no source on the host. -1 with errno.
+static int make_tree(Builder *builder, const PlanMount *mount, int point) {
+    const unsigned no_programs = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC;
+    switch (mount->kind) {
+    case MOUNT_SCRATCH: {
+        const char *name = path_name(mount->dst);
+        return tree_stage(builder, NULL,
+                          !strcmp(name, "tmp") || !strcmp(name, "shm") ? 01777 : 0755);
+    }
+    case MOUNT_TMPFS:
+        return create_tmpfs(mount->size, 1024);
+    case MOUNT_TEXT:
+        return read_only(tree_stage(builder, mount->src, 0644));
+    case MOUNT_PROC:
+        return tree_create("proc", (const char *[]){NULL}, no_programs | MOUNT_ATTR_NODEV);
+    case MOUNT_DEVPTS:
+        // Ptys come from a pool that the whole machine shares.
+        return tree_create("devpts",
+                           (const char *[]){"ptmxmode", "0666", "mode", "0620", "max", "256", NULL},
+                           no_programs);
+    case MOUNT_SEAL:
+        return read_only(tree_clone(point, ""));
+    case MOUNT_MASK:
+        return read_only(tree_stage(builder, is_folder(point) ? NULL : "", 0));
+    default:
+        errno = EINVAL;
+        return -1;
+    }
+}
+
+static int fail_mount(const PlanMount *mount, int point, Error *err) {
+    int code = errno;
+    if (mount->kind == MOUNT_PROC && code == EPERM)
+        return fail(err, code,
+                    "cannot mount a new /proc, because parts of this one are masked, as in a "
+                    "container; start the container with `--security-opt systempaths=unconfined`");
+    if (mount->kind == MOUNT_HOST && mount->is_file == is_folder(point))
+        return fail(err, code, "cannot mount %s on %s: one is a folder and the other is not",
+                    mount->src, mount->dst);
+    errno = code;
+    return fail_errno(err, "cannot mount %s", mount->dst);
+}
+
+static int apply(Builder *builder, const PlanMount *mount, int source, Error *err) {
+    AUTO_CLOSE int tree = source;
+    if (mount->kind == MOUNT_SYMLINK)
+        return mount_point_symlink(builder, mount, err);
+    bool if_present = mount->kind == MOUNT_SEAL || mount->kind == MOUNT_MASK;
+    AUTO_CLOSE int point = (if_present ? mount_point_find : mount_point_make)(builder, mount, err);
+    if (point < 0)
+        return if_present && err->code == ENOENT ? 0 : -1;
+    if (mount->kind == MOUNT_FOLDER)
+        return 0;
+    if (tree < 0)
+        tree = make_tree(builder, mount, point);
+    return tree < 0 || tree_attach(tree, point) < 0 ? fail_mount(mount, point, err) : 0;
+}
+
+// A mount can only be copied once it is attached. All sources are open by now, so the staging
+// tmpfs can cover the old /dev, and it goes away with the old root.
+static int start_root(Builder *builder, const Plan *plan, Error *err) {
+    uint64_t size = plan->config->scratch_size;
+    builder->staging = create_tmpfs(size, 16384 + plan->mount_count * 2);
+    if (builder->staging < 0 ||
+        move_mount(builder->staging, "", AT_FDCWD, "/dev", MOVE_MOUNT_F_EMPTY_PATH) < 0)
+        return fail_errno(err, "cannot mount the jail's tmpfs");
+    builder->root = tree_stage(builder, NULL, 0755);
+    if (builder->root < 0 ||
+        move_mount(builder->root, "", builder->staging, "0", MOVE_MOUNT_F_EMPTY_PATH) < 0)
+        return fail_errno(err, "cannot mount the jail's root");
+    return 0;
+}
+
+static int seal(int tree) {
+    struct mount_attr change = {.attr_set = MOUNT_ATTR_RDONLY};
+    return mount_setattr(tree, "", AT_EMPTY_PATH, &change, sizeof change);
+}
+
+static int enter_root(const Builder *builder, Error *err) {
+    for (size_t i = 0; i < builder->unsealed_count; i++)
+        if (seal(builder->unsealed[i]) < 0)
+            return fail_errno(err, "cannot make a folder read-only");
+    if (seal(builder->root) < 0)
+        return fail_errno(err, "cannot make the jail's root read-only");
+    // The old root ends up on top of the new one, from where it is taken away.
+    if (fchdir(builder->root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0)
+        return fail_errno(err, "cannot move into the jail's root");
+    if (umount2(".", MNT_DETACH) < 0)
+        return fail_errno(err, "cannot detach the host's root");
+    return 0;
+}
+
+static int build(Builder *builder, const Plan *plan, int *trees, Error *err) {
+    if (start_root(builder, plan, err) < 0)
+        return -1;
+    for (size_t i = 0; i < plan->mount_count; i++)
+        if (apply(builder, &plan->mounts[i], fd_take(&trees[i]), err) < 0)
+            return -1;
+    return enter_root(builder, err);
+}
+
+int mount_build_root(const Plan *plan, int *trees, Error *err) {
+    AUTO_ARENA Arena arena = {0};
+    Builder builder = {.arena = &arena, .root = -1, .staging = -1};
+    umask(0);
+    int status = build(&builder, plan, trees, err);
+    for (size_t i = 0; i < builder.unsealed_count; i++)
+        fd_close(&builder.unsealed[i]);
+    fd_close(&builder.root);
+    fd_close(&builder.staging);
+    return status;
+}

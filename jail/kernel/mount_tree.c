@@ -1,0 +1,86 @@
+// Detached mounts: copying, creating, restricting and attaching them.
+#include "jail/kernel/mount_builder.h"
+
+#include "jail/base/fd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <string.h>
+
+int tree_clone(int dir, const char *path) {
+    return open_tree(dir, path,
+                     OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH |
+                         AT_SYMLINK_NOFOLLOW);
+}
+
+// Flags are only ever added, so those that the source had, locked or not, stay. A copy of a
+// shared mount would pass whatever is mounted on it back to the host.
+int tree_restrict(int tree, uint64_t attributes) {
+    struct mount_attr change = {.attr_set = attributes, .propagation = MS_PRIVATE};
+    return mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change);
+}
+
+int tree_attach(int tree, int point) {
+    return move_mount(tree, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
+}
+
+int tree_create(const char *type, const char *const *options, unsigned attributes) {
+    AUTO_CLOSE int context = fsopen(type, FSOPEN_CLOEXEC);
+    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", type, 0) < 0)
+        return -1;
+    for (; options[0]; options += 2)
+        if (fsconfig(context, options[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, options[0],
+                     options[1], 0) < 0)
+            return -1;
+    if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return -1;
+    return fsmount(context, FSMOUNT_CLOEXEC, attributes);
+}
+
+int tree_stage(Builder *builder, const char *text, mode_t mode) {
+    char name[16];
+    (void)snprintf(name, sizeof name, "%u", builder->staged++);
+    if (text) {
+        AUTO_CLOSE int file =
+            openat(builder->staging, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (file < 0 || fd_write_all(file, text, strlen(text)) < 0)
+            return -1;
+    } else if (mkdirat(builder->staging, name, mode) < 0) {
+        return -1;
+    }
+    return open_tree(builder->staging, name, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+}
+
+int mount_open_source(const PlanMount *mount, Error *err) {
+    // The plan holds real paths, so a symlink here was put in since.
+    AUTO_CLOSE int source = fd_open_resolved(AT_FDCWD, mount->src, O_PATH, RESOLVE_NO_SYMLINKS);
+    if (source < 0)
+        return fail_errno(err, "cannot open %s", mount->src);
+    uint64_t attributes = mount->writable ? ATTR_SAFE : ATTR_READ_ONLY;
+    // On a read-only mount a device still works, but its mode and times cannot be changed.
+    if (mount->kind == MOUNT_DEVICE)
+        attributes = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC;
+    AUTO_CLOSE int tree = tree_clone(source, "");
+    if (tree < 0 || tree_restrict(tree, attributes) < 0)
+        return fail_errno(err, "cannot prepare the mount of %s", mount->src);
+    return fd_take(&tree);
+}
+
+int mount_idmap(int tree, int userns) {
+    struct mount_attr change = {.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (uint64_t)userns};
+    return mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change);
+}
+
+int mount_open_sources(const Plan *plan, int *trees, Error *err) {
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        return fail_errno(err, "cannot make the jail's mounts private");
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        const PlanMount *entry = &plan->mounts[i];
+        bool has_source = entry->kind == MOUNT_HOST || entry->kind == MOUNT_DEVICE;
+        if (has_source && trees[i] < 0 && (trees[i] = mount_open_source(entry, err)) < 0)
+            return -1;
+    }
+    return 0;
+}

@@ -1,0 +1,132 @@
+#include "jail/kernel/namespaces.h"
+
+#include "jail/base/fd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static bool sysctl_is(const char *path, const char *value) {
+    AUTO_BUFFER Buffer text = {0};
+    return buffer_read_file(&text, AT_FDCWD, path, 64) == 0 &&
+           strcmp(buffer_text(&text), value) == 0;
+}
+
+static const char *likely_cause(int code) {
+    if (sysctl_is("/proc/sys/user/max_user_namespaces", "0\n"))
+        return "user namespaces are turned off: run `sudo sysctl user.max_user_namespaces=15000`";
+    if (code == ENOSPC || code == EUSERS)
+        return "a limit on namespaces is reached: raise the user.max_*_namespaces sysctls";
+    if (code == EINVAL)
+        return "this kernel is built without a kind of namespace that stockade needs";
+    if (code != EPERM && code != EACCES && code != ENOSYS)
+        return NULL;
+    if (sysctl_is("/proc/sys/kernel/unprivileged_userns_clone", "0\n"))
+        return "user namespaces are turned off for ordinary users: run "
+               "`sudo sysctl kernel.unprivileged_userns_clone=1`";
+    if (sysctl_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n"))
+        return "AppArmor restricts user namespaces: install stockade's AppArmor profile, or run "
+               "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`";
+    if (prctl(PR_GET_SECCOMP) > 0)
+        return "a seccomp profile blocks user namespaces, as a container's does: start the "
+               "container with `--security-opt seccomp=unconfined`";
+    return "user namespaces are not allowed in a chroot, or a security module blocks them";
+}
+
+void namespaces_explain(Error *err) {
+    const char *cause = likely_cause(err->code);
+    if (cause)
+        error_suffix(err, "%s", cause);
+}
+
+pid_t namespaces_fork(const Plan *plan, int *pidfd, Error *err) {
+    unsigned long flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS;
+    if (plan->own_network)
+        flags |= CLONE_NEWNET;
+    // Not clone3(), which containers refuse. Without an exit signal, the child can be waited for
+    // even if the caller left SIGCHLD ignored.
+    pid_t child = (pid_t)syscall(SYS_clone, flags | CLONE_PIDFD, NULL, pidfd, NULL, NULL);
+    if (child < 0) {
+        error_set_errno(err, "cannot create the jail's namespaces");
+        namespaces_explain(err);
+    }
+    return child;
+}
+
+static int open_proc_folder(pid_t pid) {
+    char path[32] = "/proc/self";
+    if (pid)
+        (void)snprintf(path, sizeof path, "/proc/%d", pid);
+    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+static int write_map(int proc, const char *name, unsigned inside, unsigned outside) {
+    char line[48];
+    (void)snprintf(line, sizeof line, "%u %u 1", inside, outside);
+    return fd_write_file(proc, name, line);
+}
+
+int namespaces_map_ids(const PlanIds *ids, pid_t child, Error *err) {
+    AUTO_CLOSE int proc = open_proc_folder(child);
+    if (proc >= 0 && (child || fd_write_file(proc, "setgroups", "deny") == 0) &&
+        write_map(proc, "uid_map", ids->uid, ids->host_uid) == 0 &&
+        write_map(proc, "gid_map", ids->gid, ids->host_gid) == 0)
+        return 0;
+    error_set_errno(err, "cannot map the jail's user and group");
+    namespaces_explain(err);
+    return -1;
+}
+
+static int leave_root(const PlanIds *ids, Error *err) {
+    if (getgroups(0, NULL) != 0 && setgroups(0, NULL) < 0)
+        return fail_errno(err, "cannot leave root's groups");
+    if (setresgid(ids->gid, ids->gid, ids->gid) < 0 || setresuid(ids->uid, ids->uid, ids->uid) < 0)
+        return fail_errno(err, "cannot become the jail's user");
+    return 0;
+}
+
+int namespaces_settle(const Plan *plan, Error *err) {
+    if (plan->ids.by_root && leave_root(&plan->ids, err) < 0)
+        return -1;
+    const char *name = plan->config->hostname;
+    if (sethostname(name, strlen(name)) < 0)
+        return fail_errno(err, "cannot set the host name");
+    if (unshare(CLONE_NEWCGROUP) < 0)
+        return fail_errno(err, "cannot create the cgroup namespace");
+    return 0;
+}
+
+static int exit_at_once(void *unused) {
+    (void)unused;
+    _exit(0);
+}
+
+// The namespace is made with a child that exits at once: until it is reaped, its /proc folder
+// still leads there, and nothing is left to linger if this process is killed.
+int namespaces_for_idmap(const PlanIds *ids, const PlanMount *mount, Error *err) {
+    enum { STACK_SIZE = 32768 };
+    AUTO_FREE char *stack = xrealloc(NULL, STACK_SIZE);
+    int flags = CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | CLONE_FILES;
+    pid_t child = clone(exit_at_once, stack + STACK_SIZE, flags, NULL);
+    if (child < 0) {
+        error_set_errno(err, "cannot create a user namespace");
+        namespaces_explain(err);
+        return -1;
+    }
+    int userns = -1;
+    AUTO_CLOSE int proc = open_proc_folder(child);
+    if (proc < 0 || write_map(proc, "uid_map", mount->owner_uid, ids->host_uid) < 0 ||
+        write_map(proc, "gid_map", mount->owner_gid, ids->host_gid) < 0 ||
+        (userns = openat(proc, "ns/user", O_RDONLY | O_CLOEXEC)) < 0)
+        error_set_errno(err, "cannot map the owner of %s", mount->src);
+    waitpid(child, NULL, __WALL);
+    return userns;
+}

@@ -1,0 +1,21 @@
+// New namespaces, and the ids inside them.
+#pragma once
+
+#include "jail/plan/plan.h"
+
+// Like fork(), with the child in new user, mount, pid, ipc and uts namespaces, and a new network
+// namespace if the plan has one. The parent gets the child's pidfd.
+pid_t namespaces_fork(const Plan *plan, int *pidfd, Error *err) MUST_CHECK;
+
+// Writes the id maps of `child`, or of the caller if that is 0. Only a parent can map ids other
+// than its own.
+int namespaces_map_ids(const PlanIds *ids, pid_t child, Error *err) MUST_CHECK;
+
+// In the child: takes the jail's ids and host name, and a cgroup namespace rooted where it is now.
+int namespaces_settle(const Plan *plan, Error *err) MUST_CHECK;
+
+// A user namespace for id-mapped mounts, in which the mount's owner is the jail's host id.
+int namespaces_for_idmap(const PlanIds *ids, const PlanMount *mount, Error *err) MUST_CHECK;
+
+// Adds the likely cause and its fix to an error from making or first using the namespaces.
+void namespaces_explain(Error *err);

@@ -1,0 +1,23 @@
+#include "jail/kernel/netns.h"
+
+#include <errno.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <netlink/netlink.h>
+
+enum { LOOPBACK_INDEX = 1 };
+
+int netns_loopback_up(Error *err) {
+    struct nl_sock *socket = nl_socket_alloc();
+    struct ifinfomsg link = {
+        .ifi_index = LOOPBACK_INDEX, .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
+    int status = socket ? nl_connect(socket, NETLINK_ROUTE) : -NLE_NOMEM;
+    if (status >= 0)
+        status = nl_send_simple(socket, RTM_SETLINK, 0, &link, sizeof link);
+    if (status >= 0)
+        status = nl_wait_for_ack(socket);
+    nl_socket_free(socket);
+    if (status < 0)
+        return fail(err, EIO, "cannot bring up the jail's loopback: %s", nl_geterror(status));
+    return 0;
+}

@@ -1,0 +1,6 @@
+// The inside of a network namespace.
+#pragma once
+
+#include "jail/base/error.h"
+
+int netns_loopback_up(Error *err) MUST_CHECK;

@@ -1,0 +1,169 @@
+// The jail's seccomp rules. The build runs this program, which compiles them with libseccomp and
+// writes the result as C, so that a launch only has to load it.
+//
+// Usage: compile ARCHITECTURE OUTPUT
+#include "jail/base/macros.h"
+
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/netlink.h>
+#include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+// A call above this number gives ENOSYS, as on an older kernel: nobody has judged it yet. That
+// covers the x32 ABI too, whose numbers have a high bit set.
+enum { LAST_KNOWN_CALL = 450 };
+
+static const char *const forbidden[] = {
+    // Mounts and namespaces.
+    "mount", "umount2", "pivot_root", "chroot", "fsopen", "fsconfig", "fsmount", "fspick",
+    "move_mount", "open_tree", "mount_setattr", "setns", "open_by_handle_at",
+    // Keyrings are shared with the caller.
+    "add_key", "request_key", "keyctl",
+    // Large kernel interfaces that ordinary programs do without.
+    "bpf", "perf_event_open", "userfaultfd", "io_uring_setup", "io_uring_enter",
+    "io_uring_register", "fanotify_init", "modify_ldt", "uselib",
+    // The machine's own business.
+    "init_module", "finit_module", "delete_module", "kexec_load", "kexec_file_load", "reboot",
+    "swapon", "swapoff", "acct", "quotactl", "quotactl_fd", "syslog", "iopl", "ioperm"};
+
+// Their flags are behind a pointer, where a filter cannot look. Callers fall back to older calls.
+static const char *const hidden[] = {"clone3", "openat2"};
+
+typedef struct {
+    const char *call;
+    unsigned argument;
+} Argument;
+
+static const Argument modes[] = {{"chmod", 1}, {"fchmod", 1}, {"fchmodat", 2}, {"creat", 1},
+                                 {"open", 2},  {"openat", 3}, {"mknod", 1},    {"mknodat", 2}};
+
+// With these, the jail could starve its PID 1, which enforces the timeout.
+static const Argument process_ids[] = {{"prlimit64", 0},          {"sched_setaffinity", 0},
+                                       {"sched_setscheduler", 0}, {"sched_setparam", 0},
+                                       {"sched_setattr", 0},      {"setpriority", 1},
+                                       {"ioprio_set", 1}};
+
+static void check(int status, const char *what) {
+    if (status < 0) {
+        (void)fprintf(stderr, "seccomp rules: %s failed (%d)\n", what, status);
+        exit(EXIT_FAILURE);
+    }
+}
+
+static void refuse_if(scmp_filter_ctx filter, const char *call, int code, unsigned count,
+                      const struct scmp_arg_cmp *conditions) {
+    int number = seccomp_syscall_resolve_name(call);
+    check(number == __NR_SCMP_ERROR ? -1 : 0, call);
+    // libseccomp leaves out a call that the architecture lacks.
+    check(seccomp_rule_add_array(filter, SCMP_ACT_ERRNO((unsigned)code), number, count, conditions),
+          call);
+}
+
+#define REFUSE(filter, call, code, ...)                                                            \
+    refuse_if(filter, call, code, COUNT(((struct scmp_arg_cmp[]){__VA_ARGS__})),                   \
+              (struct scmp_arg_cmp[]){__VA_ARGS__})
+
+// The kernel reads only the low 32 bits of an int, so the rest must not make a difference.
+static struct scmp_arg_cmp int_is(unsigned argument, uint32_t value) {
+    return SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, UINT32_MAX, value);
+}
+
+static struct scmp_arg_cmp has_bit(unsigned argument, uint32_t bit) {
+    return SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, bit, bit);
+}
+
+static struct scmp_arg_cmp above(unsigned argument, uint64_t value) {
+    return SCMP_CMP(argument, SCMP_CMP_GT, value);
+}
+
+static struct scmp_arg_cmp equals(unsigned argument, uint64_t value) {
+    return SCMP_CMP(argument, SCMP_CMP_EQ, value);
+}
+
+// Unix, IP and netlink only. above() also catches every value with high bits set.
+static void add_socket_rules(scmp_filter_ctx filter) {
+    REFUSE(filter, "socketpair", EAFNOSUPPORT, SCMP_CMP(0, SCMP_CMP_NE, AF_UNIX));
+    REFUSE(filter, "socket", EAFNOSUPPORT, above(0, AF_NETLINK));
+    for (unsigned family = AF_INET + 1; family < AF_NETLINK; family++)
+        if (family != AF_INET6)
+            REFUSE(filter, "socket", EAFNOSUPPORT, equals(0, family));
+    REFUSE(filter, "socket", EPROTONOSUPPORT, equals(0, AF_NETLINK), above(2, NETLINK_SOCK_DIAG));
+    REFUSE(filter, "socket", EPROTONOSUPPORT, above(2, IPPROTO_ICMPV6));
+}
+
+static void add_jail_rules(scmp_filter_ctx filter) {
+    for (size_t i = 0; i < COUNT(forbidden); i++)
+        refuse_if(filter, forbidden[i], EPERM, 0, NULL);
+    for (size_t i = 0; i < COUNT(hidden); i++)
+        refuse_if(filter, hidden[i], ENOSYS, 0, NULL);
+    // Every other kind of namespace takes a capability, which only this one could give.
+    REFUSE(filter, "clone", EPERM, has_bit(0, CLONE_NEWUSER));
+    REFUSE(filter, "unshare", EPERM, has_bit(0, CLONE_NEWUSER));
+    REFUSE(filter, "ioctl", EPERM, int_is(1, TIOCSTI));
+    REFUSE(filter, "ioctl", EPERM, int_is(1, TIOCLINUX));
+    REFUSE(filter, "ioctl", EPERM, int_is(1, TIOCSETD));
+    for (size_t i = 0; i < COUNT(modes); i++) {
+        REFUSE(filter, modes[i].call, EPERM, has_bit(modes[i].argument, S_ISUID));
+        REFUSE(filter, modes[i].call, EPERM, has_bit(modes[i].argument, S_ISGID));
+    }
+    for (size_t i = 0; i < COUNT(process_ids); i++)
+        REFUSE(filter, process_ids[i].call, EPERM, int_is(process_ids[i].argument, 1));
+    REFUSE(filter, "setpriority", EPERM, int_is(0, PRIO_USER));
+    add_socket_rules(filter);
+}
+
+static scmp_filter_ctx new_filter(uint32_t architecture) {
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    check(filter && architecture ? 0 : -1, "choosing the architecture");
+    check(seccomp_arch_remove(filter, SCMP_ARCH_NATIVE), "removing the native architecture");
+    check(seccomp_arch_add(filter, architecture), "adding the architecture");
+    check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS), "BADARCH");
+    // As a tree: the kernel runs the program for every call number when it loads it.
+    check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2), "OPTIMIZE");
+    return filter;
+}
+
+static void print_instruction(FILE *out, struct sock_filter step) {
+    check(fprintf(out, "    {%#x, %u, %u, %#x},\n", step.code, step.jt, step.jf, step.k),
+          "writing");
+}
+
+static void print_program(FILE *out, const char *name, uint32_t architecture,
+                          void (*add_rules)(scmp_filter_ctx)) {
+    // libseccomp has no rule for a range of calls.
+    static const struct sock_filter prologue[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, LAST_KNOWN_CALL, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+    };
+    scmp_filter_ctx filter = new_filter(architecture);
+    add_rules(filter);
+    FILE *compiled = tmpfile();
+    check(compiled ? seccomp_export_bpf(filter, fileno(compiled)) : -1, "compiling");
+    check(fseek(compiled, 0, SEEK_SET), "rewinding");
+    check(fprintf(out, "static const struct sock_filter %s[] = {\n", name), "writing");
+    for (size_t i = 0; i < COUNT(prologue); i++)
+        print_instruction(out, prologue[i]);
+    for (struct sock_filter step; fread(&step, sizeof step, 1, compiled) == 1;)
+        print_instruction(out, step);
+    check(fputs("};\n", out), "writing");
+    check(fclose(compiled), "reading");
+    seccomp_release(filter);
+}
+
+int main(int argc, char **argv) {
+    FILE *out = argc == 3 ? fopen(argv[2], "we") : NULL;
+    check(out ? 0 : -1, "opening the output");
+    print_program(out, "jail_program", seccomp_arch_resolve_name(argv[1]), add_jail_rules);
+    check(fclose(out), "writing");
+    return EXIT_SUCCESS;
+}
