@@ -1,5 +1,89 @@
-#include <stdio.h>
+#include "cli/help.h"
+#include "cli/print.h"
+#include "cli/verbs.h"
 
-int main(void) {
-    return puts("stockade " STOCKADE_VERSION) < 0;
+#include "jail/base/title.h"
+#include "jail/config/text.h"
+#include "jail/run/self.h"
+
+#include <errno.h>
+#include <string.h>
+
+// How many of `words` spell the verb's name: 0, 1 or 2.
+static int match(const Verb *verb, char **words) {
+    size_t length = strcspn(verb->name, " ");
+    if (strncmp(verb->name, words[0], length) != 0 || words[0][length])
+        return 0;
+    if (!verb->name[length])
+        return 1;
+    return words[1] && strcmp(verb->name + length + 1, words[1]) == 0 ? 2 : 0;
+}
+
+static bool is_help(const char *word) {
+    return word && (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help"));
+}
+
+static int fail_unknown_verb(Arena *arena, char **words, Error *err) {
+    Strings names = {0};
+    for (const Verb *const *verb = verbs; *verb; verb++)
+        strings_add(arena, &names, (*verb)->name);
+    const char *near = text_nearest(words[0], (const char *const *)names.items, names.count);
+    if (near)
+        return fail(err, EINVAL, "unknown verb \"%s\"; did you mean \"%s\"?", words[0], near);
+    return fail(err, EINVAL, "unknown verb \"%s\"; see `stockade --help`", words[0]);
+}
+
+static int run_verb_with(Arguments *arguments, char **argv, char **words, Error *err) {
+    int parsed = options_parse(arguments, words, err);
+    if (option_value(arguments, "help")) {
+        AUTO_BUFFER Buffer text = {0};
+        help_verb(&text, arguments->verb);
+        return print_text(&text, err);
+    }
+    if (parsed < 0 || (arguments->verb->launches && self_protect(argv, err) < 0))
+        return -1;
+    return arguments->verb->run(arguments, err);
+}
+
+static int dispatch(Arguments *arguments, char **argv, Error *err) {
+    if (!argv[0] || !argv[1])
+        return fail(err, EINVAL, "a verb is missing; see `stockade --help`");
+    for (const Verb *const *verb = verbs; *verb; verb++) {
+        int length = match(*verb, argv + 1);
+        if (length) {
+            arguments->verb = *verb;
+            return run_verb_with(arguments, argv, argv + 1 + length, err);
+        }
+    }
+    AUTO_BUFFER Buffer text = {0};
+    if (strcmp(argv[1], "--version") == 0)
+        buffer_add_text(&text, "stockade " STOCKADE_VERSION "\n");
+    else if (is_help(argv[1]))
+        help_overview(&text);
+    else
+        return fail_unknown_verb(arguments->arena, argv + 1, err);
+    return print_text(&text, err);
+}
+
+static void report_failure(const Arguments *arguments, const Error *err) {
+    Error ignored;
+    if (arguments->verb && arguments->verb->report_failure) {
+        arguments->verb->report_failure(arguments, err);
+        return;
+    }
+    print_message(err->text);
+    if (option_value(arguments, "json"))
+        (void)!print_json(json_pack("{so}", "error", json_text(err->text)), &ignored);
+}
+
+int main(int argc, char **argv) {
+    title_remember(argc, argv);
+    AUTO_ARENA Arena arena = {0};
+    Arguments arguments = {.arena = &arena};
+    Error err;
+    int status = self_prepare(&err) < 0 ? -1 : dispatch(&arguments, argv, &err);
+    if (status >= 0)
+        return status;
+    report_failure(&arguments, &err);
+    return EXIT_SETUP_FAILED;
 }

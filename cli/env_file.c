@@ -1,0 +1,71 @@
+#include "cli/env_file.h"
+
+#include "jail/base/buffer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+enum { MAX_FILE_SIZE = 4 << 20 };
+
+int env_add(Arena *arena, Strings *env, const char *entry, Error *err) {
+    if (!entry[0] || entry[0] == '=')
+        return fail(err, EINVAL, "a variable needs a name, as in KEY=VALUE");
+    const char *inherited = strchr(entry, '=') ? NULL : getenv(entry);
+    if (inherited)
+        entry = arena_printf(arena, "%s=%s", entry, inherited);
+    if (strchr(entry, '='))
+        strings_add(arena, env, entry);
+    return 0;
+}
+
+// Errors do not quote the line, which may hold a secret.
+static int add_line(Arena *arena, Strings *env, char *line, Error *err) {
+    size_t length = strlen(line);
+    if (length && line[length - 1] == '\r')
+        line[length - 1] = '\0';
+    line += strspn(line, " \t");
+    if (!line[0] || line[0] == '#')
+        return 0;
+    if (strncmp(line, "export ", 7) == 0)
+        line += 7 + strspn(line + 7, " ");
+    char *value = line + strcspn(line, "= \t");
+    if (*value && *value != '=')
+        return fail(err, EINVAL, "expected KEY=VALUE, with no space in or after the key");
+    length = *value ? strlen(++value) : 0;
+    if (length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0]) {
+        memmove(value, value + 1, length - 2);
+        value[length - 2] = '\0';
+    }
+    return env_add(arena, env, line, err);
+}
+
+// A socket or another user's pipe cannot be opened again as /dev/fd/N, so it is read directly.
+static int read_file(Buffer *text, const char *path) {
+    if (buffer_read_file(text, AT_FDCWD, path, MAX_FILE_SIZE) == 0)
+        return 0;
+    if ((errno != EACCES && errno != ENXIO) || strncmp(path, "/dev/fd/", 8) != 0)
+        return -1;
+    return buffer_read_fd(text, (int)strtol(path + 8, NULL, 10), MAX_FILE_SIZE);
+}
+
+int env_add_file(Arena *arena, Strings *env, const char *path, Error *err) {
+    AUTO_BUFFER Buffer text = {0};
+    if (read_file(&text, path) < 0)
+        return fail_errno(err, "cannot read the variables in %s", path);
+    if (!text.length)
+        return 0;
+    if (strncmp(text.data, "\xff\xfe", 2) == 0 || strncmp(text.data, "\xfe\xff", 2) == 0)
+        return fail(err, EINVAL, "%s is UTF-16; save it as UTF-8", path);
+    bool exact = strlen(text.data) < text.length;
+    char *end = text.data + text.length;
+    char *entry = text.data + (strncmp(text.data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+    for (size_t number = 1; entry < end; number++) {
+        size_t length = exact ? strlen(entry) : strcspn(entry, "\n");
+        entry[length] = '\0';
+        if ((exact ? env_add(arena, env, entry, err) : add_line(arena, env, entry, err)) < 0)
+            return fail_context(err, "%s:%zu", path, number);
+        entry += length + 1;
+    }
+    return 0;
+}

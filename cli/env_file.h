@@ -1,0 +1,14 @@
+// Variables from the command line and from files.
+#pragma once
+
+#include "jail/base/error.h"
+#include "jail/base/memory.h"
+
+// Adds KEY=VALUE, or for a bare KEY the caller's value if it has one.
+int env_add(Arena *arena, Strings *env, const char *entry, Error *err) MUST_CHECK;
+
+// Adds a file's entries. As in a .env file, each is a line, perhaps after "export", and blank lines
+// and those that start with # are skipped. A value in matching quotes loses them; nothing else in
+// it is interpreted. A file with a NUL is instead a list of exact entries that each end in NUL, as
+// `env -0` writes it, so that a value can hold anything.
+int env_add_file(Arena *arena, Strings *env, const char *path, Error *err) MUST_CHECK;

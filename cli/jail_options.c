@@ -1,0 +1,122 @@
+#include "cli/jail_options.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+const OptionGroup jail_options = {
+    "JAIL options",
+    (const Option[]){
+        {"config", 'c', "FILE", "read a config (protobuf text format); repeatable, merged in order",
+         ""},
+        {"set", 0, "TEXT", "merge config text, such as 'hostname: \"box\"'; repeatable", ""},
+        {"workspace", 'w', "DIR", "show DIR at /mnt/user-data/workspace, read-write",
+         "workspace { src: %s }"},
+        {"uploads", 0, "DIR", "show DIR at /mnt/user-data/uploads, read-only",
+         "uploads { src: %s }"},
+        {"outputs", 0, "DIR", "show DIR at /mnt/user-data/outputs, read-write",
+         "outputs { src: %s }"},
+        {"skills", 0, "DIR", "show DIR at /mnt/skills, read-only", "skills { src: %s }"},
+        {"data", 0, "DIR", "use DIR/workspace, DIR/uploads and DIR/outputs, made if absent", ""},
+        {"ro", 0, "PATH", "show PATH at the same place, read-only; repeatable",
+         "mount { src: %s }"},
+        {"rw", 0, "PATH", "show PATH at the same place, read-write; repeatable",
+         "mount { src: %s access: READ_WRITE }"},
+        {"net", 0, "none|host", "no network (the default), or all of the host's", ""},
+        {"var", 0, "KEY=VALUE", "the value of {KEY} in host paths; repeatable", ""},
+        {.name = ""},
+    }};
+
+// Appends `format` with `value` in place of its "%s".
+static void add_filled(Buffer *out, const char *format, const char *value) {
+    const char *slot = strstr(format, "%s");
+    buffer_add(out, format, (size_t)(slot - format));
+    text_quote(out, value);
+    buffer_add_text(out, slot + 2);
+}
+
+// A path that exists as it is written means itself, whatever braces it has.
+static const char *literal_if_present(Arena *arena, const char *path) {
+    return strchr(path, '{') && access(path, F_OK) == 0 ? template_quote(arena, path) : path;
+}
+
+static int sugar_data(Arena *arena, const char *value, Buffer *text, Error *err) {
+    static const char folders[][12] = {"workspace", "uploads", "outputs"};
+    if (!value[0])
+        return fail(err, EINVAL, "a host path cannot be empty");
+    for (size_t i = 0; i < COUNT(folders); i++) {
+        buffer_add_text(text, folders[i]);
+        add_filled(text, " { src: %s create: true optional: false } ",
+                   arena_printf(arena, "%s/%s", literal_if_present(arena, value), folders[i]));
+    }
+    return 0;
+}
+
+static int sugar_net(Arena *arena, const char *value, Buffer *text, Error *err) {
+    (void)arena;
+    if (strcasecmp(value, "none") != 0 && strcasecmp(value, "host") != 0)
+        return fail(err, EINVAL, "it takes none or host, not \"%s\"", value);
+    buffer_printf(text, "network { mode: %s }",
+                  tolower((unsigned char)value[0]) == 'n' ? "NONE" : "HOST");
+    return 0;
+}
+
+// The options whose config text takes more than a quoted value.
+static const struct {
+    const char *name;
+    int (*write)(Arena *arena, const char *value, Buffer *text, Error *err);
+} computed[] = {{"data", sugar_data}, {"net", sugar_net}};
+
+static int merge_sugar(Arena *arena, Config *config, const Given *given, Error *err) {
+    const Option *option = given->option;
+    AUTO_BUFFER Buffer text = {0};
+    bool is_path = strcmp(option->value, "DIR") == 0 || strcmp(option->value, "PATH") == 0;
+    if (option->sugar[0])
+        add_filled(&text, option->sugar,
+                   is_path ? literal_if_present(arena, given->value) : given->value);
+    for (size_t i = 0; i < COUNT(computed); i++)
+        if (strcmp(computed[i].name, option->name) == 0 &&
+            computed[i].write(arena, given->value, &text, err) < 0)
+            return fail_context(err, "--%s", option->name);
+    if (!text.length)
+        return 0;
+    return config_add_text(config, arena_printf(arena, "--%s", option->name), text.data, true, err);
+}
+
+// Files go first, and --data before the options for single folders, so that those win.
+typedef enum { PASS_TEXTS, PASS_DATA, PASS_SUGAR, PASS_COUNT } Pass;
+
+static Pass pass_of(const char *name) {
+    if (strcmp(name, "config") == 0 || strcmp(name, "set") == 0 || strcmp(name, "var") == 0)
+        return PASS_TEXTS;
+    return strcmp(name, "data") == 0 ? PASS_DATA : PASS_SUGAR;
+}
+
+static int merge(Arena *arena, Config *config, Variables *variables, const Given *given,
+                 Error *err) {
+    const char *name = given->option->name;
+    if (strcmp(name, "config") == 0)
+        return config_add_file(config, given->value, err);
+    if (strcmp(name, "set") == 0)
+        return config_add_text(config, "--set", given->value, false, err);
+    if (strcmp(name, "var") == 0)
+        return variables_add(arena, variables, given->value, err);
+    return merge_sugar(arena, config, given, err);
+}
+
+int jail_options_load(const Arguments *arguments, Config **config, Error *err) {
+    Variables variables = {0};
+    *config = config_new(arguments->arena);
+    for (Pass pass = 0; pass < PASS_COUNT; pass++) {
+        for (size_t i = 0; i < arguments->given_count; i++) {
+            const Given *given = &arguments->given[i];
+            if (given->group == &jail_options && pass_of(given->option->name) == pass &&
+                merge(arguments->arena, *config, &variables, given, err) < 0)
+                return -1;
+        }
+    }
+    if (config_expand(*config, getenv("HOME"), &variables, err) < 0)
+        return -1;
+    return config_validate(*config, err);
+}

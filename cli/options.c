@@ -1,0 +1,125 @@
+#include "cli/options.h"
+
+#include "jail/config/text.h"
+
+#include <errno.h>
+#include <string.h>
+
+const OptionGroup help_options = {NULL, (const Option[]){
+                                            {"help", 'h', "", "show this help", ""},
+                                            {.name = ""},
+                                        }};
+
+const OptionGroup json_options = {NULL,
+                                  (const Option[]){
+                                      {"json", 0, "", "print the result as one JSON object", ""},
+                                      {.name = ""},
+                                  }};
+
+static const OptionGroup *group_at(const Verb *verb, size_t index) {
+    return index < MAX_GROUPS ? verb->groups[index] : &help_options;
+}
+
+// Finds a long option by `name`, or with `length` 0, a short one by its letter.
+static Given find(const Verb *verb, const char *name, size_t length) {
+    for (size_t i = 0; i <= MAX_GROUPS; i++) {
+        const OptionGroup *group = group_at(verb, i);
+        for (const Option *option = group ? group->options : NULL; option && option->name[0];
+             option++)
+            if (length ? strncmp(option->name, name, length) == 0 && !option->name[length]
+                       : option->letter == name[0])
+                return (Given){option, group, ""};
+    }
+    return (Given){0};
+}
+
+static int fail_unknown(const Arguments *arguments, const char *word, Error *err) {
+    Strings names = {0};
+    for (size_t i = 0; i <= MAX_GROUPS; i++) {
+        const OptionGroup *group = group_at(arguments->verb, i);
+        for (const Option *option = group ? group->options : NULL; option && option->name[0];
+             option++)
+            strings_add(arguments->arena, &names, option->name);
+    }
+    // The value may be a secret.
+    const char *shown = arena_strndup(arguments->arena, word, strcspn(word, "="));
+    const char *near =
+        text_nearest(shown + strspn(shown, "-"), (const char *const *)names.items, names.count);
+    if (near)
+        return fail(err, EINVAL, "unknown option %s; did you mean --%s?", shown, near);
+    return fail(err, EINVAL, "unknown option %s; see `stockade %s --help`", shown,
+                arguments->verb->name);
+}
+
+// Reads the option at **words, and moves *words to its last word.
+static int parse_option(Arguments *arguments, char ***words, Error *err) {
+    const char *word = **words;
+    bool is_long = word[1] == '-';
+    size_t length = is_long ? strcspn(word + 2, "=") : 0;
+    Given given = find(arguments->verb, word + 1 + is_long, length);
+    if (!given.option)
+        return fail_unknown(arguments, word, err);
+    const char *rest = word + 2 + length;
+    if (!given.option->value[0] && rest[0])
+        return is_long ? fail(err, EINVAL, "--%s takes no value", given.option->name)
+                       : fail_unknown(arguments, word, err);
+    if (given.option->value[0] && !rest[0] && !(*words)[1])
+        return fail(err, EINVAL, "--%s needs a value: %s", given.option->name, given.option->value);
+    if (given.option->value[0])
+        given.value = arena_strdup(arguments->arena, rest[0] ? rest + is_long : *++*words);
+    ARENA_PUSH(arguments->arena, arguments->given, arguments->given_count, given);
+    return 0;
+}
+
+static int check_operands(const Arguments *arguments, Error *err) {
+    const Verb *verb = arguments->verb;
+    if (arguments->operands.count > verb->most_operands)
+        return fail(err, EINVAL, "unexpected argument \"%s\"; usage: stockade %s %s",
+                    arguments->operands.items[verb->most_operands], verb->name, verb->usage);
+    if (arguments->operands.count < verb->least_operands)
+        return fail(err, EINVAL, "an argument is missing; usage: stockade %s %s", verb->name,
+                    verb->usage);
+    return 0;
+}
+
+int options_parse(Arguments *arguments, char **words, Error *err) {
+    const Verb *verb = arguments->verb;
+    bool failed = false, options_over = false;
+    Error later;
+    for (; *words; words++) {
+        const char *word = *words;
+        if (!options_over && strcmp(word, "--") == 0) {
+            options_over = true;
+        } else if (!options_over && word[0] == '-' && word[1]) {
+            failed |= parse_option(arguments, &words, failed ? &later : err) < 0;
+        } else if (verb->takes_command && arguments->operands.count == verb->most_operands) {
+            strings_add(arguments->arena, &arguments->command, word);
+            options_over |= !failed; // after an unknown option, this may be its value
+        } else {
+            strings_add(arguments->arena, &arguments->operands, word);
+        }
+    }
+    return failed ? -1 : check_operands(arguments, err);
+}
+
+const char *option_value(const Arguments *arguments, const char *name) {
+    for (size_t i = arguments->given_count; i-- > 0;)
+        if (strcmp(arguments->given[i].option->name, name) == 0)
+            return arguments->given[i].value;
+    return NULL;
+}
+
+int option_number(const Arguments *arguments, const char *name, long long least, long long most,
+                  long long *number, Error *err) {
+    const char *text = option_value(arguments, name);
+    if (!text)
+        return 0;
+    char *end = NULL;
+    errno = 0;
+    long long value = strtoll(text, &end, 10);
+    if (errno || end == text || *end || value < least || value > most)
+        return fail(err, EINVAL, "--%s needs a whole number from %lld to %lld, not \"%s\"", name,
+                    least, most, text);
+    *number = value;
+    return 0;
+}

@@ -1,0 +1,132 @@
+#include "cli/plan_view.h"
+
+#include "cli/print.h"
+
+#include "jail/config/units.h"
+
+#include <inttypes.h>
+
+static const char kinds[][8] = {
+    [MOUNT_HOST] = "host",     [MOUNT_DEVICE] = "device", [MOUNT_SCRATCH] = "scratch",
+    [MOUNT_TMPFS] = "tmpfs",   [MOUNT_TEXT] = "text",     [MOUNT_PROC] = "proc",
+    [MOUNT_DEVPTS] = "devpts", [MOUNT_FOLDER] = "empty",  [MOUNT_SYMLINK] = "symlink",
+    [MOUNT_SEAL] = "sealed",   [MOUNT_MASK] = "masked",
+};
+
+static const char *source_of(const PlanMount *mount) {
+    return mount->kind != MOUNT_TEXT && mount->src && mount->src[0] ? mount->src : NULL;
+}
+
+static const char *access_of(const PlanMount *mount) {
+    bool writable = mount->writable || mount->kind == MOUNT_PROC || mount->kind == MOUNT_DEVPTS;
+    return writable ? "READ_WRITE" : "READ_ONLY";
+}
+
+static uint64_t size_of(const Plan *plan, const PlanMount *mount) {
+    return mount->kind == MOUNT_SCRATCH ? plan->config->scratch_size : mount->size;
+}
+
+static const char *network_of(const Plan *plan) {
+    return protobuf_c_enum_descriptor_get_value(&stockade__network__mode__descriptor,
+                                                (int)plan->config->network)
+        ->name;
+}
+
+static json_t *number_or_null(uint64_t value, uint64_t none) {
+    return value == none || value > INT64_MAX ? json_null() : json_integer((json_int_t)value);
+}
+
+json_t *plan_json(const Plan *plan) {
+    const Config *config = plan->config;
+    json_t *mounts = json_array(), *rlimits = json_object();
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        const PlanMount *mount = &plan->mounts[i];
+        json_array_append_new(mounts,
+                              json_pack("{so ss so ss so}", "dst", json_text(mount->dst), "kind",
+                                        kinds[mount->kind], "src", json_text(source_of(mount)),
+                                        "access", access_of(mount), "size_bytes",
+                                        number_or_null(size_of(plan, mount), 0)));
+    }
+    for (size_t i = 0; i < plan->rlimit_count; i++)
+        json_object_set_new(rlimits, plan->rlimits[i].name,
+                            number_or_null(plan->rlimits[i].value.rlim_cur, RLIM_INFINITY));
+    return json_pack("{ss sI sI so so so ss so so so sb so sn}", "hostname", config->hostname,
+                     "uid", (json_int_t)plan->ids.uid, "host_uid", (json_int_t)plan->ids.host_uid,
+                     "cwd", json_text(config->cwd), "command",
+                     json_texts(config->message->command, config->message->n_command), "mounts",
+                     mounts, "network", network_of(plan), "rlimits", rlimits, "timeout_ms",
+                     number_or_null(config->timeout_ms, 0), "max_output_bytes",
+                     number_or_null(config->output_limit, UNITS_UNLIMITED), "landlock",
+                     plan->landlock_abi > 0, "warnings",
+                     json_texts(plan->warnings.items, plan->warnings.count), "error");
+}
+
+static void describe_mount(Buffer *out, const Plan *plan, const PlanMount *mount) {
+    size_t start = out->length;
+    buffer_add_text(out, "  ");
+    add_printable(out, mount->dst);
+    int padding = 28 - (int)(out->length - start);
+    buffer_printf(out, "%*s %-10s  %s", padding > 0 ? padding : 0, "", access_of(mount),
+                  kinds[mount->kind]);
+    if (source_of(mount)) {
+        buffer_add_byte(out, ' ');
+        add_printable(out, mount->src);
+    }
+    if (size_of(plan, mount))
+        buffer_printf(out, " %s", units_size_text(size_of(plan, mount)).text);
+    buffer_add_text(out, mount->create ? " (to be created)\n" : "\n");
+}
+
+// Only the names: a value may be a secret.
+static void describe_environment(Buffer *out, const Stockade__Config *message) {
+    if (!message->n_env && !message->n_pass_env)
+        return;
+    buffer_add_text(out, "env      ");
+    for (size_t i = 0; i < message->n_env + message->n_pass_env; i++) {
+        buffer_add_byte(out, ' ');
+        add_printable(out, i < message->n_env ? message->env[i]->key
+                                              : message->pass_env[i - message->n_env]);
+    }
+    buffer_add_byte(out, '\n');
+}
+
+static void describe_limits(Buffer *out, const Plan *plan) {
+    const Config *config = plan->config;
+    if (config->timeout_ms)
+        buffer_printf(out, "timeout   %s\n", units_duration_text(config->timeout_ms * 1000).text);
+    if (config->has_output_limit)
+        buffer_printf(out, "output    %s\n", units_size_text(config->output_limit).text);
+    for (size_t i = 0; i < plan->rlimit_count; i++) {
+        const PlanRlimit *limit = &plan->rlimits[i];
+        if (limit->value.rlim_cur == RLIM_INFINITY)
+            buffer_printf(out, "rlimit    %s unlimited\n", limit->name);
+        else
+            buffer_printf(out, "rlimit    %s %" PRIu64 "\n", limit->name,
+                          (uint64_t)limit->value.rlim_cur);
+    }
+}
+
+void plan_describe(Buffer *out, const Plan *plan) {
+    const Config *config = plan->config;
+    buffer_printf(
+        out, "user      %u in the jail, %u on the host\nhostname  %s\nnetwork   %s\ncwd       ",
+        plan->ids.uid, plan->ids.host_uid, config->hostname, network_of(plan));
+    add_printable(out, config->cwd);
+    buffer_add_text(out, config->message->n_command ? "\ncommand  " : "\ncommand   a shell");
+    for (size_t i = 0; i < config->message->n_command; i++) {
+        buffer_add_byte(out, ' ');
+        text_quote(out, config->message->command[i]);
+    }
+    buffer_add_byte(out, '\n');
+    describe_environment(out, config->message);
+    describe_limits(out, plan);
+    buffer_printf(out, "guards    namespaces, no capabilities, seccomp%s\nmounts\n",
+                  plan->landlock_abi ? ", Landlock" : "");
+    for (size_t i = 0; i < plan->mount_count; i++)
+        describe_mount(out, plan, &plan->mounts[i]);
+    for (size_t i = 0; i < plan->warnings.count; i++) {
+        buffer_add_text(out, "warning: ");
+        add_printable(out, plan->warnings.items[i]);
+        buffer_add_byte(out, '\n');
+    }
+}

@@ -1,0 +1,17 @@
+// What stockade itself says.
+#pragma once
+
+#include "cli/json.h"
+
+#include "jail/base/buffer.h"
+#include "jail/base/error.h"
+
+// "stockade: TEXT" on stderr, with control characters made harmless: the text may quote the jail.
+void print_message(const char *text);
+
+// Both write to stdout. print_json() releases `value`.
+int print_text(const Buffer *text, Error *err) MUST_CHECK;
+int print_json(json_t *value, Error *err) MUST_CHECK;
+
+// Appends `text` with each control character as \xNN, for a line that goes to a terminal.
+void add_printable(Buffer *out, const char *text);

@@ -1,0 +1,50 @@
+#include "cli/command_options.h"
+#include "cli/print.h"
+
+#include <limits.h>
+
+json_t *result_json(const Result *result, bool captured) {
+    const Stockade__Ended *ended = &result->ended;
+    json_t *object = json_object();
+    json_object_set_new(object, "reason", json_text(result_reason(ended)));
+    json_object_set_new(object, "exit_code", json_integer(ended->exit_code));
+    json_object_set_new(object, "signal",
+                        ended->signal ? json_integer(ended->signal) : json_null());
+    for (size_t i = 0; captured && i < COUNT(result->captured); i++)
+        json_object_set_new(object, i ? "stderr" : "stdout",
+                            json_bytes(result->captured[i].data, result->captured[i].length));
+    json_object_set_new(object, "truncated", json_boolean(result->truncated));
+    json_object_set_new(object, "wall_ms", json_integer((json_int_t)result->wall_ms));
+    json_object_set_new(object, "cpu_ms", json_integer((json_int_t)(ended->cpu_us / 1000)));
+    json_object_set_new(object, "max_rss_bytes", json_integer((json_int_t)ended->max_rss_bytes));
+    json_object_set_new(object, "denied", json_array());
+    json_object_set_new(object, "warnings", json_texts(ended->warnings, ended->n_warnings));
+    json_object_set_new(object, "error", json_text(ended->error));
+    return object;
+}
+
+int result_report(const Arguments *arguments, const Result *result) {
+    Error err;
+    long long fd = -1;
+    int status = 0;
+    bool json = option_value(arguments, "json");
+    if (result->ended.error &&
+        (!json || result->ended.reason == STOCKADE__REASON__REASON_SETUP_FAILED))
+        print_message(result->ended.error);
+    if (json)
+        status = print_json(result_json(result, true), &err);
+    Error unusable; // it was reported when the options were read
+    if (option_number(arguments, "result-fd", 0, INT_MAX, &fd, &unusable) == 0 && fd >= 0 &&
+        json_write_line((int)fd, result_json(result, false)) < 0)
+        status = fail_errno(&err, "cannot write the result to descriptor %lld", fd);
+    if (status == 0 || result->ended.exit_code == EXIT_SETUP_FAILED)
+        return result->ended.exit_code;
+    print_message(err.text);
+    return EXIT_SETUP_FAILED;
+}
+
+void result_report_failure(const Arguments *arguments, const Error *err) {
+    CLEANUP(result_free) Result result = {0};
+    result_fail(&result, err);
+    result_report(arguments, &result);
+}

@@ -1,0 +1,3 @@
+#include "cli/verbs.h"
+
+const Verb *const verbs[] = {&run_verb, &check_verb, &doctor_verb, NULL};

@@ -1,0 +1,29 @@
+#include "cli/jail_options.h"
+#include "cli/plan_view.h"
+#include "cli/print.h"
+#include "cli/verbs.h"
+
+#include "jail/run/run.h"
+
+static int check(const Arguments *arguments, Error *err) {
+    Config *config = NULL;
+    Plan plan;
+    if (jail_options_load(arguments, &config, err) < 0 ||
+        run_plan(arguments->arena, config, &plan, err) < 0)
+        return -1;
+    if (option_value(arguments, "json"))
+        return print_json(plan_json(&plan), err);
+    AUTO_BUFFER Buffer text = {0};
+    plan_describe(&text, &plan);
+    return print_text(&text, err);
+}
+
+const Verb check_verb = {
+    .name = "check",
+    .usage = "[JAIL] [--json]",
+    .summary = "validate a config and print the jail that it describes",
+    .details = "Validates the config against this host and prints the jail that would be built.\n"
+               "Runs nothing and creates nothing. Exits with 125 if the config has an error.",
+    .groups = {&jail_options, &json_options},
+    .run = check,
+};

@@ -1,0 +1,83 @@
+#include "cli/print.h"
+#include "cli/verbs.h"
+
+#include "jail/plan/host.h"
+#include "jail/run/probe.h"
+
+#include <sys/utsname.h>
+
+typedef struct {
+    bool ok;
+    const char *detail;
+    const char *fix;
+} Finding;
+
+static Finding check_kernel(Arena *arena) {
+    struct utsname system = {0};
+    uname(&system);
+    char *rest = NULL;
+    long major = strtol(system.release, &rest, 10), minor = *rest ? strtol(rest + 1, NULL, 10) : 0;
+    return (Finding){major > 5 || (major == 5 && minor >= 15),
+                     arena_printf(arena, "Linux %s", system.release), "use Linux 5.15 or newer"};
+}
+
+// The error of a launch names its own fix.
+static Finding check_jail(Arena *arena) {
+    Error err;
+    CLEANUP(result_free) Result result = {0};
+    if (probe_jail("", &result, &err) < 0)
+        return (Finding){false, arena_strdup(arena, err.text), NULL};
+    return (Finding){true, "a test jail ran, with user namespaces, its own /proc and seccomp",
+                     NULL};
+}
+
+static Finding check_landlock(Arena *arena) {
+    int abi = host_landlock_abi();
+    if (abi >= LANDLOCK_LEAST_ABI)
+        return (Finding){true, arena_printf(arena, "Landlock ABI %d backs up the mounts", abi),
+                         NULL};
+    return (Finding){false, "Landlock is not available, so the mounts alone confine file access",
+                     "use Linux 5.19 or newer, with landlock in the lsm= boot option"};
+}
+
+static const struct {
+    char name[12];
+    bool required;
+    Finding (*check)(Arena *arena);
+} checks[] = {
+    {"kernel", true, check_kernel},
+    {"jail", true, check_jail},
+    {"landlock", false, check_landlock},
+};
+
+static int doctor(const Arguments *arguments, Error *err) {
+    AUTO_BUFFER Buffer text = {0};
+    json_t *list = json_array();
+    bool usable = true;
+    for (size_t i = 0; i < COUNT(checks); i++) {
+        Finding found = checks[i].check(arguments->arena);
+        const char *fix = found.ok ? NULL : found.fix;
+        const char *lacking = checks[i].required ? "FAIL" : "warn";
+        usable &= found.ok || !checks[i].required;
+        buffer_printf(&text, "%-5s %-9s %s%s%s\n", found.ok ? "ok" : lacking, checks[i].name,
+                      found.detail, fix ? "\n                fix: " : "", fix ? fix : "");
+        json_array_append_new(list, json_pack("{ss sb sb so so}", "name", checks[i].name, "ok",
+                                              found.ok, "required", checks[i].required, "detail",
+                                              json_text(found.detail), "fix", json_text(fix)));
+    }
+    json_t *report = json_pack("{sb so sn}", "ok", usable, "checks", list, "error");
+    int status = option_value(arguments, "json") ? print_json(json_incref(report), err)
+                                                 : print_text(&text, err);
+    json_decref(report);
+    return status < 0 ? -1 : !usable;
+}
+
+const Verb doctor_verb = {
+    .name = "doctor",
+    .usage = "[--json]",
+    .summary = "show what this host supports, and the fix for what it lacks",
+    .details = "Starts a test jail and reports on each thing that stockade uses.\n"
+               "Exits with 1 if jails cannot run here; a missing optional layer is only a warning.",
+    .groups = {&json_options},
+    .run = doctor,
+};

@@ -1,0 +1,35 @@
+#include "cli/command_options.h"
+#include "cli/jail_options.h"
+#include "cli/verbs.h"
+
+#include "jail/run/run.h"
+
+static int run(const Arguments *arguments, Error *err) {
+    Command command;
+    Config *config = NULL;
+    Plan plan;
+    CLEANUP(result_free) Result result = {0};
+    if (command_options_load(arguments, &command, err) < 0 ||
+        jail_options_load(arguments, &config, err) < 0 ||
+        run_plan(arguments->arena, config, &plan, err) < 0 ||
+        run_once(&plan, &command, &result, err) < 0)
+        return -1;
+    return result_report(arguments, &result);
+}
+
+const Verb run_verb = {
+    .name = "run",
+    .usage = "[JAIL] [CMD] [--] [COMMAND...]",
+    .summary = "run one command in a jail of its own",
+    .details =
+        "Runs COMMAND in a new jail, which ends with it. Without one, runs the config's command,\n"
+        "or else a shell. With no options, nothing of the host is writable and there is no "
+        "network.\n\n"
+        "Exits with the command's status; 128+N for signal N; 124 on a timeout; 125 if stockade\n"
+        "fails; 126 if the command cannot be executed; 127 if it is not found.",
+    .groups = {&jail_options, &command_options, &json_options},
+    .takes_command = true,
+    .launches = true,
+    .run = run,
+    .report_failure = result_report_failure,
+};

@@ -1,0 +1,16 @@
+// Inside the jail: starting a command, and what becomes of it.
+#pragma once
+
+#include "jail/plan/plan.h"
+#include "jail/run/control.h"
+
+// Starts the command in a process group of its own, in the caller's session, which gets the pty if
+// there is one. Closes `fds`. Returns its pid after sending Started to `report`, or -1 after
+// sending Ended.
+pid_t command_start(const Plan *plan, const Stockade__Request *request, Fds *fds, int report);
+
+// Sends a signal as the command's caller would expect it to arrive.
+void command_signal(pid_t command, int signal);
+
+// The end of a command with this wait status, and the usage of the caller's reaped children.
+Stockade__Ended command_ended(int status);

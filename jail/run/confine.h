@@ -1,0 +1,8 @@
+// The one place where privilege is dropped. Whatever runs in a jail descends from a process that
+// has called this.
+#pragma once
+
+#include "jail/plan/plan.h"
+
+// Call it in the new root. Closes every descriptor but stdio and those in `keep`.
+int confine(const Plan *plan, const int *keep, size_t keep_count, Error *err) MUST_CHECK;

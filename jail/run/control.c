@@ -1,0 +1,65 @@
+#include "jail/run/control.h"
+
+#include <errno.h>
+
+static void *allocate(void *arena, size_t size) {
+    return arena_alloc(arena, size);
+}
+
+static void keep(void *arena, void *memory) {
+    (void)arena, (void)memory;
+}
+
+ProtobufCAllocator control_allocator(Arena *arena) {
+    return (ProtobufCAllocator){allocate, keep, arena};
+}
+
+int control_send(int socket, const ProtobufCMessage *message, const Fds *fds) {
+    AUTO_FREE uint8_t *packed = xrealloc(NULL, protobuf_c_message_get_packed_size(message));
+    return packet_send(socket, packed, protobuf_c_message_pack(message, packed), fds);
+}
+
+static int receive(int socket, Arena *arena, const ProtobufCMessageDescriptor *descriptor,
+                   ProtobufCMessage **message, Fds *fds) {
+    AUTO_BUFFER Buffer packed = {0};
+    int status = packet_receive(socket, &packed, fds);
+    if (status <= 0)
+        return status;
+    ProtobufCAllocator allocator = control_allocator(arena);
+    *message = protobuf_c_message_unpack(descriptor, &allocator, packed.length,
+                                         (const uint8_t *)packed.data);
+    if (*message)
+        return 1;
+    fds_close(fds);
+    errno = EBADMSG;
+    return -1;
+}
+
+int control_receive_request(int socket, Arena *arena, Stockade__Request **request, Fds *fds) {
+    ProtobufCMessage *message = NULL;
+    int status = receive(socket, arena, &stockade__request__descriptor, &message, fds);
+    *request = (Stockade__Request *)message;
+    return status;
+}
+
+int control_receive_event(int socket, Arena *arena, Stockade__Event **event, Fds *fds) {
+    ProtobufCMessage *message = NULL;
+    int status = receive(socket, arena, &stockade__event__descriptor, &message, fds);
+    *event = (Stockade__Event *)message;
+    return status;
+}
+
+Stockade__Ended control_failure(const Error *err, int exit_code) {
+    Stockade__Ended ended = STOCKADE__ENDED__INIT;
+    PROTO_SET(&ended, reason, STOCKADE__REASON__REASON_SETUP_FAILED);
+    PROTO_SET(&ended, exit_code, exit_code);
+    ended.error = (char *)err->text;
+    return ended;
+}
+
+int control_send_ended(int socket, uint32_t job, Stockade__Ended *ended) {
+    Stockade__Event event = STOCKADE__EVENT__INIT;
+    PROTO_SET(&event, job, job);
+    event.ended = ended;
+    return control_send(socket, &event.base, NULL);
+}

@@ -1,0 +1,26 @@
+// The messages of control.proto on a packet socket.
+#pragma once
+
+#include "jail/base/error.h"
+#include "jail/base/memory.h"
+#include "jail/base/packet.h"
+
+#include "control.pb-c.h"
+
+#include <stdbool.h>
+
+// The time between SIGTERM and SIGKILL.
+enum { GRACE_MS = 1000 };
+
+// A protobuf-c allocator that takes from an arena.
+ProtobufCAllocator control_allocator(Arena *arena);
+
+// Both are as packet_send() and packet_receive(). A received message lives in `arena`.
+int control_send(int socket, const ProtobufCMessage *message, const Fds *fds) MUST_CHECK;
+int control_receive_request(int socket, Arena *arena, Stockade__Request **request, Fds *fds)
+    MUST_CHECK;
+int control_receive_event(int socket, Arena *arena, Stockade__Event **event, Fds *fds) MUST_CHECK;
+
+// The end of a command that never ran. It points into `err`.
+Stockade__Ended control_failure(const Error *err, int exit_code);
+int control_send_ended(int socket, uint32_t job, Stockade__Ended *ended) MUST_CHECK;

@@ -1,0 +1,23 @@
+// Carries the caller's stdin into a command's pipe. The jail never holds the caller's descriptor:
+// through /proc it could open that again, for writing too.
+#pragma once
+
+#include "jail/base/buffer.h"
+#include "jail/base/loop.h"
+
+#include <sys/types.h>
+
+typedef struct {
+    int source, pipe;
+    mode_t kind; // of the source
+    Watch watch;
+    // At first, bytes are only lent: they leave the source once the command has read them. So a
+    // command that ignores its stdin leaves it whole for the caller's next reader.
+    bool lending;
+    size_t lent, read_so_far;
+    Buffer pending;
+} Input;
+
+// Takes over `pipe`, the non-blocking write end.
+void input_start(Input *input, Loop *loop, int source, int pipe);
+void input_close(Input *input, Loop *loop);

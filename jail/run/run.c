@@ -1,0 +1,38 @@
+#include "jail/run/run.h"
+
+#include "jail/run/launch.h"
+#include "jail/run/session.h"
+#include "jail/run/streams.h"
+
+#include <unistd.h>
+
+int run_plan(Arena *arena, const Config *config, Plan *plan, Error *err) {
+    Host host;
+    return host_survey(arena, config, &host, err) < 0 ? -1
+                                                      : plan_make(arena, config, &host, plan, err);
+}
+
+int run_once(const Plan *plan, const Command *command, Result *result, Error *err) {
+    if (streams_check(err) < 0)
+        return -1;
+    session_block_signals();
+    CLEANUP(jail_close) Jail jail;
+    if (jail_launch(plan, &jail, err) < 0)
+        return -1;
+
+    Command effective = *command;
+    if (!command->has_output_limit) {
+        effective.has_output_limit = plan->config->has_output_limit;
+        effective.output_limit = plan->config->output_limit;
+    }
+    Stockade__Spawn spawn = spawn_from_command(command);
+    spawn_complete(&result->arena, plan->config, environ, &spawn);
+    Stockade__Request request = STOCKADE__REQUEST__INIT;
+    request.spawn = &spawn;
+    CLEANUP(loop_free) Loop loop = {0};
+    if (session_run(&loop, jail.control, &effective, &request, result, err) < 0)
+        return -1;
+    for (size_t i = 0; i < plan->warnings.count; i++)
+        result_add_warning(result, plan->warnings.items[i]);
+    return 0;
+}

@@ -1,0 +1,69 @@
+#include "jail/run/sources.h"
+
+#include "jail/base/fd.h"
+#include "jail/base/folder.h"
+#include "jail/kernel/mount.h"
+#include "jail/kernel/namespaces.h"
+
+#include <errno.h>
+
+// Most mounts have one owner, so the last mapping is kept.
+typedef struct {
+    int userns;
+    uid_t uid;
+    gid_t gid;
+} Mapping;
+
+static int map_owner(const Plan *plan, const PlanMount *mount, int tree, Mapping *mapping,
+                     Error *err) {
+    if (mapping->userns < 0 || mapping->uid != mount->owner_uid ||
+        mapping->gid != mount->owner_gid) {
+        fd_close(&mapping->userns);
+        *mapping = (Mapping){namespaces_for_idmap(&plan->ids, mount, err), mount->owner_uid,
+                             mount->owner_gid};
+    }
+    if (mapping->userns < 0)
+        return -1;
+    if (mount_idmap(tree, mapping->userns) < 0)
+        return fail_errno(err, "its file system cannot be id-mapped");
+    return 0;
+}
+
+static int open_as_root(const Plan *plan, const PlanMount *mount, int *tree, Mapping *mapping,
+                        Error *err) {
+    *tree = mount_open_source(mount, err);
+    // A container's root may lack the right to mount. Then the jail's init opens the source.
+    if (*tree < 0 && err->code != EPERM)
+        return -1;
+    if (mount->idmap == IDMAP_NO ||
+        (*tree >= 0 && map_owner(plan, mount, *tree, mapping, err) == 0))
+        return 0;
+    if (mount->idmap == IDMAP_IF_POSSIBLE)
+        return 0;
+    error_prefix(err, "cannot hand %s to the jail, which does not run as root", mount->src);
+    return fail_hint(err, "chown it to uid %u, or run stockade as an ordinary user",
+                     plan->ids.host_uid);
+}
+
+static int prepare(const Plan *plan, const PlanMount *mount, int *tree, Mapping *mapping,
+                   Error *err) {
+    if (mount->create) {
+        AUTO_CLOSE int folder = folder_make(mount->src, 0777);
+        if (folder < 0)
+            return fail_errno(err, "cannot create the folder %s", mount->src);
+    }
+    return plan->ids.by_root && mount->from_user ? open_as_root(plan, mount, tree, mapping, err)
+                                                 : 0;
+}
+
+int sources_prepare(const Plan *plan, int *trees, Error *err) {
+    Mapping mapping = {.userns = -1};
+    int status = 0;
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        trees[i] = -1;
+        if (status == 0)
+            status = prepare(plan, &plan->mounts[i], &trees[i], &mapping, err);
+    }
+    fd_close(&mapping.userns);
+    return status;
+}
