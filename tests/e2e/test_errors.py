@@ -32,7 +32,7 @@ MISTAKES = [
     (("--set", 'env { key: "A=B" }'), "A=B"),
     (("--set", "rlimits { open_files: -1 }"), "open_files"),
     (("--set", 'rlimits { file_size: "99999999999T" }'), "file_size"),
-    (("--set", "limits {"), "}"),
+    (("--set", "limits {"), "never closed"),
 ]
 
 

@@ -113,11 +113,13 @@ def test_a_seccomp_profile_that_blocks_user_namespaces(stockade):
     assert_diagnosed(stockade, without_user_namespaces(stockade), "user namespace", "seccomp")
 
 
-@pytest.mark.only("ordinary")  # whose simulated host is a user namespace, with a limit of its own
+@pytest.mark.only("ordinary")
 def test_a_sysctl_that_blocks_user_namespaces(stockade):
-    # Giving up the set-up's privilege uses the one that is left.
-    host = stockade.host("echo 1 >/proc/sys/user/max_user_namespaces")
-    assert_diagnosed(stockade, host, "user.max_user_namespaces")
+    """Each user namespace has this limit for itself, so the machine's is not touched."""
+    script = 'echo 0 >/proc/sys/user/max_user_namespaces; exec "$@"'
+    via = ["unshare", "--map-current-user", "--keep-caps", "sh", "-ec", script, "setup"]
+    via += ["setpriv", "--inh-caps=-all", "--ambient-caps=-all"]
+    assert_diagnosed(stockade, via, "user.max_user_namespaces")
 
 
 @pytest.mark.only("ordinary")

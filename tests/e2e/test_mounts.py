@@ -145,13 +145,14 @@ def test_a_symlink_left_in_the_workspace_redirects_no_destination(stockade, targ
 
 
 def test_a_destination_resolves_inside_the_new_root(stockade):
+    """A symlink in a system folder is followed, but to the jail's folder of that name."""
     victim = stockade.folder("victim")
     victim.chmod(0o777)
-    stockade.link("outer/link", victim)
+    stockade.link("share/link", victim)
     stockade.file("inner/file", "inner")
-    args = ("--set", f'tmpfs {{ dst: "{victim}" }}', *mount("outer", "/a/b/c/d/e/f"))
-    args += mount("inner", "/a/b/c/d/e/f/link/new")
-    assert stockade.run(*args, "cat", victim / "new/file").ok() == "inner"
+    host = stockade.host("mount --bind share /usr/local/share")
+    args = ("--set", f'tmpfs {{ dst: "{victim}" }}', *mount("inner", "/usr/local/share/link/new"))
+    assert stockade.run(*args, "cat", victim / "new/file", via=host).ok() == "inner"
     assert list(victim.iterdir()) == []
 
 

@@ -54,11 +54,13 @@ def test_host_paths_in_a_config(stockade):
     assert output == "relative home variable"
 
 
-@pytest.mark.parametrize("value", ["..", ".", "", "a/b", "/etc"])
-def test_a_variable_cannot_change_a_paths_depth(stockade, value):
-    args = ("--set", 'workspace { src: "threads/{id}/w" }', "--var", f"id={value}")
-    stockade.run(*args, "true").fails("id")
-    assert not (stockade.dir / "threads").exists()
+def test_each_value_of_a_variable_gets_one_folder_of_its_own(stockade):
+    values = ["..", ".", "a/b", "a%2Fb", "../up", "/abs", "~", "{id}"]
+    config = ("--set", 'workspace { src: "threads/{id}/w" }')
+    for value in values:
+        stockade.run(*config, "--var", f"id={value}", "touch", "file").ok()
+    assert len(list(stockade.dir.glob("threads/*/w/file"))) == len(values)
+    stockade.run(*config, "--var", "id=", "true").fails("{id}", "empty")
 
 
 def test_configs_merge_in_order(stockade):
