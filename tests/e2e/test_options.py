@@ -1,6 +1,5 @@
 """Options and config fields, and how they combine."""
 
-import pytest
 from harness import OUTPUTS, SKILLS, UPLOADS, WORKSPACE
 
 
