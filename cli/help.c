@@ -8,7 +8,8 @@ void help_overview(Buffer *out) {
                     "Runs commands that you do not trust in a jail, without root or a daemon.\n\n"
                     "Verbs:\n");
     for (const Verb *const *verb = verbs; *verb; verb++)
-        buffer_printf(out, "  %-12s %s\n", (*verb)->name, (*verb)->summary);
+        if ((*verb)->summary)
+            buffer_printf(out, "  %-12s %s\n", (*verb)->name, (*verb)->summary);
     buffer_add_text(out, "\n`stockade VERB --help` lists a verb's options; `stockade --version` "
                          "prints the version.\n");
 }

@@ -24,7 +24,12 @@ const OptionGroup jail_options = {
         {"rw", 0, "PATH", "show PATH at the same place, read-write; repeatable",
          "mount { src: %s access: READ_WRITE }"},
         {"net", 0, "none|host", "no network (the default), or all of the host's", ""},
-        {"var", 0, "KEY=VALUE", "the value of {KEY} in host paths; repeatable", ""},
+        {"memory", 0, "SIZE", "limit the memory that the jail really uses, such as to 512M",
+         "limits { memory: %s }"},
+        {"pids", 0, "N", "limit the processes and threads (default 2048)", "limits { pids: %n }"},
+        {"cpus", 0, "N", "limit the processor time to that of N processors, such as 1.5",
+         "limits { cpus: %n }"},
+        {"var", 0, "KEY=VALUE", "the value of {KEY} in host paths and NAME; repeatable", ""},
         {.name = ""},
     }};
 
@@ -68,11 +73,23 @@ static const struct {
     int (*write)(Arena *arena, const char *value, Buffer *text, Error *err);
 } computed[] = {{"data", sugar_data}, {"net", sugar_net}};
 
+static const char *without_leading_zeros(const char *number) {
+    while (number[0] == '0' && isdigit((unsigned char)number[1]))
+        number++;
+    return number;
+}
+
 static int merge_sugar(Arena *arena, Config *config, const Given *given, Error *err) {
     const Option *option = given->option;
     AUTO_BUFFER Buffer text = {0};
     bool is_path = strcmp(option->value, "DIR") == 0 || strcmp(option->value, "PATH") == 0;
-    if (option->sugar[0])
+    const char *number = strstr(option->sugar, "%n");
+    if (number && (!given->value[0] || given->value[strspn(given->value, "0123456789.")]))
+        return fail(err, EINVAL, "--%s needs a number, not \"%s\"", option->name, given->value);
+    if (number) // without the zeros that would make it octal
+        buffer_printf(&text, "%.*s%s%s", (int)(number - option->sugar), option->sugar,
+                      without_leading_zeros(given->value), number + 2);
+    else if (option->sugar[0])
         add_filled(&text, option->sugar,
                    is_path ? literal_if_present(arena, given->value) : given->value);
     for (size_t i = 0; i < COUNT(computed); i++)
@@ -88,31 +105,48 @@ static int merge_sugar(Arena *arena, Config *config, const Given *given, Error *
 typedef enum { PASS_TEXTS, PASS_DATA, PASS_SUGAR, PASS_COUNT } Pass;
 
 static Pass pass_of(const char *name) {
-    if (strcmp(name, "config") == 0 || strcmp(name, "set") == 0 || strcmp(name, "var") == 0)
+    if (strcmp(name, "config") == 0 || strcmp(name, "set") == 0)
         return PASS_TEXTS;
     return strcmp(name, "data") == 0 ? PASS_DATA : PASS_SUGAR;
 }
 
-static int merge(Arena *arena, Config *config, Variables *variables, const Given *given,
-                 Error *err) {
+static int merge(Arena *arena, Config *config, const Given *given, Error *err) {
     const char *name = given->option->name;
     if (strcmp(name, "config") == 0)
         return config_add_file(config, given->value, err);
     if (strcmp(name, "set") == 0)
         return config_add_text(config, "--set", given->value, false, err);
-    if (strcmp(name, "var") == 0)
-        return variables_add(arena, variables, given->value, err);
     return merge_sugar(arena, config, given, err);
 }
 
-int jail_options_load(const Arguments *arguments, Config **config, Error *err) {
-    Variables variables = {0};
+int jail_options_variables(const Arguments *arguments, Variables *variables, Error *err) {
+    *variables = (Variables){0};
+    for (size_t i = 0; i < arguments->given_count; i++)
+        if (strcmp(arguments->given[i].option->name, "var") == 0 &&
+            variables_add(arguments->arena, variables, arguments->given[i].value, err) < 0)
+            return -1;
+    return 0;
+}
+
+const Option *jail_options_first(const Arguments *arguments) {
+    for (size_t i = 0; i < arguments->given_count; i++)
+        if (arguments->given[i].group == &jail_options &&
+            strcmp(arguments->given[i].option->name, "var") != 0)
+            return arguments->given[i].option;
+    return NULL;
+}
+
+int jail_options_load(const Arguments *arguments, const char *name, Config **config, Error *err) {
+    Variables variables;
+    if (jail_options_variables(arguments, &variables, err) < 0)
+        return -1;
+    variables.name = name;
     *config = config_new(arguments->arena);
     for (Pass pass = 0; pass < PASS_COUNT; pass++) {
         for (size_t i = 0; i < arguments->given_count; i++) {
             const Given *given = &arguments->given[i];
             if (given->group == &jail_options && pass_of(given->option->name) == pass &&
-                merge(arguments->arena, *config, &variables, given, err) < 0)
+                merge(arguments->arena, *config, given, err) < 0)
                 return -1;
         }
     }

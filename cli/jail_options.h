@@ -7,5 +7,11 @@
 
 extern const OptionGroup jail_options;
 
-// The validated config: files and --set in order, then the other options.
-int jail_options_load(const Arguments *arguments, Config **config, Error *err) MUST_CHECK;
+// The validated config: files and --set in order, then the other options. `name`, unless NULL, is
+// the value of {name}.
+int jail_options_load(const Arguments *arguments, const char *name, Config **config, Error *err)
+    MUST_CHECK;
+
+int jail_options_variables(const Arguments *arguments, Variables *variables, Error *err) MUST_CHECK;
+// The first given option that says something about the jail, which --var does not; or NULL.
+const Option *jail_options_first(const Arguments *arguments);

@@ -24,6 +24,10 @@ json_t *json_texts(char *const *items, size_t count) {
     return array;
 }
 
+json_t *json_number_or_null(uint64_t value, uint64_t none) {
+    return value == none || value > INT64_MAX ? json_null() : json_integer((json_int_t)value);
+}
+
 typedef struct {
     int fd;
     Buffer pending;

@@ -4,11 +4,15 @@
 #include "jail/base/memory.h"
 
 #include <jansson.h>
+#include <stdint.h>
 
 // A JSON string with U+FFFD for bad bytes; null for NULL.
 json_t *json_text(const char *text);
 json_t *json_bytes(const char *data, size_t length);
 json_t *json_texts(char *const *items, size_t count);
+
+// null if `value` is `none`, or too large for JSON.
+json_t *json_number_or_null(uint64_t value, uint64_t none);
 
 // Writes `value` as one line and releases it. Returns -1 with errno.
 int json_write_line(int fd, json_t *value) MUST_CHECK;

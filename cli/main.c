@@ -65,17 +65,6 @@ static int dispatch(Arguments *arguments, char **argv, Error *err) {
     return print_text(&text, err);
 }
 
-static void report_failure(const Arguments *arguments, const Error *err) {
-    Error ignored;
-    if (arguments->verb && arguments->verb->report_failure) {
-        arguments->verb->report_failure(arguments, err);
-        return;
-    }
-    print_message(err->text);
-    if (option_value(arguments, "json"))
-        (void)!print_json(json_pack("{so}", "error", json_text(err->text)), &ignored);
-}
-
 int main(int argc, char **argv) {
     title_remember(argc, argv);
     AUTO_ARENA Arena arena = {0};
@@ -84,6 +73,9 @@ int main(int argc, char **argv) {
     int status = self_prepare(&err) < 0 ? -1 : dispatch(&arguments, argv, &err);
     if (status >= 0)
         return status;
-    report_failure(&arguments, &err);
+    if (arguments.verb && arguments.verb->report_failure)
+        arguments.verb->report_failure(&arguments, &err);
+    else
+        print_failure(&err, option_value(&arguments, "json"));
     return EXIT_SETUP_FAILED;
 }

@@ -13,7 +13,7 @@ typedef struct {
     char value[20]; // what --help calls its value; empty for a flag
     char help[84];
     // For a JAIL option that is sugar for config fields: the text that it stands for, with "%s"
-    // for its quoted value.
+    // for its quoted value, or "%n" for a number.
     char sugar[48];
 } Option;
 

@@ -10,7 +10,7 @@ static const char kinds[][8] = {
     [MOUNT_HOST] = "host",     [MOUNT_DEVICE] = "device", [MOUNT_SCRATCH] = "scratch",
     [MOUNT_TMPFS] = "tmpfs",   [MOUNT_TEXT] = "text",     [MOUNT_PROC] = "proc",
     [MOUNT_DEVPTS] = "devpts", [MOUNT_FOLDER] = "empty",  [MOUNT_SYMLINK] = "symlink",
-    [MOUNT_SEAL] = "sealed",   [MOUNT_MASK] = "masked",
+    [MOUNT_SEAL] = "sealed",   [MOUNT_MASK] = "masked",   [MOUNT_PIN] = "pinned",
 };
 
 static const char *source_of(const PlanMount *mount) {
@@ -18,7 +18,8 @@ static const char *source_of(const PlanMount *mount) {
 }
 
 static const char *access_of(const PlanMount *mount) {
-    bool writable = mount->writable || mount->kind == MOUNT_PROC || mount->kind == MOUNT_DEVPTS;
+    bool writable = mount->writable || mount->kind == MOUNT_PROC || mount->kind == MOUNT_DEVPTS ||
+                    mount->kind == MOUNT_PIN;
     return writable ? "READ_WRITE" : "READ_ONLY";
 }
 
@@ -32,10 +33,6 @@ static const char *network_of(const Plan *plan) {
         ->name;
 }
 
-static json_t *number_or_null(uint64_t value, uint64_t none) {
-    return value == none || value > INT64_MAX ? json_null() : json_integer((json_int_t)value);
-}
-
 json_t *plan_json(const Plan *plan) {
     const Config *config = plan->config;
     json_t *mounts = json_array(), *rlimits = json_object();
@@ -45,18 +42,21 @@ json_t *plan_json(const Plan *plan) {
                               json_pack("{so ss so ss so}", "dst", json_text(mount->dst), "kind",
                                         kinds[mount->kind], "src", json_text(source_of(mount)),
                                         "access", access_of(mount), "size_bytes",
-                                        number_or_null(size_of(plan, mount), 0)));
+                                        json_number_or_null(size_of(plan, mount), 0)));
     }
     for (size_t i = 0; i < plan->rlimit_count; i++)
         json_object_set_new(rlimits, plan->rlimits[i].name,
-                            number_or_null(plan->rlimits[i].value.rlim_cur, RLIM_INFINITY));
-    return json_pack("{ss sI sI so so so ss so so so sb so sn}", "hostname", config->hostname,
-                     "uid", (json_int_t)plan->ids.uid, "host_uid", (json_int_t)plan->ids.host_uid,
-                     "cwd", json_text(config->cwd), "command",
+                            json_number_or_null(plan->rlimits[i].value.rlim_cur, RLIM_INFINITY));
+    return json_pack("{ss sI sI so so so ss so so so so so so sb so sn}", "hostname",
+                     config->hostname, "uid", (json_int_t)plan->ids.uid, "host_uid",
+                     (json_int_t)plan->ids.host_uid, "cwd", json_text(config->cwd), "command",
                      json_texts(config->message->command, config->message->n_command), "mounts",
                      mounts, "network", network_of(plan), "rlimits", rlimits, "timeout_ms",
-                     number_or_null(config->timeout_ms, 0), "max_output_bytes",
-                     number_or_null(config->output_limit, UNITS_UNLIMITED), "landlock",
+                     json_number_or_null(config->timeout_ms, 0), "max_output_bytes",
+                     json_number_or_null(config->output_limit, UNITS_UNLIMITED), "memory_bytes",
+                     json_number_or_null(config->memory, 0), "pids",
+                     json_number_or_null(config->pids, 0), "cpus",
+                     config->cpus > 0 ? json_real(config->cpus) : json_null(), "landlock",
                      plan->landlock_abi > 0, "warnings",
                      json_texts(plan->warnings.items, plan->warnings.count), "error");
 }
@@ -94,6 +94,12 @@ static void describe_limits(Buffer *out, const Plan *plan) {
     const Config *config = plan->config;
     if (config->timeout_ms)
         buffer_printf(out, "timeout   %s\n", units_duration_text(config->timeout_ms * 1000).text);
+    if (config->memory)
+        buffer_printf(out, "memory    %s\n", units_size_text(config->memory).text);
+    if (config->pids)
+        buffer_printf(out, "pids      %" PRIu64 "\n", config->pids);
+    if (config->cpus > 0)
+        buffer_printf(out, "cpus      %g\n", config->cpus);
     if (config->has_output_limit)
         buffer_printf(out, "output    %s\n", units_size_text(config->output_limit).text);
     for (size_t i = 0; i < plan->rlimit_count; i++) {
@@ -124,9 +130,6 @@ void plan_describe(Buffer *out, const Plan *plan) {
                   plan->landlock_abi ? ", Landlock" : "");
     for (size_t i = 0; i < plan->mount_count; i++)
         describe_mount(out, plan, &plan->mounts[i]);
-    for (size_t i = 0; i < plan->warnings.count; i++) {
-        buffer_add_text(out, "warning: ");
-        add_printable(out, plan->warnings.items[i]);
-        buffer_add_byte(out, '\n');
-    }
+    for (size_t i = 0; i < plan->warnings.count; i++)
+        add_line(out, "warning: ", plan->warnings.items[i]);
 }

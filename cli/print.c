@@ -39,3 +39,15 @@ int print_json(json_t *value, Error *err) {
     return json_write_line(STDOUT_FILENO, value) < 0 ? fail_errno(err, "cannot write to stdout")
                                                      : 0;
 }
+
+void print_failure(const Error *err, bool json) {
+    print_message(err->text);
+    if (json)
+        (void)!json_write_line(STDOUT_FILENO, json_pack("{so}", "error", json_text(err->text)));
+}
+
+void add_line(Buffer *out, const char *label, const char *text) {
+    buffer_add_text(out, label);
+    add_printable(out, text);
+    buffer_add_byte(out, '\n');
+}

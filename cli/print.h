@@ -9,9 +9,14 @@
 // "stockade: TEXT" on stderr, with control characters made harmless: the text may quote the jail.
 void print_message(const char *text);
 
+// As print_message(), and with `json` also {"error": TEXT} on stdout.
+void print_failure(const Error *err, bool json);
+
 // Both write to stdout. print_json() releases `value`.
 int print_text(const Buffer *text, Error *err) MUST_CHECK;
 int print_json(json_t *value, Error *err) MUST_CHECK;
 
 // Appends `text` with each control character as \xNN, for a line that goes to a terminal.
 void add_printable(Buffer *out, const char *text);
+// Appends `label`, the printable `text` and a newline.
+void add_line(Buffer *out, const char *label, const char *text);

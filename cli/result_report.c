@@ -1,4 +1,5 @@
 #include "cli/command_options.h"
+#include "cli/jail_view.h"
 #include "cli/print.h"
 
 #include <limits.h>
@@ -6,7 +7,7 @@
 json_t *result_json(const Result *result, bool captured) {
     const Stockade__Ended *ended = &result->ended;
     json_t *object = json_object();
-    json_object_set_new(object, "reason", json_text(result_reason(ended)));
+    json_object_set_new(object, "reason", json_text(result_reason(ended->reason)));
     json_object_set_new(object, "exit_code", json_integer(ended->exit_code));
     json_object_set_new(object, "signal",
                         ended->signal ? json_integer(ended->signal) : json_null());
@@ -17,6 +18,7 @@ json_t *result_json(const Result *result, bool captured) {
     json_object_set_new(object, "wall_ms", json_integer((json_int_t)result->wall_ms));
     json_object_set_new(object, "cpu_ms", json_integer((json_int_t)(ended->cpu_us / 1000)));
     json_object_set_new(object, "max_rss_bytes", json_integer((json_int_t)ended->max_rss_bytes));
+    json_object_set_new(object, "limits", mechanisms_json(ended->mechanisms));
     json_object_set_new(object, "denied", json_array());
     json_object_set_new(object, "warnings", json_texts(ended->warnings, ended->n_warnings));
     json_object_set_new(object, "error", json_text(ended->error));

@@ -3,7 +3,8 @@
 
 #include "cli/options.h"
 
-extern const Verb run_verb, check_verb, doctor_verb;
+extern const Verb run_verb, start_verb, exec_verb, stop_verb, rm_verb, list_verb, inspect_verb,
+    logs_verb, check_verb, doctor_verb, supervise_verb;
 
-// In the order of --help; ends with NULL.
+// In the order of --help; ends with NULL. One without a summary is internal.
 extern const Verb *const verbs[];

@@ -8,7 +8,7 @@
 static int check(const Arguments *arguments, Error *err) {
     Config *config = NULL;
     Plan plan;
-    if (jail_options_load(arguments, &config, err) < 0 ||
+    if (jail_options_load(arguments, NULL, &config, err) < 0 ||
         run_plan(arguments->arena, config, &plan, err) < 0)
         return -1;
     if (option_value(arguments, "json"))

@@ -2,6 +2,7 @@
 #include "cli/verbs.h"
 
 #include "jail/plan/host.h"
+#include "jail/run/mechanisms.h"
 #include "jail/run/probe.h"
 
 #include <sys/utsname.h>
@@ -40,6 +41,22 @@ static Finding check_landlock(Arena *arena) {
                      "use Linux 5.19 or newer, with landlock in the lsm= boot option"};
 }
 
+static Finding check_limits(Arena *arena) {
+    Error err;
+    CLEANUP(result_free) Result result = {0};
+    if (probe_jail("limits { memory: '256M' pids: 64 cpus: 1 }", &result, &err) < 0)
+        return (Finding){
+            false, arena_printf(arena, "a test jail with limits did not run: %s", err.text), NULL};
+    const Stockade__Mechanisms *held = result.ended.mechanisms;
+    const Stockade__Mechanism cgroup = STOCKADE__MECHANISM__MECHANISM_CGROUP;
+    return (Finding){held->memory == cgroup && held->pids == cgroup && held->cpus == cgroup,
+                     arena_printf(arena, "memory is held by %s, pids by %s, cpus by %s",
+                                  mechanism_name(held->memory), mechanism_name(held->pids),
+                                  mechanism_name(held->cpus)),
+                     "for cgroup v2, run under systemd (as a user: loginctl enable-linger), or "
+                     "name a delegated cgroup in STOCKADE_CGROUP"};
+}
+
 static const struct {
     char name[12];
     bool required;
@@ -48,6 +65,7 @@ static const struct {
     {"kernel", true, check_kernel},
     {"jail", true, check_jail},
     {"landlock", false, check_landlock},
+    {"limits", false, check_limits},
 };
 
 static int doctor(const Arguments *arguments, Error *err) {

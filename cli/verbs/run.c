@@ -10,7 +10,7 @@ static int run(const Arguments *arguments, Error *err) {
     Plan plan;
     CLEANUP(result_free) Result result = {0};
     if (command_options_load(arguments, &command, err) < 0 ||
-        jail_options_load(arguments, &config, err) < 0 ||
+        jail_options_load(arguments, NULL, &config, err) < 0 ||
         run_plan(arguments->arena, config, &plan, err) < 0 ||
         run_once(&plan, &command, &result, err) < 0)
         return -1;

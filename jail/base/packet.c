@@ -89,9 +89,10 @@ int packet_receive(int socket, Buffer *out, Fds *fds) {
                              .msg_controllen = sizeof control.bytes};
     ssize_t got = 0;
     // A peer that left with messages unread gives ECONNRESET once, ahead of what it had sent.
-    do
-        got = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
-    while (got < 0 && (errno == EINTR || errno == ECONNRESET));
+    int reset = 0;
+    while ((got = recvmsg(socket, &message, MSG_CMSG_CLOEXEC)) < 0 &&
+           (errno == EINTR || errno == ECONNRESET))
+        reset = errno == ECONNRESET ? ECONNRESET : reset;
     if (got < 0)
         return -1;
     collect_fds(&message, fds);
@@ -100,5 +101,7 @@ int packet_receive(int socket, Buffer *out, Fds *fds) {
     if (got > 0 && read_body(kind, message.msg_flags, out, fds) == 0)
         return 1;
     fds_close(fds);
+    if (got == 0)
+        errno = reset;
     return got ? -1 : 0;
 }

@@ -14,5 +14,6 @@ void fds_close(Fds *fds);
 
 // Sends one message, and `fds` unless NULL. It blocks only if the socket does. -1 with errno.
 int packet_send(int socket, const void *data, size_t size, const Fds *fds) MUST_CHECK;
-// Replaces `out` with one message. Returns 1, 0 when the peer is gone, or -1 with errno.
+// Replaces `out` with one message. Returns 1, or -1 with errno, or 0 when the peer is gone; errno
+// is then ECONNRESET if it left without reading all that was sent to it, else 0.
 int packet_receive(int socket, Buffer *out, Fds *fds) MUST_CHECK;

@@ -10,6 +10,9 @@
 #include <stdint.h>
 #include <sys/resource.h>
 
+#define JAIL_USER "agent"
+#define JAIL_HOME "/home/agent"
+
 enum { CONFIG_MAX_MOUNTS = 4096 };
 
 typedef enum { ROLE_WORKSPACE, ROLE_UPLOADS, ROLE_OUTPUTS, ROLE_SKILLS, ROLE_OTHER } MountRole;
@@ -22,6 +25,7 @@ typedef struct {
     const char *dst;
     Stockade__Access access;
     bool optional, create;
+    bool stored; // src is in the store
 } ConfigMount;
 
 typedef struct {
@@ -52,6 +56,13 @@ typedef struct {
     uint64_t output_limit; // UNITS_UNLIMITED: none
     bool has_output_limit;
     uint64_t scratch_size;
+    uint64_t memory, pids; // 0: not set
+    double cpus;
+    uint64_t idle_ms; // 0: never
+    bool ephemeral;
+
+    // Set by config_use_store(). NULL: a one-shot jail.
+    const char *store;
 } Config;
 
 Config *config_new(Arena *arena);
@@ -63,7 +74,11 @@ int config_add_text(Config *config, const char *name, const char *text, bool gen
 // Makes every host path absolute, with "~" and "{key}" replaced. `home` may be NULL.
 int config_expand(Config *config, const char *home, const Variables *variables, Error *err)
     MUST_CHECK;
+// Also rewrites sizes and durations in their shortest form, so that equal configs compare equal.
 int config_validate(Config *config, Error *err) MUST_CHECK;
+// Makes a validated config a named jail's, which keeps in the folder `store` its home, and its
+// workspace and outputs unless they have a src.
+void config_use_store(Config *config, const char *store);
 
 // Adds to `err` where `field`, an address in the message, was written. Evaluates to -1.
 #define config_blame(config, field, err) (text_blame(&(config)->document, field, err), -1)

@@ -75,7 +75,8 @@ static int fill(Buffer *out, const char *text, const Variables *variables, bool 
         } else if (length) {
             const char *key = text + 1;
             int key_length = (int)length - 2;
-            const char *value = lookup(variables, key, length - 2);
+            bool is_name = variables->name && strncmp(text, "{name}", length) == 0;
+            const char *value = is_name ? variables->name : lookup(variables, key, length - 2);
             if (!value)
                 return fail(err, EINVAL,
                             "{%.*s} has no value; give --var %.*s=VALUE, or write {{%.*s}} to keep "
@@ -83,7 +84,10 @@ static int fill(Buffer *out, const char *text, const Variables *variables, bool 
                             key_length, key, key_length, key, key_length, key);
             if (!value[0])
                 return fail(err, EINVAL, "{%.*s} has an empty value", key_length, key);
-            add_value(out, value, strict);
+            if (is_name)
+                buffer_add_text(out, value);
+            else
+                add_value(out, value, strict);
             text += length;
             if (runs_into_value(text))
                 buffer_add_byte(out, '+');
@@ -104,6 +108,15 @@ int template_fill_path(Arena *arena, const char *text, const Variables *variable
         if (rest)
             buffer_add_byte(&out, '/');
     }
+    *filled = arena_strdup(arena, buffer_text(&out));
+    return 0;
+}
+
+int template_fill_name(Arena *arena, const char *text, const Variables *variables, char **filled,
+                       Error *err) {
+    AUTO_BUFFER Buffer out = {0};
+    if (fill(&out, text, variables, true, err) < 0)
+        return -1;
     *filled = arena_strdup(arena, buffer_text(&out));
     return 0;
 }

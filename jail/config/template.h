@@ -6,7 +6,8 @@
 #include "jail/base/memory.h"
 
 typedef struct {
-    Strings pairs; // KEY=VALUE; the later wins
+    Strings pairs;    // KEY=VALUE; the later wins
+    const char *name; // if set, what {name} becomes, unescaped
 } Variables;
 
 // Adds a "KEY=VALUE".
@@ -15,6 +16,11 @@ int variables_add(Arena *arena, Variables *variables, const char *pair, Error *e
 // A value is escaped with %XX so that it adds no path component and is never "." or "..", and
 // different values give different paths.
 int template_fill_path(Arena *arena, const char *text, const Variables *variables, char **filled,
+                       Error *err) MUST_CHECK;
+
+// Here every byte of a value but letters and digits is escaped, so that values which differ give
+// names which differ, also under two templates such as "{a}_{b}" and "{a}_{b}_{c}".
+int template_fill_name(Arena *arena, const char *text, const Variables *variables, char **filled,
                        Error *err) MUST_CHECK;
 
 // The template that fills to `text`.

@@ -7,5 +7,5 @@ int validate_mounts(Config *config, Error *err) MUST_CHECK;
 int validate_limits(Config *config, Error *err) MUST_CHECK;
 
 // Reads the size in a string field, if it is set. It must be finite and at least `least`.
-int validate_size(const Config *config, char *const *field, uint64_t least, uint64_t *bytes,
-                  Error *err) MUST_CHECK;
+int validate_size(const Config *config, char **field, uint64_t least, uint64_t *bytes, Error *err)
+    MUST_CHECK;

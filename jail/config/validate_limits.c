@@ -4,7 +4,8 @@
 
 #include <errno.h>
 
-enum { DEFAULT_SCRATCH = 1 << 30, LEAST_SCRATCH = 64 << 10 };
+enum { DEFAULT_SCRATCH = 1 << 30, LEAST_SCRATCH = 64 << 10, LEAST_MEMORY = 4 << 20 };
+enum { DEFAULT_IDLE_MS = 5 * 60 * 1000, MOST_PIDS = 4000000, MOST_CPUS = 8192 };
 
 typedef enum { UNIT_COUNT, UNIT_BYTES, UNIT_SECONDS, UNIT_MICROSECONDS } Unit;
 
@@ -30,8 +31,7 @@ static const struct {
     [RLIMIT_STACK] = {"stack_size", UNIT_BYTES},
 };
 
-int validate_size(const Config *config, char *const *field, uint64_t least, uint64_t *bytes,
-                  Error *err) {
+int validate_size(const Config *config, char **field, uint64_t least, uint64_t *bytes, Error *err) {
     if (!*field)
         return 0;
     if (units_parse_size(*field, bytes, err) < 0)
@@ -39,6 +39,7 @@ int validate_size(const Config *config, char *const *field, uint64_t least, uint
     if (*bytes < least || *bytes == UNITS_UNLIMITED)
         return config_fail(config, field, err, "this needs a size of at least %s, not \"%s\"",
                            units_size_text(least).text, *field);
+    *field = arena_strdup(config->document.arena, units_size_text(*bytes).text);
     return 0;
 }
 
@@ -73,10 +74,38 @@ static int validate_rlimit(Config *config, size_t resource, Error *err) {
     return 0;
 }
 
-static int validate_milliseconds(const Config *config, char *const *field, uint64_t *milliseconds,
+static int validate_milliseconds(const Config *config, char **field, uint64_t *milliseconds,
                                  Error *err) {
-    if (*field && units_parse_timeout(*field, milliseconds, err) < 0)
+    if (!*field)
+        return 0;
+    if (units_parse_timeout(*field, milliseconds, err) < 0)
         return config_blame(config, field, err);
+    *field = arena_strdup(config->document.arena, units_duration_text(*milliseconds * 1000).text);
+    return 0;
+}
+
+static int validate_resources(Config *config, Stockade__Limits *limits, Error *err) {
+    if (limits->has_pids && (limits->pids < 1 || limits->pids > MOST_PIDS))
+        return config_fail(config, &limits->pids, err, "pids must be from 1 to %d", MOST_PIDS);
+    if (limits->has_cpus && !(limits->cpus >= 0.01 && limits->cpus <= MOST_CPUS))
+        return config_fail(config, &limits->cpus, err, "cpus must be from 0.01 to %d", MOST_CPUS);
+    config->pids = limits->pids;
+    config->cpus = limits->cpus;
+    if (validate_size(config, &limits->memory, LEAST_MEMORY, &config->memory, err) < 0)
+        return -1;
+    return validate_size(config, &limits->scratch, LEAST_SCRATCH, &config->scratch_size, err);
+}
+
+static int validate_lifecycle(Config *config, Error *err) {
+    Stockade__Lifecycle *lifecycle = config->message->lifecycle;
+    config->idle_ms = lifecycle && lifecycle->persistent ? 0 : DEFAULT_IDLE_MS;
+    if (!lifecycle)
+        return 0;
+    config->ephemeral = lifecycle->ephemeral;
+    uint64_t idle_ms = config->idle_ms;
+    if (validate_milliseconds(config, &lifecycle->idle_timeout, &idle_ms, err) < 0)
+        return -1;
+    config->idle_ms = lifecycle->persistent ? 0 : idle_ms;
     return 0;
 }
 
@@ -88,13 +117,14 @@ int validate_limits(Config *config, Error *err) {
     }
     config->scratch_size = DEFAULT_SCRATCH;
     config->output_limit = UNITS_UNLIMITED;
-    const Stockade__Limits *limits = config->message->limits;
+    Stockade__Limits *limits = config->message->limits;
     if (!limits)
-        return 0;
+        return validate_lifecycle(config, err);
     config->has_output_limit = limits->output;
     if (limits->output && units_parse_size(limits->output, &config->output_limit, err) < 0)
         return config_blame(config, &limits->output, err);
-    if (validate_milliseconds(config, &limits->timeout, &config->timeout_ms, err) < 0)
+    if (validate_milliseconds(config, &limits->timeout, &config->timeout_ms, err) < 0 ||
+        validate_resources(config, limits, err) < 0)
         return -1;
-    return validate_size(config, &limits->scratch, LEAST_SCRATCH, &config->scratch_size, err);
+    return validate_lifecycle(config, err);
 }

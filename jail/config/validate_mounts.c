@@ -65,7 +65,7 @@ static int add_mount(Config *config, const Stockade__Mount *message, MountRole r
     return 0;
 }
 
-static int add_tmpfs(Config *config, const Stockade__Tmpfs *message, Error *err) {
+static int add_tmpfs(Config *config, Stockade__Tmpfs *message, Error *err) {
     ConfigTmpfs tmpfs = {.size = config->scratch_size};
     if (!message->dst)
         return config_fail(config, message, err, "a tmpfs needs a dst");
@@ -98,4 +98,25 @@ int validate_mounts(Config *config, Error *err) {
         if (add_tmpfs(config, message->tmpfs[i], err) < 0)
             return -1;
     return 0;
+}
+
+static void keep_in_store(const Config *config, ConfigMount *mount, const char *name) {
+    if (mount->src || mount->access == STOCKADE__ACCESS__READ_ONLY)
+        return;
+    mount->src = path_join(config->document.arena, config->store, name);
+    mount->create = mount->stored = true;
+}
+
+void config_use_store(Config *config, const char *store) {
+    config->store = store;
+    keep_in_store(config, &config->mounts[ROLE_WORKSPACE], "workspace");
+    keep_in_store(config, &config->mounts[ROLE_UPLOADS], "uploads");
+    keep_in_store(config, &config->mounts[ROLE_OUTPUTS], "outputs");
+    for (size_t i = 0; i < config->mount_count; i++)
+        if (strcmp(config->mounts[i].dst, JAIL_HOME) == 0)
+            return;
+    ConfigMount home = {
+        .role = ROLE_OTHER, .dst = JAIL_HOME, .access = STOCKADE__ACCESS__READ_WRITE};
+    keep_in_store(config, &home, "home");
+    ARENA_PUSH(config->document.arena, config->mounts, config->mount_count, home);
 }

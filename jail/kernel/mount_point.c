@@ -41,25 +41,25 @@ static int copy_entry(int from, int to, const char *name) {
 }
 
 // Covers a read-only folder with one of our own that shows the same entries and can take more.
-// `*folder` becomes the new one.
-static int cover(Builder *builder, int *folder) {
-    AUTO_CLOSEDIR DIR *listing = dir_open(*folder, ".");
+// The descriptor `folder` becomes the new one.
+static int cover(Builder *builder, int folder) {
+    AUTO_CLOSEDIR DIR *listing = dir_open(folder, ".");
     int copy = listing ? tree_stage(builder, NULL, 0755) : -1;
     if (copy < 0)
         return -1;
     ARENA_PUSH(builder->arena, builder->unsealed, builder->unsealed_count, copy);
-    if (tree_attach(copy, *folder) < 0)
+    if (tree_attach(copy, folder) < 0)
         return -1;
     for (const struct dirent *entry; (entry = dir_next(listing));)
-        if (copy_entry(*folder, copy, entry->d_name) < 0)
+        if (copy_entry(folder, copy, entry->d_name) < 0)
             return -1;
-    return errno ? -1 : dup3(copy, *folder, O_CLOEXEC);
+    return errno ? -1 : dup3(copy, folder, O_CLOEXEC);
 }
 
-static int add_entry(Builder *builder, int *folder, const Entry *entry) {
-    if (make_entry(*folder, entry) == 0 || errno == EEXIST)
+static int add_entry(Builder *builder, int folder, const Entry *entry) {
+    if (make_entry(folder, entry) == 0 || errno == EEXIST)
         return 0;
-    return errno != EROFS || cover(builder, folder) < 0 ? -1 : make_entry(*folder, entry);
+    return errno != EROFS || cover(builder, folder) < 0 ? -1 : make_entry(folder, entry);
 }
 
 // Opens the first `length` bytes of the mount's dst. A file can be mounted on a symlink itself,
@@ -100,7 +100,7 @@ static int make_parent(Builder *builder, const PlanMount *mount) {
         length = parent_length(mount->dst, length);
     while (folder >= 0 && length < wanted) {
         Entry entry = {.name = name_after(builder, mount->dst + length)};
-        if (add_entry(builder, length ? &folder : &builder->root, &entry) < 0)
+        if (add_entry(builder, length ? folder : builder->root, &entry) < 0)
             return -1;
         length += strlen(entry.name) + 1;
         fd_close(&folder);
@@ -112,9 +112,9 @@ static int make_parent(Builder *builder, const PlanMount *mount) {
 static int make_place(Builder *builder, const PlanMount *mount, const char *link) {
     Entry entry = {.name = path_name(mount->dst), .is_file = mount->is_file, .link = link};
     if (entry.name == mount->dst + 1)
-        return add_entry(builder, &builder->root, &entry);
+        return add_entry(builder, builder->root, &entry);
     AUTO_CLOSE int parent = make_parent(builder, mount);
-    return parent < 0 ? -1 : add_entry(builder, &parent, &entry);
+    return parent < 0 ? -1 : add_entry(builder, parent, &entry);
 }
 
 static int fail_place(const PlanMount *mount, Error *err) {

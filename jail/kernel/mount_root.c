@@ -54,6 +54,8 @@ static int make_tree(Builder *builder, const PlanMount *mount, int point) {
                            no_programs);
     case MOUNT_SEAL:
         return read_only(tree_clone(point, ""));
+    case MOUNT_PIN:
+        return tree_clone(point, "");
     case MOUNT_MASK:
         return read_only(tree_stage(builder, is_folder(point) ? NULL : "", 0));
     default:
@@ -79,7 +81,8 @@ static int apply(Builder *builder, const PlanMount *mount, int source, Error *er
     AUTO_CLOSE int tree = source;
     if (mount->kind == MOUNT_SYMLINK)
         return mount_point_symlink(builder, mount, err);
-    bool if_present = mount->kind == MOUNT_SEAL || mount->kind == MOUNT_MASK;
+    bool if_present =
+        mount->kind == MOUNT_SEAL || mount->kind == MOUNT_MASK || mount->kind == MOUNT_PIN;
     AUTO_CLOSE int point = (if_present ? mount_point_find : mount_point_make)(builder, mount, err);
     if (point < 0)
         return if_present && err->code == ENOENT ? 0 : -1;

@@ -106,7 +106,7 @@ int namespaces_settle(const Plan *plan, Error *err) {
 
 static int exit_at_once(void *unused) {
     (void)unused;
-    _exit(0);
+    return 0;
 }
 
 // The namespace is made with a child that exits at once: until it is reaped, its /proc folder

@@ -3,5 +3,5 @@
 
 #include "jail/base/error.h"
 
-// Needs no_new_privs.
-int seccomp_apply(Error *err) MUST_CHECK;
+// Needs no_new_privs. With `pinned`, the processor affinity cannot be changed either.
+int seccomp_apply(bool pinned, Error *err) MUST_CHECK;

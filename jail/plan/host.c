@@ -6,6 +6,8 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/landlock.h>
+#include <pwd.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -109,15 +111,51 @@ static int read_if_present(Arena *arena, const char *path, const char **text, Er
     return 0;
 }
 
+// Services and cron jobs may have no HOME. A static program can only look in the file.
+static const char *home_folder(Arena *arena) {
+    const char *home = getenv("HOME");
+    if (home && home[0] == '/')
+        return home;
+    home = NULL;
+    FILE *accounts = fopen("/etc/passwd", "re");
+    for (const struct passwd *account; accounts && !home && (account = fgetpwent(accounts));)
+        if (account->pw_uid == geteuid() && account->pw_dir[0] == '/')
+            home = arena_strdup(arena, account->pw_dir);
+    if (accounts)
+        (void)fclose(accounts);
+    return home;
+}
+
+const char *host_state_folder(Arena *arena) {
+    const char *own = getenv("STOCKADE_HOME"), *state = getenv("XDG_STATE_HOME");
+    char cwd[PATH_MAX] = "";
+    if (own && own[0])
+        return own[0] == '/' || getcwd(cwd, sizeof cwd) ? path_join(arena, cwd, own) : NULL;
+    if (state && state[0] == '/')
+        return path_join(arena, state, "stockade");
+    const char *home = home_folder(arena);
+    return home ? path_join(arena, home, ".local/state/stockade") : NULL;
+}
+
+static void survey_sources(Arena *arena, const Config *config, Host *host) {
+    host->sources = arena_alloc(arena, config->mount_count * sizeof *host->sources);
+    bool any = false;
+    for (size_t i = 0; i < config->mount_count; i++) {
+        if (config->mounts[i].src)
+            host->sources[i] = host_path(arena, config->mounts[i].src);
+        any |= config->mounts[i].src != NULL;
+    }
+    const char *state = any ? host_state_folder(arena) : NULL;
+    if (state)
+        host->state = host_path(arena, path_join(arena, state, STATE_JAILS));
+}
+
 int host_survey(Arena *arena, const Config *config, Host *host, Error *err) {
     *host = (Host){.landlock_abi = host_landlock_abi()};
     if (survey_caller(host, err) < 0)
         return -1;
     survey_system(arena, host);
-    host->sources = arena_alloc(arena, config->mount_count * sizeof *host->sources);
-    for (size_t i = 0; i < config->mount_count; i++)
-        if (config->mounts[i].src)
-            host->sources[i] = host_path(arena, config->mounts[i].src);
+    survey_sources(arena, config, host);
     if (config->network != STOCKADE__NETWORK__MODE__HOST)
         return 0;
     if (read_if_present(arena, "/etc/hosts", &host->hosts, err) < 0)

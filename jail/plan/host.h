@@ -36,12 +36,19 @@ typedef struct {
     size_t system_count;
     const char *hosts, *resolv_conf; // their text, for network mode HOST
     HostPath *sources;               // one for each of the config's mounts
+    HostPath state;                  // of named jails; surveyed only if the config mounts something
 } Host;
 
 int host_survey(Arena *arena, const Config *config, Host *host, Error *err) MUST_CHECK;
 
 // Follows an absolute path. For one that does not exist, `real` is where it would be made.
 HostPath host_path(Arena *arena, const char *path);
+
+// Named jails are in this folder of the state folder.
+#define STATE_JAILS "jails"
+// The state folder: STOCKADE_HOME, or "stockade" in the XDG state folder. NULL if there
+// is no home folder.
+const char *host_state_folder(Arena *arena);
 
 // Landlock's first version forbids moving a file to another folder, which breaks ordinary work.
 enum { LANDLOCK_LEAST_ABI = 2 };

@@ -9,6 +9,10 @@
 static int check_links(const Config *config, const Host *host, size_t index, Error *err) {
     const Strings *links = &host->sources[index].links;
     for (size_t link = 0; link < links->count; link++) {
+        if (host->state.real && path_below(host->state.real, links->items[link]))
+            return fail(err, ELOOP,
+                        "refusing to follow the symlink %s, which is among a named jail's files",
+                        links->items[link]);
         for (size_t i = 0; i < config->mount_count; i++) {
             const char *folder = host->sources[i].real;
             if (folder && config->mounts[i].access == STOCKADE__ACCESS__READ_WRITE &&
@@ -62,10 +66,11 @@ static int add_wanted(Arena *arena, const Host *host, size_t index, Plan *plan, 
         mount.kind = mount.writable ? MOUNT_SCRATCH : MOUNT_FOLDER;
     } else {
         if (check_links(config, host, index, err) < 0 || check_source(wanted, source, err) < 0)
-            return config_blame(config, &wanted->message->src, err);
+            return wanted->stored ? -1 : config_blame(config, &wanted->message->src, err);
         mount.kind = MOUNT_HOST;
         mount.src = source->real;
         mount.from_user = true;
+        mount.stored = wanted->stored;
         mount.create = source->error == ENOENT;
         mount.is_file = !mount.create && !S_ISDIR(source->mode);
         mount.idmap = choose_idmap(&plan->ids, wanted, source);
@@ -111,6 +116,39 @@ static void sort_mounts(Arena *arena, Plan *plan) {
     plan->mounts = sorted;
 }
 
+// The mount that shows `dst`, among sorted mounts.
+static const PlanMount *covering(const PlanMount *mounts, size_t count, const char *dst) {
+    while (count-- > 0)
+        if (path_below(mounts[count].dst, dst))
+            return &mounts[count];
+    return NULL;
+}
+
+// A jail must not reach the sockets and configs of named jails, nor put others in their place.
+static void hide_state(Arena *arena, const Host *host, Plan *plan) {
+    const PlanMount *sorted = plan->mounts;
+    size_t count = plan->mount_count;
+    PlanMount *all = NULL;
+    size_t added = 0;
+    for (size_t i = 0; host->state.real && !host->state.error && i < count; i++) {
+        const char *rest =
+            sorted[i].kind == MOUNT_HOST ? path_below(sorted[i].src, host->state.real) : NULL;
+        const char *dst = rest ? path_join(arena, sorted[i].dst, rest) : NULL;
+        if (!dst || covering(sorted, count, dst) != &sorted[i])
+            continue;
+        ARENA_PUSH(arena, all, added, (PlanMount){.kind = MOUNT_MASK, .dst = dst});
+        while (sorted[i].writable && strlen(dst = path_parent(arena, dst)) > strlen(sorted[i].dst))
+            ARENA_PUSH(arena, all, added, (PlanMount){.kind = MOUNT_PIN, .dst = dst});
+    }
+    if (!added)
+        return;
+    plan->mounts = NULL;
+    plan->mount_count = 0;
+    for (size_t i = 0; i < count + added; i++)
+        ARENA_PUSH(arena, plan->mounts, plan->mount_count, i < count ? sorted[i] : all[i - count]);
+    sort_mounts(arena, plan);
+}
+
 static void mark_trusted_parts(Plan *plan) {
     const char *user_folder = NULL;
     for (size_t i = 0; i < plan->mount_count; i++) {
@@ -139,6 +177,7 @@ int plan_mounts(Arena *arena, const Host *host, Plan *plan, Error *err) {
     for (size_t i = first_wanted; i < plan->mount_count; i++)
         plan->mounts[i].dst = through_system_links(arena, host, plan->mounts[i].dst);
     sort_mounts(arena, plan);
+    hide_state(arena, host, plan);
     mark_trusted_parts(plan);
     return 0;
 }

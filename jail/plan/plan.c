@@ -6,6 +6,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+enum { DEFAULT_PIDS = 2048 };
+
 // Root's jail runs as the user who owns its first writable folder, as if that user had started
 // it. Where root owns them all, it runs as an id that owns nothing on the host.
 static void choose_ids_for_root(const Config *config, const Host *host, PlanIds *ids) {
@@ -36,6 +38,15 @@ static int plan_ids(const Host *host, Plan *plan, Error *err) {
     return 0;
 }
 
+// The rlimit is set beside a cgroup too. It counts in the jail's user namespace alone.
+static rlim_t limit_processes(const Config *config, const Host *host, Plan *plan) {
+    const ConfigRlimit *own = &config->rlimits[RLIMIT_NPROC];
+    uint64_t most = own->field ? own->value : host->rlimits[RLIMIT_NPROC].rlim_max;
+    uint64_t wanted = (config->pids ? config->pids : DEFAULT_PIDS) + (config->store ? 2 : 1);
+    plan->process_limit = (config->pids || !own->field) && wanted < most ? wanted : most;
+    return plan->process_limit;
+}
+
 static int plan_rlimit(Arena *arena, const Host *host, int resource, Plan *plan, Error *err) {
     const ConfigRlimit *wanted = &plan->config->rlimits[resource];
     PlanRlimit limit = {resource, wanted->name, host->rlimits[resource]};
@@ -44,7 +55,9 @@ static int plan_rlimit(Arena *arena, const Host *host, int resource, Plan *plan,
                            "rlimits.%s is above the caller's hard limit of %" PRIu64
                            ", which a jail cannot raise",
                            wanted->name, (uint64_t)limit.value.rlim_max);
-    if (wanted->field)
+    if (resource == RLIMIT_NPROC)
+        limit.value.rlim_cur = limit.value.rlim_max = limit_processes(plan->config, host, plan);
+    else if (wanted->field)
         limit.value = (struct rlimit){wanted->value, wanted->value};
     else if (resource == RLIMIT_CORE) // a dump would go to the host's crash handler
         limit.value = (struct rlimit){0, 0};

@@ -3,8 +3,6 @@
 
 #include "jail/plan/host.h"
 
-#define JAIL_USER "agent"
-#define JAIL_HOME "/home/agent"
 enum { JAIL_ID = 1000 };
 
 typedef enum {
@@ -19,6 +17,7 @@ typedef enum {
     MOUNT_SYMLINK, // a symlink to `src`
     MOUNT_SEAL,    // makes what is there read-only, if anything is
     MOUNT_MASK,    // hides what is there, if anything is
+    MOUNT_PIN,     // makes what is there a mount, if anything is, so that it cannot be renamed
 } MountKind;
 
 // Whether a mount that root asked for shows its owner's files as the jail's own.
@@ -32,6 +31,7 @@ typedef struct {
     bool is_file;
     bool from_user; // the config named src, so an earlier jail may have written to it
     bool create;    // src has to be made first
+    bool stored;    // src is stockade's own, in a named jail's store
     // The length of the start of dst in which symlinks are followed. The rest lies in a user's
     // mount, where they are refused.
     size_t trusted_length;
@@ -60,6 +60,7 @@ typedef struct {
     size_t mount_count;
     PlanRlimit *rlimits;
     size_t rlimit_count;
+    uint64_t process_limit; // counts init and a keeper too
     bool own_network;
     int landlock_abi; // 0: no Landlock
     Strings warnings;

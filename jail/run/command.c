@@ -87,14 +87,22 @@ static __attribute__((noinline)) _Noreturn void run_child(Start *start) {
     _exit(start->exit_code);
 }
 
+void command_explain_fork(Error *err) {
+    error_set_errno(err, "cannot start a process in the jail");
+    if (err->code == EAGAIN)
+        error_suffix(err, "the process limit is reached");
+}
+
 static __attribute__((noinline)) pid_t start_child(Start *start) {
     // NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork): it saves copying the page tables
     pid_t child = vfork();
+    // The child allocates nothing and never returns.
     if (child == 0)
-        run_child(
-            start); // NOLINT(clang-analyzer-unix.Vfork): it allocates nothing and never returns
-    if (child < 0)
-        return fail_errno(&start->err, "cannot start a process in the jail");
+        run_child(start); // NOLINT(clang-analyzer-unix.Vfork)
+    if (child < 0) {
+        command_explain_fork(&start->err);
+        return -1;
+    }
     if (!start->exit_code)
         return child;
     waitpid(child, NULL, 0);
@@ -108,6 +116,7 @@ static void report_start(const Start *start, uint32_t job, pid_t child, int repo
         control_failure(&start->err, start->exit_code ? start->exit_code : EXIT_SETUP_FAILED);
     Fds fds = {.items = {start->master}, .count = child > 0 && start->master >= 0};
     PROTO_SET(&event, job, job);
+    PROTO_SET(&started, pid, child);
     PROTO_SET(&started, timeout_ms, start->spawn->timeout_ms);
     if (child > 0)
         event.started = &started;
@@ -144,6 +153,13 @@ static uint64_t microseconds(struct timeval time) {
     return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
 }
 
+void command_add_usage(Stockade__Ended *ended, const struct rusage *usage) {
+    uint64_t peak = (uint64_t)usage->ru_maxrss * 1024;
+    PROTO_SET(ended, cpu_us,
+              ended->cpu_us + microseconds(usage->ru_utime) + microseconds(usage->ru_stime));
+    PROTO_SET(ended, max_rss_bytes, peak > ended->max_rss_bytes ? peak : ended->max_rss_bytes);
+}
+
 Stockade__Ended command_ended(int status) {
     Stockade__Ended ended = STOCKADE__ENDED__INIT;
     if (WIFSIGNALED(status)) {
@@ -156,7 +172,6 @@ Stockade__Ended command_ended(int status) {
     }
     struct rusage usage = {0};
     getrusage(RUSAGE_CHILDREN, &usage);
-    PROTO_SET(&ended, cpu_us, microseconds(usage.ru_utime) + microseconds(usage.ru_stime));
-    PROTO_SET(&ended, max_rss_bytes, (uint64_t)usage.ru_maxrss * 1024);
+    command_add_usage(&ended, &usage);
     return ended;
 }

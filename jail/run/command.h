@@ -14,3 +14,7 @@ void command_signal(pid_t command, int signal);
 
 // The end of a command with this wait status, and the usage of the caller's reaped children.
 Stockade__Ended command_ended(int status);
+void command_add_usage(Stockade__Ended *ended, const struct rusage *usage);
+
+// Sets `err` from the errno of a failed fork.
+void command_explain_fork(Error *err);

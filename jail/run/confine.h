@@ -5,4 +5,6 @@
 #include "jail/plan/plan.h"
 
 // Call it in the new root. Closes every descriptor but stdio and those in `keep`.
-int confine(const Plan *plan, const int *keep, size_t keep_count, Error *err) MUST_CHECK;
+// `pinned` says that affinity holds the cpus limit.
+int confine(const Plan *plan, bool pinned, const int *keep, size_t keep_count, Error *err)
+    MUST_CHECK;

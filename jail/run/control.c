@@ -1,6 +1,9 @@
 #include "jail/run/control.h"
 
+#include "jail/config/units.h"
+
 #include <errno.h>
+#include <signal.h>
 
 static void *allocate(void *arena, size_t size) {
     return arena_alloc(arena, size);
@@ -62,4 +65,21 @@ int control_send_ended(int socket, uint32_t job, Stockade__Ended *ended) {
     PROTO_SET(&event, job, job);
     event.ended = ended;
     return control_send(socket, &event.base, NULL);
+}
+
+void control_out_of_memory(Arena *arena, Stockade__Ended *ended, uint64_t limit) {
+    PROTO_SET(ended, reason, STOCKADE__REASON__REASON_MEMORY);
+    PROTO_SET(ended, exit_code, EXIT_SIGNAL_BASE + SIGKILL);
+    PROTO_SET(ended, signal, SIGKILL);
+    ended->error = arena_printf(
+        arena, "the command was killed, because the jail ran out of memory (the limit is %s)",
+        units_size_text(limit).text);
+}
+
+void control_add_warning(Arena *arena, Stockade__Ended *ended, const char *text) {
+    char **all = arena_alloc(arena, (ended->n_warnings + 1) * sizeof(char *));
+    for (size_t i = 0; i < ended->n_warnings; i++)
+        all[i] = ended->warnings[i];
+    all[ended->n_warnings++] = arena_strdup(arena, text);
+    ended->warnings = all;
 }

@@ -24,3 +24,6 @@ int control_receive_event(int socket, Arena *arena, Stockade__Event **event, Fds
 // The end of a command that never ran. It points into `err`.
 Stockade__Ended control_failure(const Error *err, int exit_code);
 int control_send_ended(int socket, uint32_t job, Stockade__Ended *ended) MUST_CHECK;
+// Makes `ended` that of a command killed for going past `limit` bytes of memory.
+void control_out_of_memory(Arena *arena, Stockade__Ended *ended, uint64_t limit);
+void control_add_warning(Arena *arena, Stockade__Ended *ended, const char *text);

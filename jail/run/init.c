@@ -1,101 +1,96 @@
 #include "jail/run/init.h"
 
 #include "jail/base/fd.h"
-#include "jail/base/loop.h"
-#include "jail/run/command.h"
+#include "jail/run/jobs.h"
+#include "jail/run/memory_guard.h"
 #include "jail/run/signals.h"
 
 #include <errno.h>
 #include <signal.h>
-#include <sys/wait.h>
+#include <sys/socket.h>
 
 typedef struct {
-    const Plan *plan;
-    Watch control, children, timer;
-    pid_t command; // 0 before it starts and after it ends
-    int status;
-    bool timed_out;
-    bool done;
+    Loop loop;
+    Jobs jobs;
+    MemoryGuard memory;
+    Watch control, children, reports;
+    bool stopping, abandoned;
 } Init;
-
-static void on_timer(void *owner, short revents) {
-    (void)revents;
-    Init *init = owner;
-    kill(-1, init->timed_out ? SIGKILL : SIGTERM);
-    kill(-1, SIGCONT);
-    init->timer.deadline = init->timed_out ? 0 : clock_ms() + GRACE_MS;
-    init->timed_out = true;
-}
 
 static void on_request(void *owner, short revents) {
     (void)revents;
     Init *init = owner;
     AUTO_ARENA Arena arena = {0};
     Stockade__Request *request = NULL;
-    Fds fds;
+    CLEANUP(fds_close) Fds fds = {0};
     if (control_receive_request(init->control.fd, &arena, &request, &fds) <= 0) {
-        init->done = true;
-    } else if (request->spawn) {
-        init->timer.deadline =
-            request->spawn->timeout_ms ? clock_ms() + request->spawn->timeout_ms : 0;
-        init->command = command_start(init->plan, request, &fds, init->control.fd);
-        init->done = init->command < 0;
-    } else if (request->signal && init->command) {
-        command_signal(init->command, request->signal);
+        init->abandoned = true;
+        return;
     }
-}
-
-static void finish(Init *init) {
-    Stockade__Ended ended = command_ended(init->status);
-    if (init->timed_out) {
-        PROTO_SET(&ended, reason, STOCKADE__REASON__REASON_TIMEOUT);
-        PROTO_SET(&ended, exit_code, EXIT_TIMEOUT);
+    Job *job = jobs_find(&init->jobs, request->job);
+    if (request->spawn) {
+        memory_guard_start_job(&init->memory, request, &fds);
+    } else if (request->has_stop_grace_ms) {
+        init->stopping = true;
+        kill(-1, SIGTERM);
+        kill(-1, SIGCONT);
+    } else if (job && request->kill) {
+        job_kill(job, 0);
+    } else if (job && request->signal) {
+        job_signal(job, request->signal);
     }
-    (void)!control_send_ended(init->control.fd, 0, &ended);
-    init->done = true;
 }
 
 static void on_children(void *owner, short revents) {
     (void)revents;
     Init *init = owner;
     signals_next(init->children.fd);
-    int status = 0;
-    pid_t child = 0;
-    while ((child = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
-        if (child != init->command)
-            continue;
-        if (WIFSTOPPED(status)) {
-            Stockade__Event event = STOCKADE__EVENT__INIT;
-            PROTO_SET(&event, stopped, true);
-            (void)!control_send(init->control.fd, &event.base, NULL);
-            continue;
-        }
-        init->command = 0;
-        init->status = status;
-        if (!init->timed_out) {
-            init->timer.deadline = 0;
-            kill(-1, SIGKILL);
-        }
-    }
-    if (child < 0 && !init->command)
-        finish(init);
+    jobs_reap(&init->jobs);
 }
 
-int init_serve(const Plan *plan, int control, Error *err) {
+static void on_reports(void *owner, short revents) {
+    (void)revents;
+    jobs_read_reports(&((Init *)owner)->jobs);
+}
+
+static int open_for_jobs(Init *init, Error *err) {
+    int *ends = init->jobs.reports;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ||
+        fd_set_nonblocking(ends[0]) < 0)
+        return fail_errno(err, "cannot create the keepers' socket");
+    init->reports = (Watch){.fd = ends[0], .events = POLLIN, .ready = on_reports, .owner = init};
+    loop_add(&init->loop, &init->reports);
+    Stockade__Event event = STOCKADE__EVENT__INIT;
+    PROTO_SET(&event, ready, true);
+    return control_send(init->control.fd, &event.base, NULL) < 0
+               ? fail_errno(err, "cannot reach the supervisor")
+               : 0;
+}
+
+static bool is_done(const Init *init) {
+    if (!init->jobs.plan->config->store)
+        return init->abandoned || init->jobs.any_ended;
+    return init->abandoned || (init->stopping && !init->jobs.newest);
+}
+
+// It frees nothing: the process ends when it returns.
+int init_serve(const Plan *plan, InitFds fds, Error *err) {
+    static Init init;
     if (signals_reset_and_block(err) < 0)
         return -1;
-    AUTO_CLOSE int children = signals_open((const int[]){SIGCHLD, 0}, err);
-    Init init = {.plan = plan};
-    init.control = (Watch){.fd = control, .events = POLLIN, .ready = on_request, .owner = &init};
+    int children = signals_open((const int[]){SIGCHLD, 0}, err);
+    init.jobs = (Jobs){.plan = plan, .loop = &init.loop, .control = fds.control};
+    init.control =
+        (Watch){.fd = fds.control, .events = POLLIN, .ready = on_request, .owner = &init};
     init.children = (Watch){.fd = children, .events = POLLIN, .ready = on_children, .owner = &init};
-    init.timer = (Watch){.fd = -1, .ready = on_timer, .owner = &init};
-    Loop loop = {0};
-    loop_add(&loop, &init.control);
-    loop_add(&loop, &init.children);
-    loop_add(&loop, &init.timer);
-    int status = children < 0 ? -1 : 0;
-    while (status == 0 && !init.done)
-        status = loop_turn(&loop, err);
-    loop_free(&loop);
-    return status;
+    loop_add(&init.loop, &init.control);
+    if (children < 0 ||
+        memory_guard_open(&init.memory, &init.jobs, fds.memory_events, fds.oom_score, err) < 0 ||
+        (plan->config->store && open_for_jobs(&init, err) < 0))
+        return -1;
+    loop_add(&init.loop, &init.children);
+    while (!is_done(&init))
+        if (loop_turn(&init.loop, err) < 0)
+            return -1;
+    return 0;
 }

@@ -3,5 +3,13 @@
 
 #include "jail/plan/plan.h"
 
-// Runs the one command that `control` asks for, and returns once every process is gone.
-int init_serve(const Plan *plan, int control, Error *err) MUST_CHECK;
+// The descriptors that init keeps from the set-up; -1 for one that it does not need.
+typedef struct {
+    int control;
+    int memory_events; // of the cgroup that holds the memory limit
+    int oom_score;     // its own oom_score_adj, which it cannot open once it is confined
+} InitFds;
+
+// Serves the Requests on `control`. A one-shot jail's init returns once its command has ended, a
+// named jail's once it was told to stop and has no job left, and both when `control` is closed.
+int init_serve(const Plan *plan, InitFds fds, Error *err) MUST_CHECK;

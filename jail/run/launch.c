@@ -12,23 +12,39 @@
 #include "jail/run/sources.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-// The supervisor's part of the set-up ends with an empty packet.
-static int await_supervisor(int control, Error *err) {
-    AUTO_BUFFER Buffer nothing = {0};
-    Fds none;
-    return packet_receive(control, &nothing, &none) > 0 ? 0
-                                                        : fail(err, EPIPE, "the launcher is gone");
+// Only the supervisor can map ids for root, and find a cgroup.
+static bool waits_for_supervisor(const Plan *plan) {
+    return plan->ids.by_root || limits_wanted(plan->config);
+}
+
+static int await_supervisor(InitFds *fds, bool *pinned, Error *err) {
+    AUTO_ARENA Arena arena = {0};
+    Stockade__Request *request = NULL;
+    Fds events;
+    if (control_receive_request(fds->control, &arena, &request, &events) <= 0 || !request->proceed)
+        return fail(err, EPIPE, "the launcher is gone");
+    *pinned = request->proceed->cpus == STOCKADE__MECHANISM__MECHANISM_AFFINITY;
+    if (!events.count)
+        return 0;
+    fds->memory_events = events.items[0];
+    fds->oom_score = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
+    return fds->oom_score < 0 ? fail_errno(err, "cannot open oom_score_adj") : 0;
 }
 
 // One launch, from the clone to the drop of privilege.
-static int build_jail(const Plan *plan, int *trees, int control, Error *err) {
-    if (plan->ids.by_root ? await_supervisor(control, err) : namespaces_map_ids(&plan->ids, 0, err))
+static int build_jail(const Plan *plan, int *trees, InitFds *fds, Error *err) {
+    bool pinned = false;
+    if (!plan->ids.by_root && namespaces_map_ids(&plan->ids, 0, err) < 0)
+        return -1;
+    if (waits_for_supervisor(plan) && await_supervisor(fds, &pinned, err) < 0)
         return -1;
     if (mount_open_sources(plan, trees, err) < 0) {
         if (err->code == EPERM)
@@ -45,13 +61,15 @@ static int build_jail(const Plan *plan, int *trees, int control, Error *err) {
         return -1;
     if (mount_build_root(plan, trees, err) < 0)
         return -1;
-    return confine(plan, &control, 1, err);
+    const int keep[] = {fds->control, fds->memory_events, fds->oom_score};
+    return confine(plan, pinned, keep, COUNT(keep), err);
 }
 
 static _Noreturn void become_init(const Plan *plan, int *trees, int control) {
     Error err;
     title_replace("stockade-init");
-    if (build_jail(plan, trees, control, &err) == 0 && init_serve(plan, control, &err) == 0)
+    InitFds fds = {.control = control, .memory_events = -1, .oom_score = -1};
+    if (build_jail(plan, trees, &fds, &err) == 0 && init_serve(plan, fds, &err) == 0)
         _exit(0);
     Stockade__Ended ended = control_failure(&err, EXIT_SETUP_FAILED);
     (void)!control_send_ended(control, 0, &ended);
@@ -69,17 +87,31 @@ static int start_init(const Plan *plan, int *trees, Jail *jail, Error *err) {
         fd_close(&jail->control);
         become_init(plan, trees, inner);
     }
-    if (jail->init < 0 || !plan->ids.by_root)
-        return jail->init < 0 ? -1 : 0;
-    if (namespaces_map_ids(&plan->ids, jail->init, err) < 0)
+    return jail->init < 0 ? -1 : 0;
+}
+
+static int assist_init(const Plan *plan, Jail *jail, Error *err) {
+    if (plan->ids.by_root && namespaces_map_ids(&plan->ids, jail->init, err) < 0)
         return -1;
-    return packet_send(jail->control, NULL, 0, NULL) < 0
-               ? fail_errno(err, "cannot reach the jail's init")
-               : 0;
+    if (limits_choose(plan, jail->init, &jail->cgroup, &jail->mechanisms, &jail->arena,
+                      &jail->warnings, err) < 0)
+        return -1;
+    Stockade__Request request = STOCKADE__REQUEST__INIT;
+    request.proceed = &jail->mechanisms;
+    Fds events = {.items = {jail->cgroup.memory_events}, .count = jail->cgroup.memory_events >= 0};
+    // If init has left, it has said why.
+    if (waits_for_supervisor(plan) && control_send(jail->control, &request.base, &events) < 0 &&
+        errno != EPIPE)
+        return fail_errno(err, "cannot reach the jail's init");
+    return 0;
 }
 
 int jail_launch(const Plan *plan, Jail *jail, Error *err) {
-    *jail = (Jail){.init = -1, .pidfd = -1, .control = -1};
+    *jail = JAIL_NONE;
+    jail->plan = plan;
+    stockade__mechanisms__init(&jail->mechanisms);
+    for (size_t i = 0; i < plan->warnings.count; i++)
+        strings_add(&jail->arena, &jail->warnings, plan->warnings.items[i]);
     rlimits_lift_own();
     AUTO_FREE int *trees = xcalloc(plan->mount_count, sizeof *trees);
     int status = sources_prepare(plan, trees, err);
@@ -87,9 +119,22 @@ int jail_launch(const Plan *plan, Jail *jail, Error *err) {
         status = start_init(plan, trees, jail, err);
     for (size_t i = 0; i < plan->mount_count; i++)
         fd_close(&trees[i]);
+    if (status == 0)
+        status = assist_init(plan, jail, err);
     if (status < 0)
         jail_close(jail);
     return status;
+}
+
+void jail_annotate(const Jail *jail, Arena *arena, Stockade__Ended *ended) {
+    for (size_t i = 0; i < jail->warnings.count; i++)
+        control_add_warning(arena, ended, jail->warnings.items[i]);
+    ended->mechanisms = memcpy(arena_alloc(arena, sizeof jail->mechanisms), &jail->mechanisms,
+                               sizeof jail->mechanisms);
+    // Only when init itself was killed does a signal come with an error.
+    if (ended->reason == STOCKADE__REASON__REASON_SIGNALED && ended->error &&
+        jail->cgroup.memory_events >= 0 && cgroup_memory_kills(jail->cgroup.memory_events))
+        control_out_of_memory(arena, ended, jail->plan->config->memory);
 }
 
 void jail_close(Jail *jail) {
@@ -101,4 +146,6 @@ void jail_close(Jail *jail) {
     jail->init = -1;
     fd_close(&jail->pidfd);
     fd_close(&jail->control);
+    cgroup_remove(&jail->cgroup);
+    arena_free(&jail->arena);
 }

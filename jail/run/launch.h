@@ -1,17 +1,28 @@
 // Starting and ending a jail, as seen from its supervisor.
 #pragma once
 
-#include "jail/plan/plan.h"
+#include "jail/run/mechanisms.h"
 
 typedef struct {
+    const Plan *plan;
     pid_t init;
     int pidfd;
     int control; // Requests to init and Events from it; see control.proto
+    Cgroup cgroup;
+    Stockade__Mechanisms mechanisms;
+    Strings warnings;
+    Arena arena;
 } Jail;
+
+// A jail that is not there, which jail_close() accepts.
+#define JAIL_NONE ((Jail){.init = -1, .pidfd = -1, .control = -1, .cgroup = CGROUP_NONE})
 
 // Starts the jail's init, and returns while that builds the jail. If it fails at that, its first
 // Event says so. The jail dies with the calling thread, or when `control` is closed.
 int jail_launch(const Plan *plan, Jail *jail, Error *err) MUST_CHECK;
+
+// Adds to the end of a command what only the supervisor knows.
+void jail_annotate(const Jail *jail, Arena *arena, Stockade__Ended *ended);
 
 // Kills whatever is left of the jail, and waits until it is gone.
 void jail_close(Jail *jail);

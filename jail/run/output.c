@@ -45,7 +45,9 @@ static void take(Output *output) {
 
 static void rearm(Output *output) {
     output->watch.fd = output->pending.length ? output->sink.fd : output->source;
-    output->watch.events = output->pending.length ? POLLOUT : output->finishing ? 0 : POLLIN;
+    output->watch.events = output->finishing ? 0 : POLLIN;
+    if (output->pending.length)
+        output->watch.events = POLLOUT;
 }
 
 static void on_ready(void *owner, short revents) {

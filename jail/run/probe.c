@@ -33,5 +33,8 @@ int probe_jail(const char *text, Result *result, Error *err) {
         run_plan(&result->arena, config, &plan, err) < 0)
         return -1;
     CLEANUP(jail_close) Jail jail;
-    return jail_launch(&plan, &jail, err) < 0 ? -1 : run_true(&plan, jail.control, result, err);
+    if (jail_launch(&plan, &jail, err) < 0 || run_true(&plan, jail.control, result, err) < 0)
+        return -1;
+    jail_annotate(&jail, &result->arena, &result->ended);
+    return 0;
 }

@@ -8,23 +8,16 @@ void result_fail(Result *result, const Error *err) {
     result->ended.error = arena_strdup(&result->arena, err->text);
 }
 
-void result_add_warning(Result *result, const char *text) {
-    Strings all = {0};
-    for (size_t i = 0; i < result->ended.n_warnings; i++)
-        ARENA_PUSH(&result->arena, all.items, all.count, result->ended.warnings[i]);
-    strings_add(&result->arena, &all, text);
-    result->ended.warnings = all.items;
-    result->ended.n_warnings = all.count;
-}
-
-const char *result_reason(const Stockade__Ended *ended) {
-    switch (ended->reason) {
+const char *result_reason(Stockade__Reason reason) {
+    switch (reason) {
     case STOCKADE__REASON__REASON_EXITED:
         return "exited";
     case STOCKADE__REASON__REASON_SIGNALED:
         return "signaled";
     case STOCKADE__REASON__REASON_TIMEOUT:
         return "timeout";
+    case STOCKADE__REASON__REASON_MEMORY:
+        return "memory";
     default:
         return "setup_failed";
     }
@@ -52,10 +45,6 @@ Stockade__Spawn spawn_from_command(const Command *command) {
 
 void spawn_complete(Arena *arena, const Config *config, char *const *caller,
                     Stockade__Spawn *spawn) {
-    if (!spawn->n_argv) {
-        spawn->argv = config->message->command;
-        spawn->n_argv = config->message->n_command;
-    }
     Strings env = {0};
     plan_environment(arena, config, caller, &env);
     for (size_t i = 0; i < spawn->n_env; i++)
@@ -64,6 +53,6 @@ void spawn_complete(Arena *arena, const Config *config, char *const *caller,
     spawn->n_env = env.count;
     spawn->cwd = spawn->cwd ? path_join(arena, config->mounts[ROLE_WORKSPACE].dst, spawn->cwd)
                             : (char *)config->cwd;
-    if (!spawn->has_timeout_ms)
+    if (!spawn->has_timeout_ms && !spawn->detach)
         PROTO_SET(spawn, timeout_ms, config->timeout_ms);
 }

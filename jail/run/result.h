@@ -29,9 +29,8 @@ typedef struct {
 
 // Makes `result` a failure of stockade's own.
 void result_fail(Result *result, const Error *err);
-void result_add_warning(Result *result, const char *text);
 // The reason as the JSON result spells it.
-const char *result_reason(const Stockade__Ended *ended);
+const char *result_reason(Stockade__Reason reason);
 void result_free(Result *result);
 
 // The Spawn for a command, without stdio and without the config's part.

@@ -26,13 +26,16 @@ int run_once(const Plan *plan, const Command *command, Result *result, Error *er
         effective.output_limit = plan->config->output_limit;
     }
     Stockade__Spawn spawn = spawn_from_command(command);
+    if (!spawn.n_argv) {
+        spawn.argv = plan->config->message->command;
+        spawn.n_argv = plan->config->message->n_command;
+    }
     spawn_complete(&result->arena, plan->config, environ, &spawn);
     Stockade__Request request = STOCKADE__REQUEST__INIT;
     request.spawn = &spawn;
     CLEANUP(loop_free) Loop loop = {0};
     if (session_run(&loop, jail.control, &effective, &request, result, err) < 0)
         return -1;
-    for (size_t i = 0; i < plan->warnings.count; i++)
-        result_add_warning(result, plan->warnings.items[i]);
+    jail_annotate(&jail, &result->arena, &result->ended);
     return 0;
 }

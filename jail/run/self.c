@@ -19,6 +19,7 @@ int self_prepare(Error *err) {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
             return fail_errno(err, "cannot open /dev/null");
+    (void)signal(SIGCHLD, SIG_DFL); // ignoring it would make children impossible to wait for
     signals_block((const int[]){SIGPIPE, SIGXFSZ, 0});
     return 0;
 }

@@ -24,6 +24,8 @@ typedef struct {
     Watch channel, signals;
     uint64_t began_ms, timeout_ms;
     bool started, ended;
+    bool owes_release;
+    bool unread; // the other side left without having read the request
     bool told_to_suspend, told_to_end;
     bool abandoned; // waiting is over, whatever is unwritten
 } Session;
@@ -83,8 +85,8 @@ static void on_signal(void *owner, short revents) {
 static void on_started(Session *session, const Stockade__Started *started, Fds *fds) {
     const Command *command = session->command;
     uint64_t limit = command->capture ? CAPTURE_LIMIT : UNITS_UNLIMITED;
-    if (command->has_output_limit)
-        limit = command->output_limit;
+    if (command->has_output_limit || started->has_output_limit)
+        limit = command->has_output_limit ? command->output_limit : started->output_limit;
     session->started = true;
     session->timeout_ms = started->timeout_ms;
     if (started->timeout_ms)
@@ -137,6 +139,7 @@ static void on_event(void *owner, short revents) {
     Stockade__Event *event = NULL;
     Fds fds;
     if (control_receive_event(session->channel.fd, &arena, &event, &fds) <= 0) {
+        session->unread |= errno == ECONNRESET;
         if (session->started)
             end_without_word(session, STOCKADE__REASON__REASON_SIGNALED, EXIT_SIGNAL_BASE + SIGKILL,
                              "the jail was killed while the command ran");
@@ -146,6 +149,7 @@ static void on_event(void *owner, short revents) {
         on_started(session, event->started, &fds);
     } else if (event->ended) {
         arena_adopt(&session->result->arena, &arena);
+        session->owes_release = event->job != 0; // only a named jail numbers its jobs
         on_ended(session, event->ended);
     } else if (event->stopped) {
         suspend(session);
@@ -177,11 +181,22 @@ static int send_spawn(Session *session, Loop *loop, Stockade__Request *request, 
     if (streams_open(&session->streams, loop, command->capture ? session->result->captured : NULL,
                      command->merge, request->spawn, &fds, err) < 0)
         return -1;
+    if (control_send(session->channel.fd, &request->base, &fds) == 0)
+        return 0;
     // If the other side has left, it may have said why.
-    if (control_send(session->channel.fd, &request->base, &fds) < 0 && errno != EPIPE &&
-        errno != ECONNRESET)
-        return fail_errno(err, "cannot send the command to the jail");
-    return 0;
+    session->unread = errno == EPIPE || errno == ECONNRESET;
+    return session->unread ? 0 : fail_errno(err, "cannot send the command to the jail");
+}
+
+// What the command left running may still write, so the supervisor takes over the reading.
+static void release(const Session *session) {
+    Stockade__Request request = STOCKADE__REQUEST__INIT;
+    Fds fds = {0};
+    PROTO_SET(&request, release, true);
+    for (size_t i = 0; i < OUTPUT_COUNT; i++)
+        if (session->streams.outputs[i].source >= 0)
+            fds.items[fds.count++] = session->streams.outputs[i].source;
+    (void)!control_send(session->channel.fd, &request.base, &fds);
 }
 
 static int follow(Session *session, Loop *loop, Error *err) {
@@ -197,7 +212,8 @@ static int follow(Session *session, Loop *loop, Error *err) {
     loop_remove(loop, &session->signals);
     loop_remove(loop, &session->channel);
     if (status == 0 && !session->ended)
-        return fail(err, ECONNRESET, "the jail ended before the command started");
+        return fail(err, session->unread ? ECONNRESET : EPIPE,
+                    "the jail ended before the command started");
     account_for_output(session);
     return status;
 }
@@ -208,6 +224,8 @@ int session_run(Loop *loop, int channel, const Command *command, Stockade__Reque
     session.channel =
         (Watch){.fd = channel, .events = POLLIN, .ready = on_event, .owner = &session};
     int status = send_spawn(&session, loop, request, err) < 0 ? -1 : follow(&session, loop, err);
+    if (status == 0 && session.owes_release)
+        release(&session);
     streams_close(&session.streams);
     return status;
 }

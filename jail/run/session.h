@@ -6,7 +6,7 @@
 
 // Sends `request`, whose spawn it gives stdio, over `channel`, and turns `loop` until the command
 // has ended. Fails only where it cannot say what became of the command; the code is then
-// ECONNRESET if the other side left before it said anything.
+// ECONNRESET if the other side left without reading the request, which can then be sent again.
 int session_run(Loop *loop, int channel, const Command *command, Stockade__Request *request,
                 Result *result, Error *err) MUST_CHECK;
 

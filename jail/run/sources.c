@@ -6,6 +6,7 @@
 #include "jail/kernel/namespaces.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 // Most mounts have one owner, so the last mapping is kept.
 typedef struct {
@@ -38,7 +39,8 @@ static int open_as_root(const Plan *plan, const PlanMount *mount, int *tree, Map
     if (mount->idmap == IDMAP_NO ||
         (*tree >= 0 && map_owner(plan, mount, *tree, mapping, err) == 0))
         return 0;
-    if (mount->idmap == IDMAP_IF_POSSIBLE)
+    if (mount->idmap == IDMAP_IF_POSSIBLE ||
+        (mount->stored && lchown(mount->src, plan->ids.host_uid, plan->ids.host_gid) == 0))
         return 0;
     error_prefix(err, "cannot hand %s to the jail, which does not run as root", mount->src);
     return fail_hint(err, "chown it to uid %u, or run stockade as an ordinary user",

@@ -46,15 +46,23 @@ static void choose_kinds(Streams *streams, bool capture, bool merge) {
                           streams->kinds[1] == STOCKADE__STREAM__STREAM_TERMINAL);
 }
 
+int streams_pipe(int ends[2]) {
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    // Opening /dev/stdout checks the pipe's mode, and root's jail runs as another user.
+    if (geteuid() != 0 || fchmod(ends[0], 0666) == 0)
+        return 0;
+    fd_close(&ends[0]);
+    fd_close(&ends[1]);
+    return -1;
+}
+
 static int open_pipe(Streams *streams, int fd, Fds *fds) {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    if (streams_pipe(ends) < 0)
         return -1;
     streams->pipes[fd] = ends[fd == STDIN_FILENO];
     fds->items[fds->count++] = ends[fd != STDIN_FILENO];
-    // Opening /dev/stdout checks the pipe's mode, and root's jail runs as another user.
-    if (geteuid() == 0 && fchmod(ends[0], 0666) < 0)
-        return -1;
     return fcntl(streams->pipes[fd], F_SETFL, O_NONBLOCK);
 }
 

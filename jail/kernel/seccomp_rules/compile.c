@@ -121,6 +121,11 @@ static void add_jail_rules(scmp_filter_ctx filter) {
     add_socket_rules(filter);
 }
 
+static void add_pinned_rules(scmp_filter_ctx filter) {
+    refuse_if(filter, "sched_setaffinity", EPERM, 0, NULL);
+    add_jail_rules(filter);
+}
+
 static scmp_filter_ctx new_filter(uint32_t architecture) {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     check(filter && architecture ? 0 : -1, "choosing the architecture");
@@ -164,6 +169,7 @@ int main(int argc, char **argv) {
     FILE *out = argc == 3 ? fopen(argv[2], "we") : NULL;
     check(out ? 0 : -1, "opening the output");
     print_program(out, "jail_program", seccomp_arch_resolve_name(argv[1]), add_jail_rules);
+    print_program(out, "pinned_program", seccomp_arch_resolve_name(argv[1]), add_pinned_rules);
     check(fclose(out), "writing");
     return EXIT_SUCCESS;
 }

@@ -1,0 +1,21 @@
+// NAME, and what the options say about the jail that it names.
+#pragma once
+
+#include "cli/options.h"
+
+#include "jail/named/named.h"
+
+// --var alone, for verbs without the JAIL options.
+extern const OptionGroup name_options;
+// --grace, for verbs that stop a jail.
+extern const OptionGroup stop_options;
+
+// The store of the first operand, filled from --var.
+int name_options_store(const Arguments *arguments, Store *store, Error *err) MUST_CHECK;
+// A wish to create the jail from the JAIL options; exact if any was given.
+int name_options_wish(const Arguments *arguments, const Store *store, Wish *wish, Error *err)
+    MUST_CHECK;
+
+// A verb that takes --grace, calls `stop`, and reports only with --json.
+int stop_options_run(const Arguments *arguments, int (*stop)(const Store *, uint64_t, Error *),
+                     Error *err) MUST_CHECK;

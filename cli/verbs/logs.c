@@ -1,0 +1,51 @@
+#include "cli/name_options.h"
+#include "cli/print.h"
+#include "cli/verbs.h"
+
+#include "jail/named/log.h"
+
+#include <errno.h>
+
+static const OptionGroup logs_options = {
+    NULL, (const Option[]){
+              {"follow", 'f', "", "go on printing until the jail stops", ""},
+              {.name = ""},
+          }};
+
+static int take(const Buffer *piece, void *collected, Error *err) {
+    if (!collected)
+        return print_text(piece, err);
+    buffer_add(collected, piece->data, piece->length);
+    return 0;
+}
+
+static int logs(const Arguments *arguments, Error *err) {
+    Store store;
+    Record record;
+    AUTO_BUFFER Buffer all = {0};
+    bool json = option_value(arguments, "json"), follow = option_value(arguments, "follow");
+    if (json && follow)
+        return fail(err, EINVAL, "--follow does not go with --json");
+    if (name_options_store(arguments, &store, err) < 0 || record_read(&store, &record, err) < 0)
+        return -1;
+    if (log_read(&store, follow, take, json ? &all : NULL, err) < 0)
+        return err->code == EPIPE ? 0 : -1;
+    if (!json)
+        return 0;
+    return print_json(json_pack("{so so sn}", "name", json_text(store.name), "log",
+                                json_bytes(all.data, all.length), "error"),
+                      err);
+}
+
+const Verb logs_verb = {
+    .name = "logs",
+    .usage = "NAME [-f]",
+    .summary = "print the output of a jail's managed processes",
+    .details =
+        "Prints the last 1 to 2 MiB that the jail's managed processes wrote, and stockade's own\n"
+        "notes about the jail. The log stays when the jail stops.",
+    .groups = {&name_options, &logs_options, &json_options},
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = logs,
+};

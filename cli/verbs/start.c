@@ -1,0 +1,75 @@
+#include "cli/jail_options.h"
+#include "cli/jail_view.h"
+#include "cli/name_options.h"
+#include "cli/print.h"
+#include "cli/verbs.h"
+
+#include <errno.h>
+#include <limits.h>
+
+static const OptionGroup start_options = {
+    NULL,
+    (const Option[]){
+        {"foreground", 0, "",
+         "be the jail's supervisor, as under systemd; it ends with its COMMAND", ""},
+        {"replace", 0, "", "give an existing jail this config, restarting it; its files stay", ""},
+        {"owner", 0, "PID", "keep the jail awake until that process exits, then stop it", ""},
+        {.name = ""},
+    }};
+
+static int load_wish(const Arguments *arguments, const Store *store, Wish *wish, Error *err) {
+    if (name_options_wish(arguments, store, wish, err) < 0)
+        return -1;
+    wish->replace = option_value(arguments, "replace");
+    wish->exact |= wish->replace || arguments->command.count;
+    if (arguments->command.count && !arguments->command.items[0][0])
+        return fail(err, EINVAL, "the command's name cannot be empty");
+    if (arguments->command.count) {
+        wish->config->message->command = arguments->command.items;
+        wish->config->message->n_command = arguments->command.count;
+    }
+    return 0;
+}
+
+static int start(const Arguments *arguments, Error *err) {
+    Store store;
+    Wish wish;
+    long long owner = 0;
+    bool json = option_value(arguments, "json");
+    if (option_number(arguments, "owner", 1, INT_MAX, &owner, err) < 0 ||
+        name_options_store(arguments, &store, err) < 0 ||
+        load_wish(arguments, &store, &wish, err) < 0)
+        return -1;
+    if (option_value(arguments, "foreground")) {
+        if (json || owner)
+            return fail(err, EINVAL, "--foreground does not go with --json or --owner");
+        return named_serve(&store, &wish, err);
+    }
+    int exit_code = EXIT_SETUP_FAILED;
+    if (named_start(&store, &wish, (pid_t)owner, &exit_code, err) < 0) {
+        print_failure(err, json);
+        return exit_code;
+    }
+    JailView view;
+    if (json &&
+        (jail_view_load(&store, &view, err) < 0 || print_json(jail_view_json(&view), err) < 0))
+        return -1;
+    return 0;
+}
+
+const Verb start_verb = {
+    .name = "start",
+    .usage = "NAME [JAIL] [--foreground] [-- COMMAND...]",
+    .summary = "start a long-lived jail",
+    .details =
+        "Creates the jail NAME if it does not exist, and starts it unless it is running. COMMAND\n"
+        "becomes the config's command: a managed process that starts whenever the jail does.\n"
+        "Without JAIL options an existing jail keeps its config; with different ones it is an "
+        "error.",
+    .groups = {&jail_options, &start_options, &json_options},
+    .least_operands = 1,
+    .most_operands = 1,
+    .takes_command = true,
+    .launches = true,
+    .run = start,
+};

@@ -1,0 +1,30 @@
+// Not for users: how a client starts a supervisor in the background.
+#include "cli/verbs.h"
+
+#include "jail/named/supervisor.h"
+#include "jail/named/wake.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+
+static int supervise(const Arguments *arguments, Error *err) {
+    Store store;
+    prctl(PR_SET_NAME, "stockade");
+    if (fcntl(SUPERVISOR_LOCK_FD, F_SETFD, FD_CLOEXEC) < 0 ||
+        fcntl(SUPERVISOR_WAKER_FD, F_SETFD, FD_CLOEXEC) < 0)
+        return fail_errno(err, "supervise is internal; use `stockade start --foreground`");
+    if (store_locate(arguments->arena, arguments->operands.items[0], arguments->operands.items[1],
+                     &store, err) < 0)
+        return -1;
+    return supervisor_run(&store, SUPERVISOR_LOCK_FD, SUPERVISOR_WAKER_FD, err);
+}
+
+const Verb supervise_verb = {
+    .name = "supervise",
+    .usage = "STATE NAME",
+    .details = "Internal: stockade runs this to start a jail's supervisor.",
+    .least_operands = 2,
+    .most_operands = 2,
+    .launches = true,
+    .run = supervise,
+};

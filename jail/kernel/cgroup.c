@@ -1,0 +1,130 @@
+#include "jail/kernel/cgroup_home.h"
+
+#include "jail/base/fd.h"
+#include "jail/base/loop.h"
+#include "jail/base/title.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define ASIDE "supervisor"
+enum { CPU_PERIOD_US = 100000, REMOVAL_TRIES = 1000 };
+
+static const char controllers[CGROUP_CONTROLLERS][8] = {"memory", "pids", "cpu"};
+
+static int write_value(int folder, const char *file, const char *text, Error *err) {
+    if (fd_write_file(folder, file, text) < 0)
+        return fail_errno(err, "cannot write \"%s\" to the cgroup's %s", text, file);
+    return 0;
+}
+
+static int make_and_move(int parent, const char *name, pid_t process, Error *err) {
+    AUTO_ARENA Arena arena = {0};
+    if (mkdirat(parent, name, 0755) < 0 && errno != EEXIST)
+        return fail_errno(err, "cannot create the cgroup %s", name);
+    return write_value(parent, arena_printf(&arena, "%s/cgroup.procs", name),
+                       arena_printf(&arena, "%d", process), err);
+}
+
+static void remove_when_empty(const Cgroup *cgroup) {
+    for (int tries = 0; tries < REMOVAL_TRIES &&
+                        unlinkat(cgroup->parent, cgroup->name, AT_REMOVEDIR) < 0 && errno == EBUSY;
+         tries++)
+        usleep(10000);
+}
+
+// If the caller is killed, nobody else would remove the cgroup.
+static int start_janitor(Cgroup *cgroup, Error *err) {
+    AUTO_CLOSE int caller = (int)syscall(SYS_pidfd_open, getpid(), 0);
+    cgroup->janitor = caller < 0 ? -1 : fork();
+    if (cgroup->janitor != 0)
+        return cgroup->janitor < 0 ? fail_errno(err, "cannot start the cgroup's janitor") : 0;
+    title_replace("stockade-janitor");
+    setsid();
+    if (chdir("/") == 0 && fd_close_from(0, (int[]){caller, cgroup->parent}, 2) == 0 &&
+        TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = caller, .events = POLLIN}, 1, -1)) > 0)
+        remove_when_empty(cgroup);
+    _exit(0);
+}
+
+static int set_limits(const Plan *plan, Cgroup *cgroup, Error *err) {
+    AUTO_ARENA Arena arena = {0};
+    const Config *config = plan->config;
+    const char *values[] = {
+        arena_printf(&arena, "%" PRIu64, config->memory),
+        arena_printf(&arena, "%" PRIu64, plan->process_limit),
+        arena_printf(&arena, "%ld %d", (long)(config->cpus * CPU_PERIOD_US + 0.5), CPU_PERIOD_US),
+    };
+    AUTO_CLOSE int folder = openat(cgroup->parent, cgroup->name, O_PATH | O_CLOEXEC);
+    for (size_t i = 0; i < CGROUP_CONTROLLERS; i++)
+        if (cgroup->holds[i] &&
+            (write_value(cgroup->parent, "cgroup.subtree_control",
+                         arena_printf(&arena, "+%s", controllers[i]), err) < 0 ||
+             write_value(folder, arena_printf(&arena, "%s.max", controllers[i]), values[i], err) <
+                 0))
+            return -1;
+    if (!cgroup->holds[CGROUP_MEMORY])
+        return 0;
+    // The file is missing on a kernel that does not count swap.
+    if (write_value(folder, "memory.swap.max", "0", err) < 0 && err->code != ENOENT)
+        return -1;
+    cgroup->memory_events = openat(folder, "memory.events", O_RDONLY | O_CLOEXEC);
+    return cgroup->memory_events < 0 ? fail_errno(err, "cannot open the cgroup's memory.events")
+                                     : 0;
+}
+
+int cgroup_enter(const Plan *plan, pid_t process, Cgroup *cgroup, Error *err) {
+    const Config *config = plan->config;
+    const bool wanted[CGROUP_CONTROLLERS] = {config->memory, config->pids, config->cpus > 0};
+    (void)snprintf(cgroup->name, sizeof cgroup->name, "stockade-%d-%" PRIx64, process, clock_ms());
+    CgroupHome home = cgroup_find_home(process, cgroup->name);
+    cgroup->lack = home.lack ? home.lack : "its controller is not delegated";
+    bool any = false;
+    for (size_t i = 0; home.folder >= 0 && i < CGROUP_CONTROLLERS; i++)
+        any |= cgroup->holds[i] =
+            wanted[i] && cgroup_lists(home.folder, "cgroup.controllers", controllers[i]);
+    if (!any) {
+        fd_close(&home.folder);
+        return 0;
+    }
+    cgroup->parent = home.folder;
+    cgroup->moved_aside = home.is_own;
+    if (home.is_own && make_and_move(cgroup->parent, ASIDE, getpid(), err) < 0)
+        return -1;
+    // Whoever made a cgroup for us alone removes it with all that is in it.
+    if (!home.is_own && !home.is_scope && start_janitor(cgroup, err) < 0)
+        return -1;
+    return make_and_move(cgroup->parent, cgroup->name, process, err) < 0
+               ? -1
+               : set_limits(plan, cgroup, err);
+}
+
+void cgroup_remove(Cgroup *cgroup) {
+    fd_close(&cgroup->memory_events);
+    if (cgroup->parent < 0)
+        return;
+    remove_when_empty(cgroup);
+    if (cgroup->janitor > 0) {
+        kill(cgroup->janitor, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(cgroup->janitor, NULL, 0));
+    }
+    if (cgroup->moved_aside &&
+        fd_write_file(cgroup->parent, "cgroup.subtree_control", "-memory -pids -cpu") == 0 &&
+        fd_write_file(cgroup->parent, "cgroup.procs", "0") == 0)
+        unlinkat(cgroup->parent, ASIDE, AT_REMOVEDIR);
+    fd_close(&cgroup->parent);
+}
+
+uint64_t cgroup_memory_kills(int memory_events) {
+    char text[256] = "";
+    (void)!pread(memory_events, text, sizeof text - 1, 0);
+    const char *line = strstr(text, "\noom_kill ");
+    return line ? strtoull(line + strlen("\noom_kill "), NULL, 10) : 0;
+}

@@ -1,0 +1,28 @@
+// cgroup v2. A jail gets a cgroup below one that is delegated to stockade: the one that it runs
+// in, one that STOCKADE_CGROUP names, or a scope that it asks systemd for.
+#pragma once
+
+#include "jail/plan/plan.h"
+
+typedef enum { CGROUP_MEMORY, CGROUP_PIDS, CGROUP_CPU, CGROUP_CONTROLLERS } CgroupController;
+
+typedef struct {
+    bool holds[CGROUP_CONTROLLERS];
+    const char *lack;  // why it does not hold the others
+    int memory_events; // -1 unless it holds memory
+
+    int parent; // -1: there is no cgroup
+    char name[48];
+    bool moved_aside; // the caller had to leave `parent` for a leaf
+    pid_t janitor;
+} Cgroup;
+
+#define CGROUP_NONE ((Cgroup){.memory_events = -1, .parent = -1})
+
+// Moves `process` into a new cgroup with the plan's limits. Having none to be had is no failure.
+int cgroup_enter(const Plan *plan, pid_t process, Cgroup *cgroup, Error *err) MUST_CHECK;
+// Call it once every process in it is gone.
+void cgroup_remove(Cgroup *cgroup);
+
+// How many processes the kernel has killed for memory.
+uint64_t cgroup_memory_kills(int memory_events);

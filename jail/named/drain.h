@@ -1,0 +1,23 @@
+// Reads the output that no client reads: that of managed processes, for the log, and that of what
+// an exec left running, to drop it. The rate is bounded, so a flood cannot occupy the supervisor.
+#pragma once
+
+#include "jail/base/loop.h"
+#include "jail/named/log.h"
+#include "jail/run/sink.h"
+
+typedef struct {
+    Loop *loop;
+    Log log;
+    Sink echo; // if its fd is not -1, it gets what the log gets
+    struct Drain *first;
+    uint64_t period_end;
+    size_t period_bytes;
+} Drains;
+
+// Takes over `fd`, and closes it at its end.
+void drains_add(Drains *drains, int fd, bool to_log);
+// Adds "stockade: TEXT" as a line of the log.
+void drains_say(Drains *drains, const char *text);
+// Takes what is still in the pipes, and closes them.
+void drains_close(Drains *drains);

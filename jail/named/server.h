@@ -1,0 +1,71 @@
+// The state of a named jail's supervisor, shared by supervisor.c, clients.c and managed.c.
+#pragma once
+
+#include "jail/named/drain.h"
+#include "jail/named/outbox.h"
+#include "jail/named/record.h"
+#include "jail/run/launch.h"
+
+typedef struct Server Server;
+
+typedef struct Client {
+    struct Client *next;
+    Server *server;
+    Watch watch;
+    uint32_t job;  // 0: none, or it is released
+    bool detached; // it only waits for its job to start
+    bool waits_for_stop;
+} Client;
+
+typedef struct ManagedProcess {
+    struct ManagedProcess *next; // the next newer one
+    Arena arena;
+    Stockade__Managed status;
+} ManagedProcess;
+
+struct Server {
+    const Store *store;
+    const Config *config;
+    Plan plan;
+    Jail jail;
+    Loop loop;
+    Outbox outbox;
+    Drains drains;
+    Watch listener, events, signals, owner, timer;
+    Client *clients;
+    ManagedProcess *managed;
+    uint32_t last_job;
+    uint32_t main_job; // the config's command
+    int64_t started_at;
+    uint64_t idle_ms;
+    bool foreground;
+    int waker; // waits for the main job to start; -1 once it has its answer
+    bool stopping, over;
+    bool stopped_by_client; // which then decides what becomes of an ephemeral jail
+    Error failure;          // of the jail or, in the foreground, of its command
+    int exit_code;
+};
+
+// supervisor.c
+// Stops taking clients, and asks init to end the jail.
+void server_stop(Server *server, uint64_t grace_ms);
+// Call it when work begins or ends: it starts or cancels the wait for the idle timeout.
+void server_note_activity(Server *server);
+// Gives the spawn its job number and the config's part, and sends it to init. Returns the job
+// number, or 0 with `err`.
+uint32_t server_spawn(Server *server, Arena *arena, Stockade__Spawn *spawn, Fds *fds, Error *err);
+
+// clients.c
+void clients_accept(void *owner, short revents);
+// Passes one of init's events to the client of its job, if there is one.
+void clients_deliver(Server *server, Arena *arena, Stockade__Event *event, const Fds *fds);
+size_t clients_working(const Server *server);
+// Closes those that have asked for nothing yet, or all of them.
+void clients_close(Server *server, bool all);
+
+// managed.c
+// Returns the job number, or 0 with `err`.
+uint32_t managed_start(Server *server, Arena *arena, Stockade__Spawn *spawn, Error *err);
+void managed_update(Server *server, const Stockade__Event *event);
+bool managed_any_running(const Server *server);
+void managed_free(Server *server);

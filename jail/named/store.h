@@ -1,0 +1,34 @@
+// Where a named jail is kept: STATE/jails/NAME/, with its record, lock, socket, log and files.
+//
+// Whoever holds the lock owns the folder: the supervisor for as long as it lives, or briefly a
+// client that creates, replaces or removes the jail. The lock goes with the process, so nothing is
+// ever stale. A jail exists exactly if its record does.
+#pragma once
+
+#include "jail/config/config.h"
+
+typedef struct {
+    Arena *arena;
+    const char *name;
+    const char *jails;  // STATE/jails
+    const char *folder; // its last component stands for the name in host paths
+} Store;
+
+// Checks the name and works out the paths. Touches nothing. `state` NULL is the user's own.
+int store_locate(Arena *arena, const char *state, const char *name, Store *store, Error *err)
+    MUST_CHECK;
+// The stores of all folders that may hold a jail. Their names are the folders'.
+int store_list(Arena *arena, Store **stores, size_t *count, Error *err) MUST_CHECK;
+// The path of a file in the store.
+const char *store_path(const Store *store, const char *file);
+
+// Takes the lock and returns its descriptor. Fails with the code EAGAIN if it is held, and with
+// ENOENT if there is no folder and `create` is false.
+int store_lock(const Store *store, bool create, Error *err) MUST_CHECK;
+bool store_is_locked(const Store *store);
+
+// Under the lock: removes the folder at one stroke, and then deletes what was in it.
+int store_remove(const Store *store, Error *err) MUST_CHECK;
+
+// The error for a jail that does not exist. Returns -1, with the code ENOENT.
+int store_fail_missing(const Store *store, Error *err);

@@ -1,0 +1,19 @@
+// The processes of the jail, as its init sees them in /proc.
+#pragma once
+
+#include "jail/base/memory.h"
+
+#include <sys/types.h>
+
+typedef struct {
+    pid_t pid, parent;
+    pid_t root; // its ancestor that is a child of init, perhaps itself; 0 if that is not known
+} Process;
+
+typedef struct {
+    Process *items; // by pid, without init
+    size_t count;
+} Processes;
+
+// Not a snapshot: processes come and go while it reads.
+Processes processes_scan(Arena *arena);
