@@ -1,6 +1,7 @@
 #include "jail/run/keeper.h"
 
 #include "jail/base/fd.h"
+#include "jail/base/title.h"
 #include "jail/run/command.h"
 
 #include <sys/prctl.h>
@@ -11,7 +12,7 @@ static int prepare(const Fds *fds, int report, Error *err) {
     int keep[PACKET_MAX_FDS + 1] = {report};
     for (size_t i = 0; i < fds->count; i++)
         keep[i + 1] = fds->items[i];
-    prctl(PR_SET_NAME, "stockade-keeper");
+    title_replace("stockade-keeper");
     if (fd_close_from(STDERR_FILENO + 1, keep, fds->count + 1) < 0 || setsid() < 0 ||
         prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return fail_errno(err, "cannot set up the command's keeper");

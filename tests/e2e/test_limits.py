@@ -50,6 +50,7 @@ def test_each_rlimit_is_set_or_refused(stockade, field):
 def test_the_default_rlimits_are_the_callers(stockade):
     expected = limits_of(stockade.program("cat", "/proc/self/limits"))
     expected[resource.RLIMIT_CORE] = ["0", "0"]
+    expected[resource.RLIMIT_NPROC] = ["2049", "2049"]  # the default of limits.pids, and init
     assert limits_of(stockade.run("cat", "/proc/self/limits")) == expected
 
 
