@@ -1,5 +1,7 @@
 #include "cli/jail_options.h"
 
+#include "cli/network_options.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <string.h>
@@ -23,7 +25,14 @@ const OptionGroup jail_options = {
          "mount { src: %s }"},
         {"rw", 0, "PATH", "show PATH at the same place, read-write; repeatable",
          "mount { src: %s access: READ_WRITE }"},
-        {"net", 0, "none|host", "no network (the default), or all of the host's", ""},
+        {"net", 0, "MODE", "none (the default), filtered, or host for all of the host's", ""},
+        {"allow", 0, "HOST[:PORT]", "allow TCP to a name, *.name, address or range; repeatable",
+         "network { mode: FILTERED allow: %s }"},
+        {"deny", 0, "HOST[:PORT]", "make an exception to --allow; repeatable",
+         "network { deny: %s }"},
+        {"add-host", 0, "NAME=ADDRESS", "give NAME a fixed address; repeatable", ""},
+        {"publish", 0, "HOSTPORT:PORT", "serve the jail's PORT on the host's loopback; repeatable",
+         ""},
         {"memory", 0, "SIZE", "limit the memory that the jail really uses, such as to 512M",
          "limits { memory: %s }"},
         {"pids", 0, "N", "limit the processes and threads (default 2048)", "limits { pids: %n }"},
@@ -58,20 +67,14 @@ static int sugar_data(Arena *arena, const char *value, Buffer *text, Error *err)
     return 0;
 }
 
-static int sugar_net(Arena *arena, const char *value, Buffer *text, Error *err) {
-    (void)arena;
-    if (strcasecmp(value, "none") != 0 && strcasecmp(value, "host") != 0)
-        return fail(err, EINVAL, "it takes none or host, not \"%s\"", value);
-    buffer_printf(text, "network { mode: %s }",
-                  tolower((unsigned char)value[0]) == 'n' ? "NONE" : "HOST");
-    return 0;
-}
-
 // The options whose config text takes more than a quoted value.
 static const struct {
     const char *name;
     int (*write)(Arena *arena, const char *value, Buffer *text, Error *err);
-} computed[] = {{"data", sugar_data}, {"net", sugar_net}};
+} computed[] = {{"data", sugar_data},
+                {"net", sugar_net},
+                {"add-host", sugar_add_host},
+                {"publish", sugar_publish}};
 
 static const char *without_leading_zeros(const char *number) {
     while (number[0] == '0' && isdigit((unsigned char)number[1]))
@@ -101,12 +104,15 @@ static int merge_sugar(Arena *arena, Config *config, const Given *given, Error *
     return config_add_text(config, arena_printf(arena, "--%s", option->name), text.data, true, err);
 }
 
-// Files go first, and --data before the options for single folders, so that those win.
-typedef enum { PASS_TEXTS, PASS_DATA, PASS_SUGAR, PASS_COUNT } Pass;
+// Files go first, and --data before the options for single folders, so that those win. --net
+// goes last, so that an --allow that contradicts it is an error.
+typedef enum { PASS_TEXTS, PASS_DATA, PASS_SUGAR, PASS_MODE, PASS_COUNT } Pass;
 
 static Pass pass_of(const char *name) {
     if (strcmp(name, "config") == 0 || strcmp(name, "set") == 0)
         return PASS_TEXTS;
+    if (strcmp(name, "net") == 0)
+        return PASS_MODE;
     return strcmp(name, "data") == 0 ? PASS_DATA : PASS_SUGAR;
 }
 
@@ -143,6 +149,8 @@ int jail_options_load(const Arguments *arguments, const char *name, Config **con
     variables.name = name;
     *config = config_new(arguments->arena);
     for (Pass pass = 0; pass < PASS_COUNT; pass++) {
+        if (pass == PASS_SUGAR)
+            network_overrule(*config, option_value(arguments, "net"));
         for (size_t i = 0; i < arguments->given_count; i++) {
             const Given *given = &arguments->given[i];
             if (given->group == &jail_options && pass_of(given->option->name) == pass &&

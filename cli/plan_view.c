@@ -1,5 +1,6 @@
 #include "cli/plan_view.h"
 
+#include "cli/network_options.h"
 #include "cli/print.h"
 
 #include "jail/config/units.h"
@@ -47,14 +48,14 @@ json_t *plan_json(const Plan *plan) {
     for (size_t i = 0; i < plan->rlimit_count; i++)
         json_object_set_new(rlimits, plan->rlimits[i].name,
                             json_number_or_null(plan->rlimits[i].value.rlim_cur, RLIM_INFINITY));
-    return json_pack("{ss sI sI so so so ss so so so so so so sb so sn}", "hostname",
+    return json_pack("{ss sI sI so so so ss so so so so so so so sb so sn}", "hostname",
                      config->hostname, "uid", (json_int_t)plan->ids.uid, "host_uid",
                      (json_int_t)plan->ids.host_uid, "cwd", json_text(config->cwd), "command",
                      json_texts(config->message->command, config->message->n_command), "mounts",
-                     mounts, "network", network_of(plan), "rlimits", rlimits, "timeout_ms",
-                     json_number_or_null(config->timeout_ms, 0), "max_output_bytes",
-                     json_number_or_null(config->output_limit, UNITS_UNLIMITED), "memory_bytes",
-                     json_number_or_null(config->memory, 0), "pids",
+                     mounts, "network", network_of(plan), "network_policy", policy_json(config),
+                     "rlimits", rlimits, "timeout_ms", json_number_or_null(config->timeout_ms, 0),
+                     "max_output_bytes", json_number_or_null(config->output_limit, UNITS_UNLIMITED),
+                     "memory_bytes", json_number_or_null(config->memory, 0), "pids",
                      json_number_or_null(config->pids, 0), "cpus",
                      config->cpus > 0 ? json_real(config->cpus) : json_null(), "landlock",
                      plan->landlock_abi > 0, "warnings",
@@ -114,9 +115,10 @@ static void describe_limits(Buffer *out, const Plan *plan) {
 
 void plan_describe(Buffer *out, const Plan *plan) {
     const Config *config = plan->config;
-    buffer_printf(
-        out, "user      %u in the jail, %u on the host\nhostname  %s\nnetwork   %s\ncwd       ",
-        plan->ids.uid, plan->ids.host_uid, config->hostname, network_of(plan));
+    buffer_printf(out, "user      %u in the jail, %u on the host\nhostname  %s\nnetwork   %s\n",
+                  plan->ids.uid, plan->ids.host_uid, config->hostname, network_of(plan));
+    policy_describe(out, config);
+    buffer_add_text(out, "cwd       ");
     add_printable(out, config->cwd);
     buffer_add_text(out, config->message->n_command ? "\ncommand  " : "\ncommand   a shell");
     for (size_t i = 0; i < config->message->n_command; i++) {

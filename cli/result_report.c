@@ -1,5 +1,6 @@
 #include "cli/command_options.h"
 #include "cli/jail_view.h"
+#include "cli/network_options.h"
 #include "cli/print.h"
 
 #include <limits.h>
@@ -19,7 +20,7 @@ json_t *result_json(const Result *result, bool captured) {
     json_object_set_new(object, "cpu_ms", json_integer((json_int_t)(ended->cpu_us / 1000)));
     json_object_set_new(object, "max_rss_bytes", json_integer((json_int_t)ended->max_rss_bytes));
     json_object_set_new(object, "limits", mechanisms_json(ended->mechanisms));
-    json_object_set_new(object, "denied", json_array());
+    json_object_set_new(object, "denied", denied_json(ended));
     json_object_set_new(object, "warnings", json_texts(ended->warnings, ended->n_warnings));
     json_object_set_new(object, "error", json_text(ended->error));
     return object;
@@ -35,6 +36,8 @@ int result_report(const Arguments *arguments, const Result *result) {
         print_message(result->ended.error);
     if (json)
         status = print_json(result_json(result, true), &err);
+    else
+        denied_print_hint(&result->ended);
     Error unusable; // it was reported when the options were read
     if (option_number(arguments, "result-fd", 0, INT_MAX, &fd, &unusable) == 0 && fd >= 0 &&
         json_write_line((int)fd, result_json(result, false)) < 0)

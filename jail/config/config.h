@@ -2,6 +2,7 @@
 // validated into plain values. Nothing but config_add_file() looks at the host.
 #pragma once
 
+#include "jail/config/network.h"
 #include "jail/config/template.h"
 #include "jail/config/text.h"
 
@@ -50,6 +51,7 @@ typedef struct {
     size_t tmpfs_count;
     ConfigRlimit rlimits[RLIM_NLIMITS];
     Stockade__Network__Mode network;
+    Policy policy;
     const char *hostname;
     const char *cwd;
     uint64_t timeout_ms;   // 0: none

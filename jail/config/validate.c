@@ -54,9 +54,7 @@ static int validate_process(Config *config, Error *err) {
 }
 
 int config_validate(Config *config, Error *err) {
-    const Stockade__Network *network = config->message->network;
-    config->network = network && network->has_mode ? network->mode : STOCKADE__NETWORK__MODE__NONE;
     if (validate_limits(config, err) < 0 || validate_mounts(config, err) < 0)
         return -1;
-    return validate_process(config, err);
+    return validate_process(config, err) < 0 ? -1 : validate_network(config, err);
 }

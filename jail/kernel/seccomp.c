@@ -7,11 +7,18 @@
 
 #include "seccomp_programs.inc"
 
-int seccomp_apply(bool pinned, Error *err) {
-    struct sock_fprog program = {COUNT(jail_program), (struct sock_filter *)jail_program};
-    if (pinned)
-        program = (struct sock_fprog){COUNT(pinned_program), (struct sock_filter *)pinned_program};
+static int install(const struct sock_filter *steps, unsigned short count, Error *err) {
+    struct sock_fprog program = {count, (struct sock_filter *)steps};
     if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) != 0)
         return fail_errno(err, "cannot install the seccomp filter");
     return 0;
+}
+
+int seccomp_apply(bool pinned, Error *err) {
+    return pinned ? install(pinned_program, COUNT(pinned_program), err)
+                  : install(jail_program, COUNT(jail_program), err);
+}
+
+int seccomp_apply_gateway(Error *err) {
+    return install(gateway_program, COUNT(gateway_program), err);
 }

@@ -5,3 +5,5 @@
 
 // Needs no_new_privs. With `pinned`, the processor affinity cannot be changed either.
 int seccomp_apply(bool pinned, Error *err) MUST_CHECK;
+// The same, with the much shorter list of calls that the network gateway may make.
+int seccomp_apply_gateway(Error *err) MUST_CHECK;

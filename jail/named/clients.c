@@ -31,6 +31,7 @@ static void close_client(Client *client) {
         server_note_activity(server);
     loop_remove(&server->loop, &client->watch);
     fd_close(&client->watch.fd);
+    refusals_free(&client->refusals);
     free(client);
 }
 
@@ -156,7 +157,7 @@ void clients_deliver(Server *server, Arena *arena, Stockade__Event *event, const
     if (event->started && server->config->has_output_limit)
         PROTO_SET(event->started, output_limit, server->config->output_limit);
     if (event->ended)
-        jail_annotate(&server->jail, arena, event->ended);
+        jail_annotate(&server->jail, &client->refusals, arena, event->ended);
     if (control_send(client->watch.fd, &event->base, fds) < 0 || client->detached)
         close_client(client);
 }

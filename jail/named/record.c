@@ -93,10 +93,23 @@ static bool has_variable(const Stockade__Config *config, const Stockade__Variabl
     return false;
 }
 
+// A proxy's address may hold a password, and is then hidden like a variable's value.
+static Stockade__Network *without_password(Arena *arena, Stockade__Network *network,
+                                           const Stockade__Config *other, char *unique) {
+    if (!network || !network->upstream_proxy || !strchr(network->upstream_proxy, '@'))
+        return network;
+    const char *theirs = other && other->network ? other->network->upstream_proxy : NULL;
+    bool same = !other || (theirs && strcmp(theirs, network->upstream_proxy) == 0);
+    Stockade__Network *copy = memcpy(arena_alloc(arena, sizeof *copy), network, sizeof *copy);
+    copy->upstream_proxy = same ? "(hidden)" : unique;
+    return copy;
+}
+
 // A copy in which each variable's value is `unique` if `other` lacks it, else "(hidden)".
 static Stockade__Config without_values(Arena *arena, const Stockade__Config *config,
                                        const Stockade__Config *other, char *unique) {
     Stockade__Config copy = *config;
+    copy.network = without_password(arena, config->network, other, unique);
     copy.env = arena_alloc(arena, config->n_env * sizeof(Stockade__Variable *));
     for (size_t i = 0; i < config->n_env; i++) {
         copy.env[i] = arena_alloc(arena, sizeof *copy.env[i]);

@@ -15,6 +15,7 @@ typedef struct Client {
     uint32_t job;  // 0: none, or it is released
     bool detached; // it only waits for its job to start
     bool waits_for_stop;
+    Refusals refusals; // by the network policy, while its job ran
 } Client;
 
 typedef struct ManagedProcess {
@@ -34,6 +35,8 @@ struct Server {
     Watch listener, events, signals, owner, timer;
     Client *clients;
     ManagedProcess *managed;
+    Refusals logged; // since logged_since_ms
+    uint64_t logged_since_ms;
     uint32_t last_job;
     uint32_t main_job; // the config's command
     int64_t started_at;

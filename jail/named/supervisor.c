@@ -108,6 +108,32 @@ static void on_event(void *owner, short revents) {
     clients_deliver(server, &arena, event, &fds);
 }
 
+// A program that retries must not push everything else out of the log.
+static void log_refusal(Server *server, const Refusal *refusal) {
+    enum { WINDOW_MS = 10 * 60 * 1000 };
+    if (!server->logged.count || clock_ms() - server->logged_since_ms > WINDOW_MS) {
+        refusals_free(&server->logged);
+        server->logged_since_ms = clock_ms();
+    }
+    AUTO_BUFFER Buffer line = {0};
+    bool had_overflowed = server->logged.overflowed;
+    if (refusals_add(&server->logged, refusal))
+        refusal_describe(&line, refusal);
+    else if (server->logged.overflowed && !had_overflowed)
+        buffer_add_text(&line, "further refusals are left out of the log for up to 10 minutes");
+    if (line.length)
+        drains_say(&server->drains, line.data);
+}
+
+// The gateway cannot tell which command a connection is from, so each that is running is told.
+static void on_refusal(void *owner, const Refusal *refusal) {
+    Server *server = owner;
+    log_refusal(server, refusal);
+    for (Client *client = server->clients; client; client = client->next)
+        if (client->job)
+            refusals_add(&client->refusals, refusal);
+}
+
 static void on_stop_request(void *owner, short revents) {
     (void)revents;
     Server *server = owner;
@@ -165,6 +191,7 @@ static int serve(Server *server, Error *err) {
           on_stop_request);
     if (server->signals.fd < 0 || launch(server, err) < 0)
         return -1;
+    network_watch(&server->jail.network, &server->loop, on_refusal, server);
     outbox_open(&server->outbox, &server->loop, server->jail.control);
     watch(server, &server->events, server->jail.control, on_event);
     watch(server, &server->listener, socket_listen(server->store, err), clients_accept);
@@ -202,6 +229,7 @@ static int shut_down(Server *server, int lock, int status, Error *err) {
     clients_close(server, true);
     outbox_close(&server->outbox);
     managed_free(server);
+    refusals_free(&server->logged);
     fd_close(&server->signals.fd);
     fd_close(&server->owner.fd);
     loop_free(&server->loop);

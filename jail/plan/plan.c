@@ -1,6 +1,7 @@
 #include "jail/plan/plan.h"
 
 #include "jail/plan/mounts.h"
+#include "jail/plan/network.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -85,6 +86,7 @@ int plan_make(Arena *arena, const Config *config, const Host *host, Plan *plan, 
         if (plan_rlimit(arena, host, resource, plan, err) < 0)
             return -1;
     plan_landlock(arena, host, plan);
+    plan_network_warnings(arena, plan);
     return 0;
 }
 

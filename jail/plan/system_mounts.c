@@ -1,4 +1,5 @@
 #include "jail/plan/mounts.h"
+#include "jail/plan/network.h"
 
 static const struct {
     MountKind kind;
@@ -46,11 +47,8 @@ static void add_etc(Arena *arena, const Host *host, Plan *plan) {
                        "nobody:x:65534:65534::/nonexistent:/bin/false\n");
     add_text(arena, plan, "/etc/group", JAIL_USER ":x:1000:\nroot:x:0:\nnogroup:x:65534:\n");
     add_text(arena, plan, "/etc/hostname", arena_printf(arena, "%s\n", name));
-    add_text(arena, plan, "/etc/hosts",
-             arena_printf(arena, "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n%s", name,
-                          host->hosts ? host->hosts : ""));
-    add_text(arena, plan, "/etc/resolv.conf",
-             host->resolv_conf ? host->resolv_conf : "nameserver 127.0.0.1\n");
+    add_text(arena, plan, "/etc/hosts", plan_hosts_file(arena, plan->config, host));
+    add_text(arena, plan, "/etc/resolv.conf", plan_resolv_conf(plan->config, host));
 }
 
 void plan_system_mounts(Arena *arena, const Host *host, Plan *plan) {

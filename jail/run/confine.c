@@ -18,7 +18,7 @@ static int replace_stdio(Error *err) {
     return 0;
 }
 
-int confine(const Plan *plan, bool pinned, const int *keep, size_t keep_count, Error *err) {
+int confine_process(const int *keep, size_t keep_count, Error *err) {
     // Nothing of the caller's stays: no descriptor, and no session with its terminal.
     if (replace_stdio(err) < 0)
         return -1;
@@ -26,8 +26,6 @@ int confine(const Plan *plan, bool pinned, const int *keep, size_t keep_count, E
         return fail_errno(err, "cannot close the caller's descriptors");
     if (setsid() < 0)
         return fail_errno(err, "cannot leave the caller's session");
-    if (pinned && affinity_restrict(plan->config->cpus, err) < 0)
-        return -1;
     // Commands run under this same uid. This keeps them out of our memory and descriptors.
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
         return fail_errno(err, "cannot forbid tracing");
@@ -36,6 +34,14 @@ int confine(const Plan *plan, bool pinned, const int *keep, size_t keep_count, E
     // Landlock and seccomp both need this, and it takes the power from setuid programs.
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return fail_errno(err, "cannot set no_new_privs");
+    return 0;
+}
+
+int confine(const Plan *plan, bool pinned, const int *keep, size_t keep_count, Error *err) {
+    if (confine_process(keep, keep_count, err) < 0)
+        return -1;
+    if (pinned && affinity_restrict(plan->config->cpus, err) < 0)
+        return -1;
     // seccomp comes last, because it refuses calls that the steps before it may need.
     return landlock_apply(plan, err) < 0 ? -1 : seccomp_apply(pinned, err);
 }

@@ -1,6 +1,7 @@
 #include "jail/run/init.h"
 
 #include "jail/base/fd.h"
+#include "jail/net/gateway.h"
 #include "jail/run/jobs.h"
 #include "jail/run/memory_guard.h"
 #include "jail/run/signals.h"
@@ -13,7 +14,7 @@ typedef struct {
     Loop loop;
     Jobs jobs;
     MemoryGuard memory;
-    Watch control, children, reports;
+    Watch control, children, reports, gateway;
     bool stopping, abandoned;
 } Init;
 
@@ -53,6 +54,13 @@ static void on_reports(void *owner, short revents) {
     jobs_read_reports(&((Init *)owner)->jobs);
 }
 
+static void on_gateway(void *owner, short revents) {
+    (void)revents;
+    Init *init = owner;
+    if (!gateway_lend_sockets(init->gateway.fd))
+        fd_close(&init->gateway.fd);
+}
+
 static int open_for_jobs(Init *init, Error *err) {
     int *ends = init->jobs.reports;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ||
@@ -83,7 +91,10 @@ int init_serve(const Plan *plan, InitFds fds, Error *err) {
     init.control =
         (Watch){.fd = fds.control, .events = POLLIN, .ready = on_request, .owner = &init};
     init.children = (Watch){.fd = children, .events = POLLIN, .ready = on_children, .owner = &init};
+    init.gateway =
+        (Watch){.fd = fds.gateway, .events = POLLIN, .ready = on_gateway, .owner = &init};
     loop_add(&init.loop, &init.control);
+    loop_add(&init.loop, &init.gateway);
     if (children < 0 ||
         memory_guard_open(&init.memory, &init.jobs, fds.memory_events, fds.oom_score, err) < 0 ||
         (plan->config->store && open_for_jobs(&init, err) < 0))

@@ -8,6 +8,7 @@ typedef struct {
     int control;
     int memory_events; // of the cgroup that holds the memory limit
     int oom_score;     // its own oom_score_adj, which it cannot open once it is confined
+    int gateway;       // on which the network gateway asks for sockets
 } InitFds;
 
 // Serves the Requests on `control`. A one-shot jail's init returns once its command has ended, a

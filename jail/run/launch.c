@@ -42,6 +42,8 @@ static int await_supervisor(InitFds *fds, bool *pinned, Error *err) {
 // One launch, from the clone to the drop of privilege.
 static int build_jail(const Plan *plan, int *trees, InitFds *fds, Error *err) {
     bool pinned = false;
+    if (network_enter(plan, fds->gateway, err) < 0)
+        return -1;
     if (!plan->ids.by_root && namespaces_map_ids(&plan->ids, 0, err) < 0)
         return -1;
     if (waits_for_supervisor(plan) && await_supervisor(fds, &pinned, err) < 0)
@@ -61,14 +63,14 @@ static int build_jail(const Plan *plan, int *trees, InitFds *fds, Error *err) {
         return -1;
     if (mount_build_root(plan, trees, err) < 0)
         return -1;
-    const int keep[] = {fds->control, fds->memory_events, fds->oom_score};
+    const int keep[] = {fds->control, fds->memory_events, fds->oom_score, fds->gateway};
     return confine(plan, pinned, keep, COUNT(keep), err);
 }
 
-static _Noreturn void become_init(const Plan *plan, int *trees, int control) {
+static _Noreturn void become_init(const Plan *plan, int *trees, int control, int gateway) {
     Error err;
     title_replace("stockade-init");
-    InitFds fds = {.control = control, .memory_events = -1, .oom_score = -1};
+    InitFds fds = {.control = control, .memory_events = -1, .oom_score = -1, .gateway = gateway};
     if (build_jail(plan, trees, &fds, &err) == 0 && init_serve(plan, fds, &err) == 0)
         _exit(0);
     Stockade__Ended ended = control_failure(&err, EXIT_SETUP_FAILED);
@@ -85,7 +87,7 @@ static int start_init(const Plan *plan, int *trees, Jail *jail, Error *err) {
     jail->init = namespaces_fork(plan, &jail->pidfd, err);
     if (jail->init == 0) {
         fd_close(&jail->control);
-        become_init(plan, trees, inner);
+        become_init(plan, trees, inner, jail->network.inside);
     }
     return jail->init < 0 ? -1 : 0;
 }
@@ -116,17 +118,23 @@ int jail_launch(const Plan *plan, Jail *jail, Error *err) {
     AUTO_FREE int *trees = xcalloc(plan->mount_count, sizeof *trees);
     int status = sources_prepare(plan, trees, err);
     if (status == 0)
+        status = network_prepare(plan, &jail->network, err);
+    if (status == 0)
         status = start_init(plan, trees, jail, err);
     for (size_t i = 0; i < plan->mount_count; i++)
         fd_close(&trees[i]);
     if (status == 0)
         status = assist_init(plan, jail, err);
+    // Only now, since the supervisor must be alone in its cgroup to make one for the jail.
+    if (status == 0)
+        status = network_connect(plan, &jail->network, err);
     if (status < 0)
         jail_close(jail);
     return status;
 }
 
-void jail_annotate(const Jail *jail, Arena *arena, Stockade__Ended *ended) {
+void jail_annotate(Jail *jail, const Refusals *refusals, Arena *arena, Stockade__Ended *ended) {
+    network_account(&jail->network, refusals, arena, ended);
     for (size_t i = 0; i < jail->warnings.count; i++)
         control_add_warning(arena, ended, jail->warnings.items[i]);
     ended->mechanisms = memcpy(arena_alloc(arena, sizeof jail->mechanisms), &jail->mechanisms,
@@ -138,12 +146,14 @@ void jail_annotate(const Jail *jail, Arena *arena, Stockade__Ended *ended) {
 }
 
 void jail_close(Jail *jail) {
+    network_finish(&jail->network);
     // The kernel lets PID 1 go only after every other process in its namespace.
     if (jail->init > 0) {
         kill(jail->init, SIGKILL);
         TEMP_FAILURE_RETRY(waitpid(jail->init, NULL, __WALL));
     }
     jail->init = -1;
+    network_close(&jail->network);
     fd_close(&jail->pidfd);
     fd_close(&jail->control);
     cgroup_remove(&jail->cgroup);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "jail/run/mechanisms.h"
+#include "jail/run/network.h"
 
 typedef struct {
     const Plan *plan;
@@ -12,17 +13,20 @@ typedef struct {
     Stockade__Mechanisms mechanisms;
     Strings warnings;
     Arena arena;
+    Network network;
 } Jail;
 
 // A jail that is not there, which jail_close() accepts.
-#define JAIL_NONE ((Jail){.init = -1, .pidfd = -1, .control = -1, .cgroup = CGROUP_NONE})
+#define JAIL_NONE                                                                                  \
+    ((Jail){.init = -1, .pidfd = -1, .control = -1, .cgroup = CGROUP_NONE, .network = NETWORK_NONE})
 
 // Starts the jail's init, and returns while that builds the jail. If it fails at that, its first
 // Event says so. The jail dies with the calling thread, or when `control` is closed.
 int jail_launch(const Plan *plan, Jail *jail, Error *err) MUST_CHECK;
 
-// Adds to the end of a command what only the supervisor knows.
-void jail_annotate(const Jail *jail, Arena *arena, Stockade__Ended *ended);
+// Adds to the end of a command what only the supervisor knows. `refusals` is the list to which
+// the callback of network_watch() adds those of this command.
+void jail_annotate(Jail *jail, const Refusals *refusals, Arena *arena, Stockade__Ended *ended);
 
 // Kills whatever is left of the jail, and waits until it is gone.
 void jail_close(Jail *jail);

@@ -35,6 +35,6 @@ int probe_jail(const char *text, Result *result, Error *err) {
     CLEANUP(jail_close) Jail jail;
     if (jail_launch(&plan, &jail, err) < 0 || run_true(&plan, jail.control, result, err) < 0)
         return -1;
-    jail_annotate(&jail, &result->arena, &result->ended);
+    jail_annotate(&jail, &(Refusals){0}, &result->arena, &result->ended);
     return 0;
 }

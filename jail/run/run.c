@@ -12,6 +12,10 @@ int run_plan(Arena *arena, const Config *config, Plan *plan, Error *err) {
                                                       : plan_make(arena, config, &host, plan, err);
 }
 
+static void note_refusal(void *list, const Refusal *refusal) {
+    refusals_add(list, refusal);
+}
+
 int run_once(const Plan *plan, const Command *command, Result *result, Error *err) {
     if (streams_check(err) < 0)
         return -1;
@@ -34,8 +38,10 @@ int run_once(const Plan *plan, const Command *command, Result *result, Error *er
     Stockade__Request request = STOCKADE__REQUEST__INIT;
     request.spawn = &spawn;
     CLEANUP(loop_free) Loop loop = {0};
+    CLEANUP(refusals_free) Refusals refusals = {0};
+    network_watch(&jail.network, &loop, note_refusal, &refusals);
     if (session_run(&loop, jail.control, &effective, &request, result, err) < 0)
         return -1;
-    jail_annotate(&jail, &result->arena, &result->ended);
+    jail_annotate(&jail, &refusals, &result->arena, &result->ended);
     return 0;
 }

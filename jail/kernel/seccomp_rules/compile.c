@@ -5,6 +5,7 @@
 #include "jail/base/macros.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
@@ -15,6 +16,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -126,8 +128,39 @@ static void add_pinned_rules(scmp_filter_ctx filter) {
     add_jail_rules(filter);
 }
 
-static scmp_filter_ctx new_filter(uint32_t architecture) {
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+// All that the network gateway may call. None takes a path, starts a process or signals one.
+static const char *const gateway_calls[] = {
+    // Sockets and pipes.
+    "accept4", "connect", "shutdown", "getsockname", "getsockopt", "setsockopt", "recvfrom",
+    "recvmsg", "sendto", "sendmsg", "read", "writev", "lseek", "splice", "pipe2", "close",
+    // Waiting, memory and leaving.
+    "epoll_ctl", "epoll_wait", "epoll_pwait", "clock_gettime", "gettimeofday", "getrandom", "brk",
+    "munmap", "mremap", "madvise", "restart_syscall", "exit_group"};
+
+static void allow_if(scmp_filter_ctx filter, const char *call, unsigned count,
+                     const struct scmp_arg_cmp *conditions) {
+    int number = seccomp_syscall_resolve_name(call);
+    check(number == __NR_SCMP_ERROR ? -1 : 0, call);
+    check(seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, number, count, conditions), call);
+}
+
+static void add_gateway_rules(scmp_filter_ctx filter) {
+    static const unsigned families[] = {AF_INET, AF_INET6}, types[] = {SOCK_STREAM, SOCK_DGRAM};
+    static const unsigned commands[] = {F_GETFL, F_SETFL, F_SETFD, F_SETPIPE_SZ};
+    for (size_t i = 0; i < COUNT(gateway_calls); i++)
+        allow_if(filter, gateway_calls[i], 0, NULL);
+    for (size_t i = 0; i < COUNT(commands); i++)
+        allow_if(filter, "fcntl", 1, (struct scmp_arg_cmp[]){equals(1, commands[i])});
+    for (size_t i = 0; i < COUNT(families) * COUNT(types); i++)
+        allow_if(filter, "socket", 3,
+                 (struct scmp_arg_cmp[]){
+                     equals(0, families[i / COUNT(types)]),
+                     SCMP_CMP(1, SCMP_CMP_MASKED_EQ, 0xf, types[i % COUNT(types)]), equals(2, 0)});
+    allow_if(filter, "mmap", 1, &SCMP_CMP(2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
+}
+
+static scmp_filter_ctx new_filter(uint32_t architecture, uint32_t otherwise) {
+    scmp_filter_ctx filter = seccomp_init(otherwise);
     check(filter && architecture ? 0 : -1, "choosing the architecture");
     check(seccomp_arch_remove(filter, SCMP_ARCH_NATIVE), "removing the native architecture");
     check(seccomp_arch_add(filter, architecture), "adding the architecture");
@@ -142,7 +175,7 @@ static void print_instruction(FILE *out, struct sock_filter step) {
           "writing");
 }
 
-static void print_program(FILE *out, const char *name, uint32_t architecture,
+static void print_program(FILE *out, const char *name, uint32_t architecture, uint32_t otherwise,
                           void (*add_rules)(scmp_filter_ctx)) {
     // libseccomp has no rule for a range of calls.
     static const struct sock_filter prologue[] = {
@@ -150,7 +183,7 @@ static void print_program(FILE *out, const char *name, uint32_t architecture,
         BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, LAST_KNOWN_CALL, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
     };
-    scmp_filter_ctx filter = new_filter(architecture);
+    scmp_filter_ctx filter = new_filter(architecture, otherwise);
     add_rules(filter);
     FILE *compiled = tmpfile();
     check(compiled ? seccomp_export_bpf(filter, fileno(compiled)) : -1, "compiling");
@@ -168,8 +201,10 @@ static void print_program(FILE *out, const char *name, uint32_t architecture,
 int main(int argc, char **argv) {
     FILE *out = argc == 3 ? fopen(argv[2], "we") : NULL;
     check(out ? 0 : -1, "opening the output");
-    print_program(out, "jail_program", seccomp_arch_resolve_name(argv[1]), add_jail_rules);
-    print_program(out, "pinned_program", seccomp_arch_resolve_name(argv[1]), add_pinned_rules);
+    uint32_t architecture = seccomp_arch_resolve_name(argv[1]);
+    print_program(out, "jail_program", architecture, SCMP_ACT_ALLOW, add_jail_rules);
+    print_program(out, "gateway_program", architecture, SCMP_ACT_ERRNO(EPERM), add_gateway_rules);
+    print_program(out, "pinned_program", architecture, SCMP_ACT_ALLOW, add_pinned_rules);
     check(fclose(out), "writing");
     return EXIT_SUCCESS;
 }

@@ -1,0 +1,64 @@
+// The network part of a config as plain values, and the parsers of its strings.
+#pragma once
+
+#include "jail/base/error.h"
+#include "jail/base/memory.h"
+#include "jail/config/address.h"
+
+// The gateway holds a socket for each port that a rule allows, and for each published one.
+enum { NETWORK_MAX_PORTS = 256 };
+// What an allow rule without a port covers.
+enum { HTTP_PORT = 80, HTTPS_PORT = 443 };
+
+typedef enum { RULE_ANY, RULE_NAME, RULE_SUBDOMAINS, RULE_RANGE } RuleKind;
+
+typedef struct {
+    RuleKind kind;
+    const char *name; // for RULE_SUBDOMAINS, without the "*."
+    Range range;
+    uint16_t port; // 0: not given
+} Rule;
+
+typedef struct {
+    Rule *items;
+    size_t count;
+} Rules;
+
+typedef struct {
+    const char *name;
+    Address address;
+} HostEntry;
+
+typedef struct {
+    uint16_t host_port, port;
+} Publish;
+
+typedef struct {
+    const char *host;        // a name or an address; NULL: no proxy
+    const char *credentials; // USER:PASSWORD, or NULL
+    uint16_t port;
+} Proxy;
+
+typedef struct {
+    Rules allow, deny;
+    uint16_t *ports; // each port of `allow`, once
+    size_t port_count;
+    HostEntry *hosts; // each name once
+    size_t host_count;
+    Publish *publish;
+    size_t publish_count;
+    Proxy proxy;
+} Policy;
+
+int rule_parse(Arena *arena, const char *text, Rule *rule, Error *err) MUST_CHECK;
+// [http://][USER:PASSWORD@]HOST:PORT. An error does not repeat the text.
+int proxy_parse(Arena *arena, const char *text, Proxy *proxy, Error *err) MUST_CHECK;
+// 1 to 65535, in decimal.
+bool port_parse(const char *text, size_t length, uint16_t *port);
+
+typedef struct {
+    char text[sizeof(Name) + 8];
+} Endpoint;
+
+// HOST:PORT, with an IPv6 address in brackets; HOST alone if the port is 0.
+Endpoint endpoint_text(const char *host, uint16_t port);

@@ -1,0 +1,125 @@
+#include "jail/config/validate.h"
+
+#include <errno.h>
+#include <string.h>
+
+static int validate_rules(Config *config, char **texts, size_t count, Rules *rules, Error *err) {
+    Arena *arena = config->document.arena;
+    for (size_t i = 0; i < count; i++) {
+        Rule rule;
+        if (rule_parse(arena, texts[i], &rule, err) < 0)
+            return config_blame(config, &texts[i], err);
+        ARENA_PUSH(arena, rules->items, rules->count, rule);
+    }
+    return 0;
+}
+
+static void add_port(Arena *arena, Policy *policy, uint16_t port) {
+    for (size_t i = 0; i < policy->port_count; i++)
+        if (policy->ports[i] == port)
+            return;
+    ARENA_PUSH(arena, policy->ports, policy->port_count, port);
+}
+
+static int collect_ports(Config *config, const Stockade__Network *network, Error *err) {
+    Policy *policy = &config->policy;
+    for (size_t i = 0; i < policy->allow.count; i++) {
+        uint16_t port = policy->allow.items[i].port;
+        add_port(config->document.arena, policy, port ? port : HTTP_PORT);
+        add_port(config->document.arena, policy, port ? port : HTTPS_PORT);
+        if (policy->port_count > NETWORK_MAX_PORTS)
+            return config_fail(config, &network->allow[i], err,
+                               "allow can name at most %d different ports", NETWORK_MAX_PORTS);
+    }
+    return 0;
+}
+
+static int validate_host(Config *config, const Stockade__HostEntry *entry, Error *err) {
+    Arena *arena = config->document.arena;
+    Policy *policy = &config->policy;
+    Name name;
+    Address address;
+    if (!entry->name || !entry->address)
+        return config_fail(config, entry, err, "host needs a name and an address");
+    if (!name_parse(entry->name, strlen(entry->name), &name))
+        return config_fail(config, &entry->name, err, "\"%.300s\" is not a host name", entry->name);
+    if (!address_parse(entry->address, strlen(entry->address), &address))
+        return config_fail(config, &entry->address, err,
+                           "\"%.300s\" is not an address such as 192.0.2.1 or 2001:db8::1",
+                           entry->address);
+    if (strcmp(name.text, "localhost") == 0 || strcasecmp(name.text, config->hostname) == 0)
+        return config_fail(config, &entry->name, err,
+                           "%s is always the jail itself; choose another name, such as host.test",
+                           name.text);
+    size_t at = 0;
+    while (at < policy->host_count && strcmp(policy->hosts[at].name, name.text) != 0)
+        at++;
+    if (at == policy->host_count)
+        ARENA_PUSH(arena, policy->hosts, policy->host_count,
+                   (HostEntry){.name = arena_strdup(arena, name.text)});
+    policy->hosts[at].address = address;
+    return 0;
+}
+
+static int validate_publish(Config *config, const Stockade__Publish *publish, Error *err) {
+    Policy *policy = &config->policy;
+    if (config->network == STOCKADE__NETWORK__MODE__HOST)
+        return config_fail(config, publish, err,
+                           "publish cannot go with mode HOST, where every port is the host's");
+    if (!publish->host_port || publish->host_port > UINT16_MAX || !publish->port ||
+        publish->port > UINT16_MAX)
+        return config_fail(config, publish, err,
+                           "publish needs a host_port and a port, each from 1 to 65535");
+    size_t at = 0;
+    while (at < policy->publish_count && policy->publish[at].host_port != publish->host_port)
+        at++;
+    if (at == NETWORK_MAX_PORTS)
+        return config_fail(config, publish, err, "at most %d ports can be published",
+                           NETWORK_MAX_PORTS);
+    if (at == policy->publish_count)
+        ARENA_PUSH(config->document.arena, policy->publish, policy->publish_count, (Publish){0});
+    policy->publish[at] = (Publish){(uint16_t)publish->host_port, (uint16_t)publish->port};
+    return 0;
+}
+
+static int validate_mode(Config *config, const Stockade__Network *network, Error *err) {
+    const struct {
+        const char *name;
+        const void *field;
+    } filters[] = {{"allow", network->n_allow ? network->allow : NULL},
+                   {"deny", network->n_deny ? network->deny : NULL},
+                   {"upstream_proxy", network->upstream_proxy ? &network->upstream_proxy : NULL}};
+    if (network->has_mode || network->n_allow)
+        config->network = network->has_mode ? network->mode : STOCKADE__NETWORK__MODE__FILTERED;
+    for (size_t i = 0; i < COUNT(filters); i++)
+        if (filters[i].field && config->network != STOCKADE__NETWORK__MODE__FILTERED)
+            return config_fail(config, filters[i].field, err,
+                               "%s needs network mode FILTERED, but the mode is %s",
+                               filters[i].name,
+                               config->network == STOCKADE__NETWORK__MODE__HOST ? "HOST" : "NONE");
+    return 0;
+}
+
+int validate_network(Config *config, Error *err) {
+    const Stockade__Network *network = config->message->network;
+    Policy *policy = &config->policy;
+    *policy = (Policy){0};
+    config->network = STOCKADE__NETWORK__MODE__NONE;
+    if (!network)
+        return 0;
+    if (validate_mode(config, network, err) < 0 ||
+        validate_rules(config, network->allow, network->n_allow, &policy->allow, err) < 0 ||
+        validate_rules(config, network->deny, network->n_deny, &policy->deny, err) < 0 ||
+        collect_ports(config, network, err) < 0)
+        return -1;
+    for (size_t i = 0; i < network->n_host; i++)
+        if (validate_host(config, network->host[i], err) < 0)
+            return -1;
+    for (size_t i = 0; i < network->n_publish; i++)
+        if (validate_publish(config, network->publish[i], err) < 0)
+            return -1;
+    if (network->upstream_proxy &&
+        proxy_parse(config->document.arena, network->upstream_proxy, &policy->proxy, err) < 0)
+        return config_blame(config, &network->upstream_proxy, err);
+    return 0;
+}

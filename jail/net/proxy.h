@@ -1,0 +1,13 @@
+// The CONNECT exchange with an HTTP proxy. These are pure functions.
+#pragma once
+
+#include "jail/base/buffer.h"
+#include "jail/config/network.h"
+
+enum { PROXY_MAX_REPLY = 16384 };
+
+void proxy_write_request(Buffer *out, const Proxy *proxy, const char *host, uint16_t port);
+
+// Returns the status, with the length of the reply in `*used`; 0 while the reply is incomplete; or
+// -1 if it is not HTTP or is too long.
+int proxy_parse_reply(const char *data, size_t length, size_t *used);

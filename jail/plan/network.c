@@ -1,0 +1,45 @@
+#include "jail/plan/network.h"
+
+#include "jail/base/buffer.h"
+#include "jail/plan/policy.h"
+
+#include <string.h>
+
+const char *plan_hosts_file(Arena *arena, const Config *config, const Host *host) {
+    AUTO_BUFFER Buffer text = {0};
+    buffer_printf(&text, "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", config->hostname);
+    // A filtered jail asks the gateway for these names, as for any other.
+    const Policy *policy = &config->policy;
+    if (config->network != STOCKADE__NETWORK__MODE__FILTERED)
+        for (size_t i = 0; i < policy->host_count; i++)
+            buffer_printf(&text, "%s %s\n", address_text(&policy->hosts[i].address).text,
+                          policy->hosts[i].name);
+    return arena_printf(arena, "%s%s", text.data, host->hosts ? host->hosts : "");
+}
+
+const char *plan_resolv_conf(const Config *config, const Host *host) {
+    if (config->network != STOCKADE__NETWORK__MODE__FILTERED)
+        return host->resolv_conf ? host->resolv_conf : "nameserver 127.0.0.1\n";
+    // Resolvers would take a search domain from a host name with a dot.
+    return strchr(config->hostname, '.') ? "nameserver " GATEWAY_ADDRESS_TEXT "\nsearch .\n"
+                                         : "nameserver " GATEWAY_ADDRESS_TEXT "\n";
+}
+
+void plan_network_warnings(Arena *arena, Plan *plan) {
+    const Rules *allow = &plan->config->policy.allow;
+    bool localhost = false, loopback = false, other_names = false;
+    for (size_t i = 0; i < allow->count; i++) {
+        const Rule *rule = &allow->items[i];
+        if (rule->kind == RULE_RANGE)
+            loopback |= address_is_loopback(&rule->range.base);
+        else if (rule->kind == RULE_NAME && strcmp(rule->name, "localhost") == 0)
+            localhost = true;
+        else
+            other_names = true;
+    }
+    // A loopback rule does serve an allowed name that resolves to it.
+    if (localhost || (loopback && !other_names))
+        strings_add(arena, &plan->warnings,
+                    "in the jail, localhost and its addresses are the jail itself; to reach the "
+                    "host's, use --add-host host.test=127.0.0.1 --allow host.test:PORT");
+}

@@ -1,0 +1,11 @@
+// The network's part of a plan.
+#pragma once
+
+#include "jail/plan/plan.h"
+
+// The texts of the jail's /etc/hosts and /etc/resolv.conf.
+const char *plan_hosts_file(Arena *arena, const Config *config, const Host *host);
+const char *plan_resolv_conf(const Config *config, const Host *host);
+
+// Warns of rules that cannot do what they seem to.
+void plan_network_warnings(Arena *arena, Plan *plan);
