@@ -48,7 +48,8 @@ class User:
 def available_users():
     if os.geteuid() != 0:
         return [User("ordinary", os.geteuid(), os.getegid())]
-    return [User("ordinary", 54321, 54322), User("root", 0, 0)]  # no account has these ids
+    ids = os.environ.get("STOCKADE_TEST_IDS", "54321:54322")  # no account has these
+    return [User("ordinary", *map(int, ids.split(":"))), User("root", 0, 0)]
 
 
 @dataclass
@@ -117,12 +118,14 @@ class Stockade:
         self.own(self.dir)
         # Put it in a command line, and marked() finds the process.
         self.marker = f"marker-{uuid.uuid4().hex}"
+        # A detached supervisor has no stderr, so reports go to files, which close() reads.
+        sanitizer = f"exitcode={SANITIZER_EXIT}:log_path={self.dir}/sanitizer"
         self.env = {
             "PATH": SYSTEM_PATH,
             "HOME": str(self.folder("home")),
             "STOCKADE_HOME": str(self.folder("state")),
-            "ASAN_OPTIONS": f"exitcode={SANITIZER_EXIT}",
-            "UBSAN_OPTIONS": f"exitcode={SANITIZER_EXIT}:print_stacktrace=1",
+            "ASAN_OPTIONS": sanitizer,
+            "UBSAN_OPTIONS": f"{sanitizer}:print_stacktrace=1",
         }
         self._processes = []
 
@@ -207,6 +210,27 @@ class Stockade:
         """The ids of the living processes whose command line has the marker."""
         return [pid for pid in all_pids() if self.marker in proc_text(pid, "cmdline")]
 
+    def supervisors(self):
+        """The ids of the detached supervisors whose state folder is in this test's folder."""
+        start = f"stockade\0supervise\0--\0{self.dir}/"
+        return [pid for pid in all_pids() if proc_text(pid, "cmdline").startswith(start)]
+
+    def _stop_jails(self):
+        """Their files go with the test's folder."""
+        while supervisors := self.supervisors():
+            for pid in supervisors:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGTERM)
+                    os.kill(pid, signal.SIGCONT)
+            wait_until(lambda: not any(map(is_alive, supervisors)))
+
+    def _check_reports(self):
+        """An init cannot reach the report files, so its supervisor's log tells of its end."""
+        for path in (*self.dir.glob("sanitizer.*"), *self.dir.glob("state/jails/*/log")):
+            text = path.read_text(errors="replace")
+            assert not SANITIZER_REPORT.search(text), text
+            assert f"init exited with status {SANITIZER_EXIT}" not in text
+
     def close(self):
         for pid in self.marked():
             with suppress(ProcessLookupError):
@@ -216,6 +240,8 @@ class Stockade:
                 if process.poll() is None:
                     os.killpg(process.pid, signal.SIGKILL)
                 process.finish()  # which looks for a sanitizer's report
+        self._stop_jails()
+        self._check_reports()
 
 
 def python(code):
