@@ -1,0 +1,168 @@
+"""memory, pids and cpus without a cgroup. tests/vm runs the first part again with one."""
+
+import json
+import os
+
+import pytest
+from harness import python, wait_until
+from named import Jail
+
+LIMIT = ("--memory", "64M")
+MIB = "MIB = 1 << 20; import ctypes, mmap, signal, time\n"
+FILL = "for _ in range(160): {}.write(bytes(MIB))\n"
+# Each takes 160 MiB and no more.
+HOGS = {
+    "heap": "kept = [b'x' * MIB for _ in range(160)]\n",
+    "shared": "kept = mmap.mmap(-1, 160 * MIB)\n" + FILL.format("kept"),
+    "memfd": "kept = open(os.memfd_create('kept'), 'wb')\n" + FILL.format("kept"),
+    "sysv": """libc = ctypes.CDLL(None); libc.shmat.restype = ctypes.c_void_p
+for _ in range(40):
+    address = libc.shmat(libc.shmget(0, 4 * MIB, 0o600), None, 0)
+    ctypes.memset(address, 1, 4 * MIB); libc.shmdt(ctypes.c_void_p(address))
+""",
+    "tmp": "kept = open('/tmp/kept', 'wb')\n" + FILL.format("kept"),
+    "shm": "kept = open('/dev/shm/kept', 'wb')\n" + FILL.format("kept"),
+    "children": "os.fork(); os.fork(); kept = b'x' * (40 * MIB)\n",
+}
+INNOCENT = {
+    "untouched": "kept = [mmap.mmap(-1, 512 * MIB, flags) for flags in (1, 2) * 4]\n",
+    "forked": "kept = b'x' * (24 * MIB)\nfor _ in range(4): os.fork() or signal.pause()\n",
+    "page-cache": "kept = open('kept', 'wb', 0)\n"
+    "for _ in range(96): kept.write(bytes(MIB)); os.fdatasync(kept)\n",
+}
+FORK_LOOP = """
+    import signal
+    def start():
+        if os.fork() == 0:
+            signal.pause()
+    print([attempt(start) for _ in range(60)].count("ok"))
+"""
+
+
+def hog(kind):
+    return MIB + HOGS[kind] + "signal.pause()"
+
+
+@pytest.fixture
+def held(stockade):
+    """Chooses the mechanisms, and gives their names."""
+    stockade.env["STOCKADE_CGROUP"] = "none"
+    return {"memory": "watchdog", "pids": "rlimit", "cpus": "affinity"}
+
+
+def assert_killed_for_memory(outcome):
+    result = outcome.json()
+    assert (outcome.status, result["reason"], result["signal"]) == (137, "memory", 9), result
+    assert "64M" in result["error"]
+
+
+def test_the_mechanisms_are_named(stockade, held):
+    limits = (*LIMIT, "--pids", "50", "--cpus", "1")
+    jail = Jail(stockade).start(*limits)
+    run, exec_ = stockade.run(*limits, "--json", "true"), jail("exec", "--json", "true")
+    for report in run.json(), exec_.json(), jail.inspect():
+        assert report["limits"] == held
+        weaker = [warning for warning in report["warnings"] if "not by a cgroup" in warning]
+        assert len(weaker) == (0 if held["memory"] == "cgroup" else 3)
+    assert f"64M, held by {held['memory']}" in jail("inspect").ok()
+    assert f"memory is held by {held['memory']}, pids by {held['pids']}" in stockade("doctor").ok()
+
+
+@pytest.mark.parametrize("kind", HOGS)
+def test_every_kind_of_memory_counts(stockade, held, kind):
+    assert_killed_for_memory(stockade.python(hog(kind), *LIMIT, "--json"))
+
+
+@pytest.mark.parametrize("kind", INNOCENT)
+def test_memory_that_is_not_really_used_does_not_count(stockade, held, kind):
+    code = MIB + INNOCENT[kind] + "time.sleep(0.3); print('alive')"
+    assert stockade.python(code, *LIMIT, "-w", "work").ok() == "alive\n"
+
+
+@pytest.mark.parametrize("kind", ["heap", "tmp", "sysv"])
+def test_a_kill_for_memory_leaves_a_named_jail_usable(stockade, held, kind):
+    jail = Jail(stockade).start(*LIMIT)
+    jail.sh("echo kept >/tmp/earlier; sleep 999 &").ok()
+    before = jail.processes()
+    assert_killed_for_memory(jail.python(hog(kind), "--json"))
+    assert jail.python("x = b'x' * (24 << 20); print(open('/tmp/earlier').read())").ok() == "kept\n\n"
+    assert set(before) <= set(jail.processes())
+
+
+def test_a_kill_of_an_execs_child_has_reason_memory(stockade, held):
+    jail = Jail(stockade).start(*LIMIT)
+    script = '"$@" || true; sleep 999'
+    outcome = jail("exec", "--json", "--", "sh", "-c", script, "sh", *python(hog("heap")))
+    assert_killed_for_memory(outcome)
+
+
+def test_a_background_process_is_held_too(stockade, held):
+    jail = Jail(stockade).start(*LIMIT)
+    code = "import time\nif os.fork(): sys.exit()\nwhile not os.path.exists('go'): time.sleep(0.01)\n"
+    jail.python(code + hog("heap")).ok()
+    (jail.folder() / "workspace/go").touch()
+    jail.wait_for_log("ran out of memory")
+    wait_until(lambda: not stockade.marked())
+
+
+def test_a_fork_loop_stops_at_the_limit(stockade, held):
+    assert int(stockade.python(FORK_LOOP, "--pids", "20").ok()) == 19
+
+
+def test_a_named_jail_recovers_from_a_fork_loop(stockade, held):
+    jail = Jail(stockade).start("--pids", "20")
+    client = stockade.spawn("exec", "box", *python(FORK_LOOP + "    sys.stdout.flush(); input()"))
+    assert int(client.read_line()) == 19
+    client.kill()
+    wait_until(lambda: not jail.find("python3") and not jail.find("stockade-keeper"))
+    assert jail.sh("echo a | cat").ok() == "a\n"
+
+
+# The rest holds only without a cgroup.
+
+
+def test_there_is_a_default_process_limit_and_no_address_space_limit(stockade, held):
+    code = "import resource as r; print([r.getrlimit(x)[1] for x in (r.RLIMIT_NPROC, r.RLIMIT_AS)])"
+    processes, address_space = json.loads(stockade.python(code, *LIMIT).ok())
+    assert (processes, address_space) == (2049, -1)
+
+
+def test_each_jail_has_its_own_process_count(stockade, held):
+    Jail(stockade).start("--pids", "20").python(FORK_LOOP).ok()
+    assert int(stockade.python(FORK_LOOP, "--pids", "20").ok()) == 19
+
+
+@pytest.mark.parametrize("cpus", ["0.5", "1"])
+def test_cpus_is_held_by_an_affinity_that_cannot_be_widened(stockade, held, cpus):
+    code = f"""
+        attempt(os.sched_setaffinity, 0, {os.sched_getaffinity(0)})
+        print(len(os.sched_getaffinity(0)))
+    """
+    assert stockade.python(code, "--cpus", cpus).ok() == "1\n"
+    assert Jail(stockade).start("--cpus", cpus).python(code).ok() == "1\n"
+
+
+def test_lowering_inits_descriptor_limit_does_not_blind_the_watchdog(stockade, held):
+    lower = "import resource; attempt(resource.prlimit, 1, resource.RLIMIT_NOFILE, (5, 5))\n"
+    outcome = stockade.python(lower + hog("heap"), *LIMIT, "--json", "--timeout", "20s")
+    assert_killed_for_memory(outcome)
+
+
+def test_a_job_that_cannot_finish_dying_does_not_pause_the_watchdog(stockade, held):
+    """A traced process stays a zombie until its tracer waits for it."""
+    jail = Jail(stockade).start(*LIMIT)
+    allow = "ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1), 0, 0, 0)\n"  # PR_SET_PTRACER
+    code = MIB + allow + "print(os.getpid(), flush=True); signal.pause()"
+    traced = stockade.spawn("exec", "box", *python(code))
+    seize = f"print(ctypes.CDLL(None).ptrace(0x4206, {traced.read_line()}, 0, 0), flush=True)\n"
+    tracer = stockade.spawn("exec", "box", *python(MIB + seize + "signal.pause()"))
+    assert tracer.read_line() == "0"
+    traced.kill()
+    assert_killed_for_memory(jail.python(hog("heap"), "--json", "--timeout", "20s"))
+
+
+@pytest.mark.parametrize("setting", ["nonsense", "/missing", "/tmp"])
+def test_a_bad_stockade_cgroup_is_an_error(stockade, setting):
+    env = {"STOCKADE_CGROUP": setting}
+    stockade.run(*LIMIT, "true", env=env).fails("STOCKADE_CGROUP", setting)
+    stockade.run("true", env=env).ok()

@@ -1,0 +1,117 @@
+"""The limits under cgroup v2. These change the machine's cgroups, so they run only in the VM."""
+
+import os
+from pathlib import Path
+
+import pytest
+from harness import descendants, proc_text, wait_until
+from named import Jail, wait_until_gone
+from test_resources import (  # noqa: F401
+    assert_killed_for_memory,
+    hog,
+    test_a_background_process_is_held_too,
+    test_a_fork_loop_stops_at_the_limit,
+    test_a_kill_for_memory_leaves_a_named_jail_usable,
+    test_a_kill_of_an_execs_child_has_reason_memory,
+    test_a_named_jail_recovers_from_a_fork_loop,
+    test_every_kind_of_memory_counts,
+    test_memory_that_is_not_really_used_does_not_count,
+    test_the_mechanisms_are_named,
+)
+
+ROOT = Path("/sys/fs/cgroup")
+LIMITS = ("--memory", "64M", "--pids", "20", "--cpus", "0.5")
+
+
+@pytest.fixture
+def held():
+    """With nothing delegated, stockade asks the system's or the user's manager for a scope."""
+    return dict.fromkeys(("memory", "pids", "cpus"), "cgroup")
+
+
+def cgroup_of(pid):
+    return ROOT / proc_text(pid, "cgroup").strip().removeprefix("0::/")
+
+
+def manager(stockade):
+    """The option that picks the user's manager, with the variable that finds it."""
+    stockade.env["XDG_RUNTIME_DIR"] = f"/run/user/{stockade.user.uid}"
+    return "--user" if stockade.user.uid else "--system"
+
+
+@pytest.fixture
+def delegated(stockade):
+    """A cgroup of the user's, and the options that start a process in a leaf of it."""
+    top = ROOT / stockade.marker
+    (ROOT / "cgroup.subtree_control").write_text("+memory +pids +cpu")
+    (top / "caller").mkdir(parents=True)
+    for path in top, *top.rglob("*"):
+        stockade.own(path)
+    with open(top / "caller/cgroup.procs", "wb", 0) as members:
+        yield top, {"preexec_fn": lambda: members.write(b"0")}
+    (top / "cgroup.kill").write_text("1")
+    wait_until(lambda: "populated 0" in (top / "cgroup.events").read_text())
+    for folder, _, _ in os.walk(top, topdown=False):
+        os.rmdir(folder)
+
+
+@pytest.mark.parametrize("end", ["exit", "SIGKILL"])
+@pytest.mark.parametrize("source", ["scope", "own", "named"])
+def test_the_cgroup_has_the_limits_and_goes_with_the_jail(stockade, delegated, source, end):
+    top, in_leaf = delegated
+    options = {
+        "scope": {},
+        "own": {"via": ["systemd-run", manager(stockade), "-q", "--scope", "-pDelegate=yes"]},
+        "named": {"env": {"STOCKADE_CGROUP": str(top)}, **in_leaf},
+    }[source]
+    launcher = stockade.spawn_sh("echo up; read _", *LIMITS, **options)
+    launcher.read_line()
+    processes = descendants(launcher.pid)
+    cgroup = cgroup_of(processes[-1])
+    expected = {"scope": "stockade-", "own": "run-", "named": top.name}[source]
+    assert cgroup.parent.name.startswith(expected)
+    files = ("memory.max", "memory.swap.max", "pids.max", "cpu.max")
+    values = [(cgroup / name).read_text().strip() for name in files]
+    assert values == [str(64 << 20), "0", "21", "50000 100000"]
+    if end == "exit":
+        launcher.finish("\n").ok()
+    else:
+        launcher.kill()
+    wait_until_gone(*processes)
+    wait_until(lambda: not (cgroup if source == "named" else cgroup.parent).exists())
+    units = ("systemctl", manager(stockade), "list-units", "--all", "--plain", "stockade-*")
+    wait_until(lambda: cgroup.name not in stockade.program(*units).ok())
+
+
+def test_cpus_throttles(stockade):
+    jail = Jail(stockade).start("--cpus", "0.1")
+    jail.sh("while :; do :; done", "--detach").ok()
+    statistics = cgroup_of(jail.processes()[-1]) / "cpu.stat"
+    wait_until(lambda: "nr_throttled 0\n" not in statistics.read_text())
+    assert "nr_throttled" in statistics.read_text()
+
+
+def test_a_scopes_limits_outlast_a_reload_and_go_with_a_killed_supervisor(stockade):
+    jail = Jail(stockade).start("--memory", "64M")
+    supervisor, init = jail.processes()
+    scope = cgroup_of(init).parent
+    stockade.program("systemctl", manager(stockade), "daemon-reload").ok()
+    assert_killed_for_memory(jail.python(hog("heap"), "--json"))
+    os.kill(supervisor, 9)
+    wait_until(lambda: not scope.exists())
+    assert jail("exec", "--json", "true").json()["limits"]["memory"] == "cgroup"
+
+
+@pytest.mark.only("ordinary")
+def test_a_cgroup_that_cannot_be_entered_is_an_error_and_leaves_nothing(stockade, delegated):
+    top, _ = delegated
+    stockade.run(*LIMITS, "true", env={"STOCKADE_CGROUP": str(top)}).fails("cgroup", "denied")
+    assert list(top.glob("stockade-*")) == []
+
+
+@pytest.mark.only("ordinary")
+def test_without_a_user_manager_the_fallbacks_hold(stockade):
+    env = {"XDG_RUNTIME_DIR": str(stockade.folder("empty"))}
+    result = stockade.run(*LIMITS, "--json", "true", env=env).json()
+    assert result["limits"] == {"memory": "watchdog", "pids": "rlimit", "cpus": "affinity"}
+    assert "systemd did not give one" in result["warnings"][0]
