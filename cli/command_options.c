@@ -37,7 +37,7 @@ static int load_environment(const Arguments *arguments, Strings *env, Error *err
     return 0;
 }
 
-static int check_result_fd(const Arguments *arguments, Error *err) {
+int result_fd_check(const Arguments *arguments, Error *err) {
     long long fd = -1;
     if (option_number(arguments, "result-fd", 0, INT_MAX, &fd, err) < 0)
         return -1;
@@ -58,7 +58,7 @@ int command_options_load(const Arguments *arguments, Command *command, Error *er
         .capture = option_value(arguments, "json"),
         .merge = option_value(arguments, "merge-output"),
     };
-    if (check_result_fd(arguments, err) < 0)
+    if (result_fd_check(arguments, err) < 0)
         return -1;
     if (command->cwd && !command->cwd[0])
         return fail(err, EINVAL, "--cwd cannot be empty");

@@ -2,14 +2,25 @@
 
 #include "cli/verbs.h"
 
+#include <string.h>
+
+size_t help_verbs(Buffer *out, const char *prefix) {
+    size_t count = 0;
+    for (const Verb *const *verb = verbs; *verb; verb++) {
+        if (!(*verb)->summary || strncmp((*verb)->name, prefix, strlen(prefix)) != 0)
+            continue;
+        buffer_printf(out, "  %-12s %s\n", (*verb)->name, (*verb)->summary);
+        count++;
+    }
+    return count;
+}
+
 void help_overview(Buffer *out) {
     buffer_add_text(out,
                     "Usage: stockade VERB [OPTIONS] ...\n\n"
                     "Runs commands that you do not trust in a jail, without root or a daemon.\n\n"
                     "Verbs:\n");
-    for (const Verb *const *verb = verbs; *verb; verb++)
-        if ((*verb)->summary)
-            buffer_printf(out, "  %-12s %s\n", (*verb)->name, (*verb)->summary);
+    help_verbs(out, "");
     buffer_add_text(out, "\n`stockade VERB --help` lists a verb's options; `stockade --version` "
                          "prints the version.\n");
 }

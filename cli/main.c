@@ -33,6 +33,19 @@ static int fail_unknown_verb(Arena *arena, char **words, Error *err) {
     return fail(err, EINVAL, "unknown verb \"%s\"; see `stockade --help`", words[0]);
 }
 
+// For the first word of two-word verbs, such as "file".
+static int list_family(char **words, const Buffer *list, Error *err) {
+    if (words[1] && !is_help(words[1]))
+        return fail(err, EINVAL, "unknown verb \"%s %s\"; see `stockade %s --help`", words[0],
+                    words[1], words[0]);
+    AUTO_BUFFER Buffer text = {0};
+    buffer_printf(
+        &text,
+        "Usage: stockade %s VERB ...\n\n%s\n`stockade %s VERB --help` lists a verb's options.\n",
+        words[0], list->data, words[0]);
+    return print_text(&text, err);
+}
+
 static int run_verb_with(Arguments *arguments, char **argv, char **words, Error *err) {
     int parsed = options_parse(arguments, words, err);
     if (option_value(arguments, "help")) {
@@ -60,6 +73,8 @@ static int dispatch(Arguments *arguments, char **argv, Error *err) {
         buffer_add_text(&text, "stockade " STOCKADE_VERSION "\n");
     else if (is_help(argv[1]))
         help_overview(&text);
+    else if (help_verbs(&text, arena_printf(arguments->arena, "%s ", argv[1])))
+        return list_family(argv + 1, &text, err);
     else
         return fail_unknown_verb(arguments->arena, argv + 1, err);
     return print_text(&text, err);

@@ -34,6 +34,28 @@ static const char *network_of(const Plan *plan) {
         ->name;
 }
 
+static const char guard_kinds[][12] = {
+    [GUARD_FOLDER] = "placeholder", [GUARD_HIDE] = "hidden",  [GUARD_READ_ONLY] = "read-only",
+    [GUARD_RESTORE] = "allowed",    [GUARD_LINK] = "allowed", [GUARD_PIN] = "pinned",
+};
+
+static json_t *guards_json(const Guards *guards) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < guards->count; i++)
+        json_array_append_new(list, json_pack("{so ss}", "path", json_text(guards->items[i].path),
+                                              "kind", guard_kinds[guards->items[i].kind]));
+    return list;
+}
+
+static void describe_guards(Buffer *out, const Guards *guards) {
+    for (size_t i = 0; i < guards->count; i++) {
+        buffer_printf(out, "%s  %-12s", i ? "" : "permissions\n",
+                      guard_kinds[guards->items[i].kind]);
+        add_printable(out, guards->items[i].path);
+        buffer_add_byte(out, '\n');
+    }
+}
+
 json_t *plan_json(const Plan *plan) {
     const Config *config = plan->config;
     json_t *mounts = json_array(), *rlimits = json_object();
@@ -48,14 +70,15 @@ json_t *plan_json(const Plan *plan) {
     for (size_t i = 0; i < plan->rlimit_count; i++)
         json_object_set_new(rlimits, plan->rlimits[i].name,
                             json_number_or_null(plan->rlimits[i].value.rlim_cur, RLIM_INFINITY));
-    return json_pack("{ss sI sI so so so ss so so so so so so so sb so sn}", "hostname",
+    return json_pack("{ss sI sI so so so so ss so so so so so so so sb so sn}", "hostname",
                      config->hostname, "uid", (json_int_t)plan->ids.uid, "host_uid",
                      (json_int_t)plan->ids.host_uid, "cwd", json_text(config->cwd), "command",
                      json_texts(config->message->command, config->message->n_command), "mounts",
-                     mounts, "network", network_of(plan), "network_policy", policy_json(config),
-                     "rlimits", rlimits, "timeout_ms", json_number_or_null(config->timeout_ms, 0),
-                     "max_output_bytes", json_number_or_null(config->output_limit, UNITS_UNLIMITED),
-                     "memory_bytes", json_number_or_null(config->memory, 0), "pids",
+                     mounts, "permissions", guards_json(&plan->guards), "network", network_of(plan),
+                     "network_policy", policy_json(config), "rlimits", rlimits, "timeout_ms",
+                     json_number_or_null(config->timeout_ms, 0), "max_output_bytes",
+                     json_number_or_null(config->output_limit, UNITS_UNLIMITED), "memory_bytes",
+                     json_number_or_null(config->memory, 0), "pids",
                      json_number_or_null(config->pids, 0), "cpus",
                      config->cpus > 0 ? json_real(config->cpus) : json_null(), "landlock",
                      plan->landlock_abi > 0, "warnings",
@@ -132,6 +155,7 @@ void plan_describe(Buffer *out, const Plan *plan) {
                   plan->landlock_abi ? ", Landlock" : "");
     for (size_t i = 0; i < plan->mount_count; i++)
         describe_mount(out, plan, &plan->mounts[i]);
+    describe_guards(out, &plan->guards);
     for (size_t i = 0; i < plan->warnings.count; i++)
         add_line(out, "warning: ", plan->warnings.items[i]);
 }

@@ -1,6 +1,15 @@
 #include "cli/verbs.h"
 
 const Verb *const verbs[] = {
-    &run_verb,     &start_verb, &exec_verb,  &stop_verb,   &rm_verb,        &list_verb,
-    &inspect_verb, &logs_verb,  &check_verb, &doctor_verb, &supervise_verb, NULL,
+    &run_verb,       &start_verb,
+    &exec_verb,      &stop_verb,
+    &rm_verb,        &list_verb,
+    &inspect_verb,   &logs_verb,
+    &file_read_verb, &file_write_verb,
+    &file_edit_verb, &file_ls_verb,
+    &file_stat_verb, &file_mkdir_verb,
+    &file_rm_verb,   &file_glob_verb,
+    &file_grep_verb, &mcp_verb,
+    &check_verb,     &doctor_verb,
+    &supervise_verb, NULL,
 };

@@ -1,6 +1,12 @@
 #include "jail/base/utf8.h"
 
-#include <stdint.h>
+uint32_t utf8_value(const char *sequence, size_t size) {
+    const unsigned char *bytes = (const unsigned char *)sequence;
+    uint32_t point = size == 1 ? bytes[0] : bytes[0] & (0x7fU >> size);
+    for (size_t i = 1; i < size; i++)
+        point = point << 6 | (bytes[i] & 0x3fU);
+    return point;
+}
 
 size_t utf8_sequence(const char *data, size_t length) {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
@@ -10,12 +16,10 @@ size_t utf8_sequence(const char *data, size_t length) {
     size_t size = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
     if (bytes[0] < 0xc0 || bytes[0] > 0xf4 || size > length)
         return 0;
-    uint32_t point = bytes[0] & (0x7fU >> size);
-    for (size_t i = 1; i < size; i++) {
+    for (size_t i = 1; i < size; i++)
         if ((bytes[i] & 0xc0) != 0x80)
             return 0;
-        point = point << 6 | (bytes[i] & 0x3fU);
-    }
+    uint32_t point = utf8_value(data, size);
     bool surrogate = point >= 0xd800 && point <= 0xdfff;
     return point < smallest[size] || point > 0x10ffff || surrogate ? 0 : size;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "jail/config/network.h"
+#include "jail/config/permissions.h"
 #include "jail/config/template.h"
 #include "jail/config/text.h"
 
@@ -52,6 +53,7 @@ typedef struct {
     ConfigRlimit rlimits[RLIM_NLIMITS];
     Stockade__Network__Mode network;
     Policy policy;
+    Permissions *permissions; // NULL if there is none
     const char *hostname;
     const char *cwd;
     uint64_t timeout_ms;   // 0: none

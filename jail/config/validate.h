@@ -5,6 +5,7 @@
 
 int validate_mounts(Config *config, Error *err) MUST_CHECK;
 int validate_network(Config *config, Error *err) MUST_CHECK; // needs the hostname
+int validate_permissions(Config *config, Error *err) MUST_CHECK;
 int validate_limits(Config *config, Error *err) MUST_CHECK;
 
 // Reads the size in a string field, if it is set. It must be finite and at least `least`.

@@ -2,6 +2,7 @@
 
 #include "jail/base/fd.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/landlock.h>
 #include <sys/syscall.h>
@@ -35,7 +36,10 @@ static int add_rules(int ruleset, const Plan *plan, uint64_t known, Error *err) 
     for (size_t i = 0; i < plan->mount_count; i++) {
         const PlanMount *mount = &plan->mounts[i];
         uint64_t access = mount->is_file ? WRITE_FILE : EVERYTHING;
-        if (mount->writable && allow(ruleset, mount->dst, access & known, err) < 0)
+        if (!mount->writable || allow(ruleset, mount->dst, access & known, err) == 0)
+            continue;
+        // A permission may have hidden the mount, which then needs no rule.
+        if (!plan->guards.count || (err->code != ENOENT && err->code != EACCES))
             return -1;
     }
     return 0;

@@ -15,3 +15,7 @@ int mount_open_sources(const Plan *plan, int *trees, Error *err) MUST_CHECK;
 
 // Builds the new root from `trees`, which it closes, and makes it the only root.
 int mount_build_root(const Plan *plan, int *trees, Error *err) MUST_CHECK;
+
+// In the jail: fails with the code ESTALE if a guard is gone. The kernel drops a mount when the
+// host removes or replaces the file beneath it.
+int mount_check_guards(const Guards *guards, Error *err) MUST_CHECK;

@@ -33,3 +33,6 @@ int mount_point_make(Builder *builder, const PlanMount *mount, Error *err) MUST_
 // Opens it only if it exists; otherwise the error's code is ENOENT.
 int mount_point_find(Builder *builder, const PlanMount *mount, Error *err) MUST_CHECK;
 int mount_point_symlink(Builder *builder, const PlanMount *mount, Error *err) MUST_CHECK;
+
+// Applies the guards to a root that is complete and sealed. It leaves more mounts to seal.
+int mount_guards(Builder *builder, const Guards *guards, Error *err) MUST_CHECK;

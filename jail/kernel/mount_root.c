@@ -97,7 +97,7 @@ static int apply(Builder *builder, const PlanMount *mount, int source, Error *er
 // tmpfs can cover the old /dev, and it goes away with the old root.
 static int start_root(Builder *builder, const Plan *plan, Error *err) {
     uint64_t size = plan->config->scratch_size;
-    builder->staging = create_tmpfs(size, 16384 + plan->mount_count * 2);
+    builder->staging = create_tmpfs(size, 16384 + (plan->mount_count + plan->guards.count) * 2);
     if (builder->staging < 0 ||
         move_mount(builder->staging, "", AT_FDCWD, "/dev", MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return fail_errno(err, "cannot mount the jail's tmpfs");
@@ -113,12 +113,16 @@ static int seal(int tree) {
     return mount_setattr(tree, "", AT_EMPTY_PATH, &change, sizeof change);
 }
 
-static int enter_root(const Builder *builder, Error *err) {
+static int seal_root(const Builder *builder, Error *err) {
     for (size_t i = 0; i < builder->unsealed_count; i++)
         if (seal(builder->unsealed[i]) < 0)
             return fail_errno(err, "cannot make a folder read-only");
     if (seal(builder->root) < 0)
         return fail_errno(err, "cannot make the jail's root read-only");
+    return 0;
+}
+
+static int enter_root(const Builder *builder, Error *err) {
     // The old root ends up on top of the new one, from where it is taken away.
     if (fchdir(builder->root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0)
         return fail_errno(err, "cannot move into the jail's root");
@@ -133,6 +137,11 @@ static int build(Builder *builder, const Plan *plan, int *trees, Error *err) {
     for (size_t i = 0; i < plan->mount_count; i++)
         if (apply(builder, &plan->mounts[i], fd_take(&trees[i]), err) < 0)
             return -1;
+    if (seal_root(builder, err) < 0)
+        return -1;
+    if (plan->guards.count &&
+        (mount_guards(builder, &plan->guards, err) < 0 || seal_root(builder, err) < 0))
+        return -1;
     return enter_root(builder, err);
 }
 

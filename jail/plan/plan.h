@@ -1,6 +1,7 @@
 // The plan: everything that a launch will do, as data. Making it takes no system call.
 #pragma once
 
+#include "jail/plan/guard.h"
 #include "jail/plan/host.h"
 
 enum { JAIL_ID = 1000 };
@@ -58,6 +59,7 @@ typedef struct {
     PlanIds ids;
     PlanMount *mounts; // a folder comes before what is in it
     size_t mount_count;
+    Guards guards; // set by plan_guards()
     PlanRlimit *rlimits;
     size_t rlimit_count;
     uint64_t process_limit; // counts init and a keeper too

@@ -1,6 +1,8 @@
 #include "jail/run/command.h"
 
 #include "jail/base/fd.h"
+#include "jail/files/serve.h"
+#include "jail/kernel/mount.h"
 #include "jail/kernel/rlimits.h"
 #include "jail/run/program.h"
 
@@ -109,12 +111,25 @@ static __attribute__((noinline)) pid_t start_child(Start *start) {
     return -1;
 }
 
+// A file tool takes the place of the program, after the same steps.
+static pid_t start_file_tool(Start *start) {
+    pid_t child = fork();
+    if (child == 0)
+        _exit(prepare_child(start) < 0 || fd_close_from(STDERR_FILENO + 1, NULL, 0) < 0
+                  ? EXIT_SETUP_FAILED
+                  : files_serve(start->plan, STDIN_FILENO));
+    if (child < 0)
+        command_explain_fork(&start->err);
+    return child;
+}
+
 static void report_start(const Start *start, uint32_t job, pid_t child, int report) {
     Stockade__Event event = STOCKADE__EVENT__INIT;
     Stockade__Started started = STOCKADE__STARTED__INIT;
     Stockade__Ended ended =
         control_failure(&start->err, start->exit_code ? start->exit_code : EXIT_SETUP_FAILED);
     Fds fds = {.items = {start->master}, .count = child > 0 && start->master >= 0};
+    PROTO_SET(&ended, outdated, start->err.code == ESTALE);
     PROTO_SET(&event, job, job);
     PROTO_SET(&started, pid, child);
     PROTO_SET(&started, timeout_ms, start->spawn->timeout_ms);
@@ -130,9 +145,11 @@ pid_t command_start(const Plan *plan, const Stockade__Request *request, Fds *fds
     AUTO_ARENA Arena arena = {0};
     Start start = {.plan = plan, .spawn = request->spawn, .master = -1, .terminal = -1};
     pid_t child = -1;
-    if (choose_stdio(&start, fds) == 0) {
+    // A one-shot jail's guards are new.
+    if ((!plan->config->store || mount_check_guards(&plan->guards, &start.err) == 0) &&
+        choose_stdio(&start, fds) == 0) {
         start.program = program_prepare(&arena, request->spawn, start.terminal >= 0);
-        child = start_child(&start);
+        child = request->spawn->file_tool ? start_file_tool(&start) : start_child(&start);
     }
     fds_close(fds);
     fd_close(&start.terminal);

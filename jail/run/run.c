@@ -1,5 +1,6 @@
 #include "jail/run/run.h"
 
+#include "jail/plan/guards.h"
 #include "jail/run/launch.h"
 #include "jail/run/session.h"
 #include "jail/run/streams.h"
@@ -8,8 +9,10 @@
 
 int run_plan(Arena *arena, const Config *config, Plan *plan, Error *err) {
     Host host;
-    return host_survey(arena, config, &host, err) < 0 ? -1
-                                                      : plan_make(arena, config, &host, plan, err);
+    if (host_survey(arena, config, &host, err) < 0 ||
+        plan_make(arena, config, &host, plan, err) < 0)
+        return -1;
+    return plan_guards(arena, plan, err);
 }
 
 static void note_refusal(void *list, const Refusal *refusal) {

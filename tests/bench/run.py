@@ -24,9 +24,9 @@ class Bench:
         self._interleave = folder / "interleave"
         self._rounds = rounds
 
-    def compare(self, commands, baseline):
+    def compare(self, commands, baseline, rounds=None):
         """Times {label: argv} in turns, and prints each median and its ratio to the baseline's."""
-        argv = [self._interleave, self._rounds + WARM_UP_ROUNDS]
+        argv = [self._interleave, min(rounds or self._rounds, self._rounds) + WARM_UP_ROUNDS]
         for command in commands.values():
             argv += [len(command), *command]
         output = subprocess.check_output(

@@ -1,0 +1,17 @@
+// Keeps the start and the end of a text of any length.
+#pragma once
+
+#include "jail/base/buffer.h"
+
+#include <stdint.h>
+
+typedef struct {
+    size_t part; // how much of each is kept
+    Buffer head, tail;
+    uint64_t length;
+} Excerpt;
+
+void excerpt_add(Excerpt *excerpt, const char *data, size_t length);
+// Appends the text, with a note in place of what was left out.
+void excerpt_print(Buffer *out, const Excerpt *excerpt);
+void excerpt_free(Excerpt *excerpt);

@@ -1,0 +1,182 @@
+#include "cli/mcp/rpc.h"
+
+#include "cli/mcp/schema.h"
+
+#include <string.h>
+
+#define META "io.modelcontextprotocol/"
+#define STATELESS_VERSION "2026-07-28"
+
+// The newest comes first.
+static const char handshake_versions[][12] = {"2025-11-25", "2025-06-18", "2025-03-26",
+                                              "2024-11-05"};
+
+static const char instructions[] =
+    "These tools work inside one sandbox, which keeps its files and background processes between "
+    "calls. Paths are the sandbox's own; a relative one starts at its workspace. Prefer read, "
+    "write, edit, glob and grep to their shell equivalents.";
+
+static bool is_text(const json_t *value, const char *text) {
+    return json_is_string(value) && json_string_length(value) == strlen(text) &&
+           strcmp(json_string_value(value), text) == 0;
+}
+
+static json_t *param(const json_t *request, const char *name) {
+    return json_object_get(json_object_get(request, "params"), name);
+}
+
+static json_t *stated_version(const json_t *request) {
+    return json_object_get(param(request, "_meta"), META "protocolVersion");
+}
+
+static json_t *server_info(void) {
+    return json_pack("{ss ss}", "name", "stockade", "version", STOCKADE_VERSION);
+}
+
+static json_t *all_versions(void) {
+    json_t *versions = json_pack("[s]", STATELESS_VERSION);
+    for (size_t i = 0; i < COUNT(handshake_versions); i++)
+        json_array_append_new(versions, json_string(handshake_versions[i]));
+    return versions;
+}
+
+json_t *rpc_error(json_t *id, int code, const char *message) {
+    return json_pack("{ss sO? s{si so}}", "jsonrpc", "2.0", "id", id, "error", "code", code,
+                     "message", json_text(message));
+}
+
+static json_t *respond(const json_t *request, json_t *result) {
+    if (stated_version(request))
+        json_object_update_new(result, json_pack("{ss s{so}}", "resultType", "complete", "_meta",
+                                                 META "serverInfo", server_info()));
+    return json_pack("{ss sO so}", "jsonrpc", "2.0", "id", json_object_get(request, "id"), "result",
+                     result);
+}
+
+json_t *rpc_tool_result(const json_t *request, const char *text, size_t length, bool is_error) {
+    return respond(request, json_pack("{s[{ss so}] sb}", "content", "type", "text", "text",
+                                      json_bytes(text, length), "isError", is_error));
+}
+
+static json_t *cacheable(const json_t *request, json_t *result) {
+    if (stated_version(request))
+        json_object_update_new(result, json_pack("{si ss}", "ttlMs", 0, "cacheScope", "private"));
+    return respond(request, result);
+}
+
+static json_t *initialize(const json_t *request) {
+    const char *version = handshake_versions[0];
+    for (size_t i = 0; i < COUNT(handshake_versions); i++)
+        if (is_text(param(request, "protocolVersion"), handshake_versions[i]))
+            version = handshake_versions[i];
+    return respond(request,
+                   json_pack("{ss s{s{}} so ss}", "protocolVersion", version, "capabilities",
+                             "tools", "serverInfo", server_info(), "instructions", instructions));
+}
+
+static RpcAction answer(json_t *response) {
+    return (RpcAction){RPC_ANSWER, response};
+}
+
+static RpcAction refuse(const json_t *request, int code, const char *message) {
+    return answer(rpc_error(json_object_get(request, "id"), code, message));
+}
+
+static RpcAction call(json_t *request) {
+    json_t *arguments = param(request, "arguments");
+    if (!schema_of(param(request, "name")))
+        return refuse(request, RPC_INVALID_PARAMS,
+                      "unknown tool; there are exec, read, write, edit, glob and grep");
+    if (arguments && !json_is_null(arguments) && !json_is_object(arguments))
+        return refuse(request, RPC_INVALID_PARAMS, "the arguments must be an object");
+    Error err;
+    if (schema_check(schema_of(param(request, "name")), arguments, &err) < 0)
+        return answer(rpc_tool_result(request, err.text, strlen(err.text), true));
+    return (RpcAction){RPC_CALL, json_incref(request)};
+}
+
+static RpcAction check_envelope(const json_t *request) {
+    json_t *version = stated_version(request);
+    if (!json_is_string(version) ||
+        !json_is_object(json_object_get(param(request, "_meta"), META "clientCapabilities")))
+        return refuse(request, RPC_INVALID_PARAMS,
+                      "params._meta needs " META "protocolVersion and " META "clientCapabilities");
+    if (is_text(version, STATELESS_VERSION))
+        return (RpcAction){0};
+    RpcAction refusal = refuse(request, RPC_UNSUPPORTED_VERSION, "unsupported protocol version");
+    json_object_set_new(json_object_get(refusal.json, "error"), "data",
+                        json_pack("{so sO}", "supported", all_versions(), "requested", version));
+    return refusal;
+}
+
+static RpcAction take_request(json_t *request, const json_t *method) {
+    bool discovers = is_text(method, "server/discover");
+    if (is_text(method, "initialize"))
+        return answer(initialize(request));
+    RpcAction refusal =
+        discovers || stated_version(request) ? check_envelope(request) : (RpcAction){0};
+    if (refusal.kind)
+        return refusal;
+    if (discovers)
+        return answer(
+            cacheable(request, json_pack("{so s{s{}} ss}", "supportedVersions", all_versions(),
+                                         "capabilities", "tools", "instructions", instructions)));
+    if (is_text(method, "ping"))
+        return answer(respond(request, json_object()));
+    if (is_text(method, "tools/list"))
+        return answer(cacheable(request, json_pack("{sO}", "tools", schema_tools())));
+    if (is_text(method, "tools/call"))
+        return call(request);
+    return refuse(request, RPC_NO_METHOD, "method not found");
+}
+
+static RpcAction take_message(json_t *message) {
+    json_t *id = json_object_get(message, "id"), *method = json_object_get(message, "method");
+    json_t *params = json_object_get(message, "params");
+    if (!json_is_object(message))
+        return refuse(NULL, RPC_INVALID_REQUEST, "a message must be one JSON object");
+    // This server asks nothing, and to answer a response could start an endless exchange.
+    if (!method && (json_object_get(message, "result") || json_object_get(message, "error")))
+        return (RpcAction){0};
+    if (id && !json_is_string(id) && !json_is_integer(id))
+        return refuse(NULL, RPC_INVALID_REQUEST, "an id must be a string or an integer");
+    if (!is_text(json_object_get(message, "jsonrpc"), "2.0") || !json_is_string(method))
+        return refuse(message, RPC_INVALID_REQUEST, "a request needs jsonrpc \"2.0\" and a method");
+    if (id && params && !json_is_null(params) && !json_is_object(params))
+        return refuse(message, RPC_INVALID_PARAMS, "params must be an object");
+    if (id)
+        return take_request(message, method);
+    if (is_text(method, "notifications/cancelled") && param(message, "requestId"))
+        return (RpcAction){RPC_CANCEL, json_incref(param(message, "requestId"))};
+    return (RpcAction){0};
+}
+
+RpcAction rpc_parse(const char *data, size_t length) {
+    json_error_t error;
+    if (!length || (length == 1 && data[0] == '\r'))
+        return (RpcAction){0};
+    json_t *message = json_loadb(data, length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
+    if (!message)
+        return refuse(NULL, RPC_PARSE_ERROR, error.text);
+    RpcAction action = take_message(message);
+    json_decref(message);
+    return action;
+}
+
+// With the id, the client can fail the one call rather than wait for it. It is found if it comes
+// before the params, by closing the object at each early comma.
+json_t *rpc_refuse_oversized(const char *data, size_t length) {
+    char start[256];
+    json_t *id = NULL;
+    for (size_t i = 0; !id && i < length && i < sizeof start; i++) {
+        start[i] = '}';
+        json_t *members = data[i] == ',' ? json_loadb(start, i + 1, 0, NULL) : NULL;
+        id = json_incref(json_object_get(members, "id"));
+        json_decref(members);
+        start[i] = data[i];
+    }
+    json_t *response = rpc_error(json_is_string(id) || json_is_integer(id) ? id : NULL,
+                                 RPC_INVALID_REQUEST, "the message is larger than 32 MiB");
+    json_decref(id);
+    return response;
+}

@@ -1,0 +1,33 @@
+// MCP's JSON-RPC messages, in both of its eras: with a handshake, and with the version in each
+// request. Nothing here does I/O or keeps state.
+#pragma once
+
+#include "cli/json.h"
+
+enum { RPC_MAX_MESSAGE = 32 << 20 };
+enum {
+    RPC_PARSE_ERROR = -32700,
+    RPC_INVALID_REQUEST = -32600,
+    RPC_NO_METHOD = -32601,
+    RPC_INVALID_PARAMS = -32602,
+    RPC_INTERNAL_ERROR = -32603,
+    RPC_UNSUPPORTED_VERSION = -32022,
+};
+
+typedef enum { RPC_NOTHING, RPC_ANSWER, RPC_CALL, RPC_CANCEL } RpcKind;
+
+// What a message asks of the server. The caller releases `json`.
+typedef struct {
+    RpcKind kind;
+    json_t *json; // the response to send; the tools/call request; the id to cancel
+} RpcAction;
+
+RpcAction rpc_parse(const char *data, size_t length);
+
+// The response to a message that is too long, of which this is the start.
+json_t *rpc_refuse_oversized(const char *data, size_t length);
+
+// `id` may be NULL.
+json_t *rpc_error(json_t *id, int code, const char *message);
+// The response to a tools/call request.
+json_t *rpc_tool_result(const json_t *request, const char *text, size_t length, bool is_error);

@@ -1,0 +1,70 @@
+// Permission rules, compiled into one set of globs. For each operation the first rule that matches
+// a path, or a folder above it, decides.
+#pragma once
+
+#include "jail/base/glob.h"
+
+#include <stdint.h>
+
+typedef enum { OP_READ, OP_WRITE, OP_COUNT } Operation;
+
+// Later than every rule.
+#define NO_RULE UINT32_MAX
+
+typedef struct {
+    bool denies;
+    bool covers[OP_COUNT];
+} Permission;
+
+// One glob of a rule, with its braces expanded.
+typedef struct {
+    uint32_t rule;
+    const char *text; // as the config has it
+    GlobNode *end;
+} RulePattern;
+
+// What each node of a pattern holds as its data.
+typedef struct {
+    uint32_t ends[OP_COUNT];      // the first rule that ends here
+    uint32_t passes[OP_COUNT][2]; // the first that ends here or below, by whether it denies
+    bool names_denied;            // a DENY ends here, or below without a wildcard on the way
+    // For the planner: the rules before this one may match a name that does not exist yet.
+    uint32_t open_before[OP_COUNT][2];
+} RuleNode;
+
+typedef struct {
+    GlobSet set;
+    const Permission *items;
+    RulePattern *patterns;
+    size_t pattern_count;
+} Permissions;
+
+Permissions *permissions_new(Arena *arena, const Permission *items);
+Permissions *permissions_copy(Arena *arena, const Permissions *rules);
+// `pattern.end` is a node of the rules' set. Returns false if the pattern adds nothing.
+bool permissions_add(Permissions *rules, RulePattern pattern);
+// Adds the part of `pattern` that follows its node `after`, below the path `folder`.
+bool permissions_graft(Permissions *rules, const RulePattern *pattern, const GlobNode *after,
+                       const char *folder);
+// Whether the patterns so far match all that `end`'s does. If in doubt, false.
+bool permissions_shadow(const Permissions *rules, const GlobNode *end, Operation operation);
+
+// Where a path stands. With NULL for the rules, everything is allowed and nothing is allocated.
+typedef struct {
+    const Permissions *rules;
+    GlobState state;
+    uint32_t first[OP_COUNT]; // the rule that decides
+} Ruling;
+
+Ruling ruling_at(const Permissions *rules, const char *path);
+Ruling ruling_step(const Ruling *folder, const char *name);
+bool ruling_allows(const Ruling *ruling, Operation operation);
+// Whether a pattern through `node` could overturn the ruling.
+bool ruling_yields_to(const Ruling *ruling, const GlobNode *node, Operation operation);
+// Whether something below the path may have the other ruling.
+bool ruling_varies(const Ruling *ruling, Operation operation);
+void ruling_free(Ruling *ruling);
+#define AUTO_RULING CLEANUP(ruling_free)
+
+// For a normalized path.
+bool permissions_allow(const Permissions *rules, const char *path, Operation operation);

@@ -1,0 +1,161 @@
+#include "jail/files/draft.h"
+
+#include "jail/base/fd.h"
+#include "jail/base/loop.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+enum { LOCK_PATIENCE_MS = 10000 };
+
+static void choose_name(Draft *draft) {
+    uint64_t number = clock_ms();
+    (void)!getrandom(&number, sizeof number, 0);
+    (void)snprintf(draft->name, sizeof draft->name, ".stockade-%016" PRIx64, number);
+}
+
+static int open_beside(const Target *target, Draft *draft) {
+    mode_t mode = target->fd < 0 ? 0666 : 0600;
+    draft->folder = fcntl(target->folder, F_DUPFD_CLOEXEC, 0);
+    draft->fd = openat(draft->folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
+    if (draft->fd < 0 && errno == EOPNOTSUPP) {
+        choose_name(draft);
+        draft->fd = openat(draft->folder, draft->name, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
+    }
+    if (draft->fd < 0)
+        fd_close(&draft->folder);
+    return draft->fd;
+}
+
+static bool is_mount_point(int fd) {
+    struct statx status;
+    return statx(fd, "", AT_EMPTY_PATH, 0, &status) == 0 &&
+           status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+}
+
+int draft_open(const Target *target, Draft *draft, Error *err) {
+    bool exists = target->fd >= 0;
+    if (target_check_file(target, err) < 0)
+        return -1;
+    // A rename asks only the folder, and would replace a read-only file.
+    if (exists && access(fd_path(target->fd).text, W_OK) < 0)
+        return fail_errno(err, "cannot write %s", target->path);
+    if (!exists || !is_mount_point(target->fd)) {
+        if (open_beside(target, draft) >= 0)
+            return 0;
+        if (!exists || (errno != EACCES && errno != EROFS))
+            return fail_errno(err, "cannot write %s", target->path);
+    }
+    draft->fd = open("/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (draft->fd < 0)
+        draft->fd = memfd_create("draft", MFD_CLOEXEC);
+    return draft->fd < 0 ? fail_errno(err, "cannot write %s", target->path) : 0;
+}
+
+static int copy_all(int to, int from) {
+    off_t offset = 0;
+    ssize_t copied = 0;
+    // The first can share blocks, and the second works between any two file systems.
+    while ((copied = copy_file_range(from, &offset, to, NULL, 1 << 30, 0)) > 0) {
+    }
+    while (copied && (copied = sendfile(to, from, &offset, 1 << 30)) > 0) {
+    }
+    return (int)copied;
+}
+
+int draft_copy(const Draft *draft, int from) {
+    return copy_all(draft->fd, from);
+}
+
+static int overwrite(const Draft *draft, const Target *target) {
+    struct stat status;
+    AUTO_CLOSE int file = open(fd_path(target->fd).text, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    if (file < 0 || fstat(draft->fd, &status) < 0)
+        return -1;
+    if (status.st_size && fallocate(file, FALLOC_FL_KEEP_SIZE, 0, status.st_size) < 0 &&
+        errno != EOPNOTSUPP)
+        return -1;
+    return copy_all(file, draft->fd) < 0 ? -1 : ftruncate(file, status.st_size);
+}
+
+static int link_as(const Draft *draft, int folder, const char *name) {
+    return linkat(AT_FDCWD, fd_path(draft->fd).text, folder, name, AT_SYMLINK_FOLLOW);
+}
+
+static int create(const Draft *draft, const Target *target) {
+    if (link_as(draft, target->folder, target->rest) == 0)
+        return 0;
+    // The file system may have no hard links.
+    if (errno == EEXIST || !draft->name[0])
+        return -1;
+    return renameat2(draft->folder, draft->name, target->folder, target->rest, RENAME_NOREPLACE);
+}
+
+static int replace(Draft *draft, const Target *target) {
+    // The group is kept where the jail has it.
+    (void)!fchown(draft->fd, (uid_t)-1, target->status.st_gid);
+    if (fchmod(draft->fd, target->status.st_mode & 0777) < 0)
+        return -1;
+    if (!draft->name[0]) {
+        choose_name(draft);
+        if (link_as(draft, draft->folder, draft->name) < 0)
+            return -1;
+    }
+    return renameat(draft->folder, draft->name, target->folder, target->rest);
+}
+
+int draft_commit(Draft *draft, const Target *target, Error *err) {
+    // From here on only SIGKILL interrupts. The process ends soon, so the mask is not put back.
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    // A network file system reports a full disk when a descriptor is closed.
+    int status = close(dup(draft->fd));
+    if (status == 0 && target->fd < 0)
+        status = create(draft, target);
+    else if (status == 0)
+        status = draft->folder < 0 ? overwrite(draft, target) : replace(draft, target);
+    return status < 0 ? fail_errno(err, "cannot write %s", target->path) : 0;
+}
+
+void draft_close(Draft *draft) {
+    if (draft->name[0] && draft->folder >= 0)
+        unlinkat(draft->folder, draft->name, 0);
+    fd_close(&draft->fd);
+    fd_close(&draft->folder);
+}
+
+static int refresh(Target *target, Error *err) {
+    fd_close(&target->fd);
+    target->fd = openat(target->folder, target->rest, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (target->fd < 0 ? errno != ENOENT : fstat(target->fd, &target->status) < 0)
+        return fail_errno(err, "%s", target->path);
+    return target_check_file(target, err);
+}
+
+int draft_take_turn(Target *target, int *lock, Error *err) {
+    for (uint64_t deadline = clock_ms() + LOCK_PATIENCE_MS; clock_ms() < deadline; usleep(1000)) {
+        fd_close(lock);
+        if (refresh(target, err) < 0)
+            return -1;
+        if (target->fd < 0 || (*lock = target_open_file(target, err)) < 0)
+            return 0;
+        if (flock(*lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+            continue;
+        // Whoever had the turn before may have replaced the file.
+        ino_t locked = target->status.st_ino;
+        if (refresh(target, err) < 0)
+            return -1;
+        if (target->fd >= 0 && target->status.st_ino == locked)
+            return 0;
+    }
+    return fail(err, EBUSY, "%s stays locked by another process", target->path);
+}

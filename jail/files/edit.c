@@ -1,0 +1,59 @@
+#include "jail/files/draft.h"
+#include "jail/files/replace.h"
+
+#include "jail/base/fd.h"
+
+#include <errno.h>
+
+static Bytes bytes_of(ProtobufCBinaryData field) {
+    return (Bytes){field.len ? (const char *)field.data : "", field.len};
+}
+
+static int fail_size(const Target *target, Error *err) {
+    return fail(err, EFBIG, "%s is or would be over 1 GiB, too large to edit", target->path);
+}
+
+static int read_edited(Tool *tool, const Target *target, Buffer *edited, Error *err) {
+    const Stockade__FileRequest *request = tool->request;
+    AUTO_BUFFER Buffer content = {0};
+    AUTO_CLOSE int file = target_open_file(target, err);
+    if (file < 0)
+        return -1;
+    if (target->status.st_size > CHANNEL_MAX_TEXT)
+        return fail_size(target, err);
+    if (buffer_read_fd(&content, file, CHANNEL_MAX_TEXT) < 0)
+        return fail_errno(err, "cannot read %s", target->path);
+    long found =
+        replace_text((Bytes){buffer_text(&content), content.length}, bytes_of(request->old_text),
+                     bytes_of(request->new_text), request->all, CHANNEL_MAX_TEXT, edited);
+    if (found < 0)
+        return fail_size(target, err);
+    if (!found)
+        return fail(err, CODE_NO_MATCH, "the old text is not in %s", target->path);
+    tool->reply.occurrences = (uint64_t)found;
+    if (found == 1 || request->all)
+        return 0;
+    tool->reply.has_occurrences = tool->reply.has_replacements = true;
+    return fail(err, CODE_NOT_UNIQUE,
+                "the old text is in %s %ld times; include more of its surroundings, or replace all",
+                target->path, found);
+}
+
+int tool_edit(Tool *tool, Error *err) {
+    AUTO_TARGET Target target = TARGET_INIT;
+    AUTO_DRAFT Draft draft = DRAFT_INIT;
+    AUTO_BUFFER Buffer edited = {0};
+    AUTO_CLOSE int lock = -1;
+    if (!tool->request->old_text.len)
+        return fail(err, CODE_INVALID_ARGUMENT, "the old text is empty");
+    if (target_find(tool, tool->request->path, FOR_READ | FOR_WRITE, &target, err) < 0 ||
+        draft_open(&target, &draft, err) < 0 || draft_take_turn(&target, &lock, err) < 0 ||
+        read_edited(tool, &target, &edited, err) < 0)
+        return -1;
+    if (fd_write_all(draft.fd, edited.data, edited.length) < 0)
+        return fail_errno(err, "cannot write %s", target.path);
+    if (draft_commit(&draft, &target, err) < 0)
+        return -1;
+    PROTO_SET(&tool->reply, replacements, tool->reply.occurrences);
+    return 0;
+}

@@ -1,0 +1,160 @@
+#include "jail/files/lines.h"
+#include "jail/files/matcher.h"
+#include "jail/files/search.h"
+
+#include "jail/base/fd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <setjmp.h>
+#include <string.h>
+
+enum { CHUNK = 128 << 10, LONGEST_LINE = 64 << 20 };
+
+typedef struct {
+    Matcher *matcher;
+    Buffer pending; // starts at the start of a line
+    const char *path;
+    char *kept_path;
+    uint64_t line; // the number of the first one in `pending`
+} Grep;
+
+// PCRE2's limits count for each starting point alone, so on a long line only the clock bounds a
+// match. The handler jumps out of it, which is safe because the process then only replies and ends.
+static sigjmp_buf escape;
+
+static void leave_match(void) {
+    siglongjmp(escape, 1);
+}
+
+static int next_line(Search *search, size_t length, Line *line, Error *err) {
+    Grep *grep = search->context;
+    if (sigsetjmp(escape, false))
+        return search_fail_expired(search, err);
+    search_on_expiry = leave_match;
+    int found =
+        search_expired ? 0 : matcher_next(grep->matcher, grep->pending.data, length, line, err);
+    search_on_expiry = NULL;
+    if (found < 0)
+        return fail_context(err, "%s", grep->path);
+    return search_expired ? search_fail_expired(search, err) : found;
+}
+
+static void add_match(Search *search, const char *text, size_t length) {
+    Grep *grep = search->context;
+    Tool *tool = search->tool;
+    uint64_t most = tool->request->max_line_bytes;
+    size_t kept = most && length > most ? most : length;
+    for (int i = 0; i < 3 && kept && kept < length && (text[kept] & 0xc0) == 0x80; i++)
+        kept--; // not inside a character
+    if (!search_admit(search, strlen(grep->path) + kept))
+        return;
+    if (!grep->kept_path)
+        grep->kept_path = arena_strdup(tool->arena, grep->path);
+    Stockade__FileMatch *match = arena_alloc(tool->arena, sizeof *match);
+    stockade__file_match__init(match);
+    match->path = grep->kept_path;
+    match->line = grep->line;
+    match->text = arena_strndup(tool->arena, text, kept);
+    match->truncated = kept < length;
+    ARENA_PUSH(tool->arena, tool->reply.matches, tool->reply.n_matches, match);
+}
+
+// Searches the first `length` bytes that are pending, which are whole lines, and drops them.
+static int search_lines(Search *search, size_t length, bool is_last, Error *err) {
+    Grep *grep = search->context;
+    const char *data = grep->pending.data;
+    Line line = {0};
+    size_t counted = 0;
+    int found = 0;
+    while (!search->tool->reply.truncated && (found = next_line(search, length, &line, err)) > 0) {
+        grep->line += lines_count(data + counted, line.start - counted);
+        counted = line.start;
+        add_match(search, data + line.start, line.end - line.start);
+    }
+    grep->line += is_last ? 0 : lines_count(data + counted, length - counted);
+    buffer_consume(&grep->pending, length);
+    return found < 0 ? -1 : 0;
+}
+
+static int search_file(Search *search, int file, uint64_t size, Error *err) {
+    Grep *grep = search->context;
+    Stockade__FileReply *reply = &search->tool->reply;
+    size_t earlier = reply->n_matches;
+    bool is_last = false;
+    for (uint64_t total = 0; !is_last && !reply->truncated;) {
+        size_t before = grep->pending.length;
+        char *fresh = buffer_reserve(&grep->pending, CHUNK);
+        errno = EFBIG;
+        ssize_t got = before > LONGEST_LINE ? -1 : fd_read(file, fresh, CHUNK);
+        if (got < 0) {
+            search_skip(search, grep->path);
+            break;
+        }
+        if (memchr(fresh, 0, (size_t)got)) {
+            search->results = reply->n_matches = earlier;
+            break;
+        }
+        buffer_set_length(&grep->pending, before + (size_t)got);
+        total += (uint64_t)got;
+        is_last = !got || total == size;
+        const char *end = is_last ? fresh + got - 1 : memrchr(fresh, '\n', (size_t)got);
+        if (end && search_lines(search, (size_t)(end + 1 - grep->pending.data), is_last, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int search_path(Search *search, const char *path, int file, off_t size, Error *err) {
+    Grep *grep = search->context;
+    buffer_set_length(&grep->pending, 0);
+    grep->path = path;
+    grep->kept_path = NULL;
+    grep->line = 1;
+    return search_file(search, file, (uint64_t)size, err);
+}
+
+static int visit(Search *search, const Found *found, Error *err) {
+    struct stat status;
+    if (found->type != DT_REG)
+        return 0;
+    AUTO_CLOSE int file = openat(found->folder, found->name,
+                                 O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (file < 0 || fstat(file, &status) < 0) {
+        search_skip(search, found->path);
+        return 0;
+    }
+    return S_ISREG(status.st_mode) ? search_path(search, found->path, file, status.st_size, err)
+                                   : 0;
+}
+
+static int search_root(Search *search, Error *err) {
+    Tool *tool = search->tool;
+    const Stockade__FileRequest *request = tool->request;
+    AUTO_TARGET Target root = TARGET_INIT;
+    for (size_t i = 0; i < request->n_globs; i++)
+        if (search_add_glob(&search->wanted, request->globs[i], true, err) < 0)
+            return -1;
+    if ((!request->n_globs && search_add_glob(&search->wanted, "**", false, err) < 0) ||
+        target_find(tool, request->path, FOR_READ, &root, err) < 0)
+        return -1;
+    if (S_ISDIR(root.status.st_mode))
+        return search_walk(search, &root, err);
+    AUTO_CLOSE int file = target_open_file(&root, err);
+    if (file < 0 || search_path(search, root.path, file, root.status.st_size, err) < 0)
+        return -1;
+    tool->reply.has_truncated = true;
+    return 0;
+}
+
+int tool_grep(Tool *tool, Error *err) {
+    const Stockade__FileRequest *request = tool->request;
+    Grep grep = {.matcher = matcher_new(request->pattern ? request->pattern : "", request->literal,
+                                        request->ignore_case, err)};
+    Search search = {.visit = visit, .context = &grep};
+    int status =
+        !grep.matcher || search_init(&search, tool, err) < 0 ? -1 : search_root(&search, err);
+    matcher_free(&grep.matcher);
+    buffer_free(&grep.pending);
+    return status;
+}

@@ -1,0 +1,129 @@
+#include "jail/files/matcher.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+enum { MATCH_LIMIT = 10000000, MOST_STACK = 16 << 20 };
+
+struct Matcher {
+    pcre2_code *code;
+    pcre2_match_data *match;
+    pcre2_match_context *limits;
+    pcre2_jit_stack *stack;
+    bool has_jit;
+    bool stays_in_line; // so many lines can be searched in one call
+};
+
+// Whether the pattern can neither match a line end nor see past one. If in doubt, false.
+static bool stays_in_line(const char *pattern) {
+    for (const char *at = pattern; *at; at++) {
+        if (iscntrl((unsigned char)*at) || (at[0] == '[' && (at[1] == '^' || at[1] == ':')) ||
+            (at[0] == '(' && (at[1] == '*' || (at[1] == '?' && at[2] != ':'))))
+            return false;
+        if (*at == '\\' && (!*++at || (!ispunct((unsigned char)*at) && !strchr("wdbS", *at))))
+            return false;
+    }
+    return true;
+}
+
+static uint32_t options_for(bool literal, bool ignore_case) {
+    uint32_t unicode = PCRE2_UTF | PCRE2_MATCH_INVALID_UTF;
+    if (literal)
+        return PCRE2_LITERAL | (ignore_case ? PCRE2_CASELESS | unicode : 0);
+    return PCRE2_MULTILINE | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C | unicode |
+           (ignore_case ? PCRE2_CASELESS : 0);
+}
+
+static pcre2_code *compile(const char *pattern, uint32_t options, Error *err) {
+    int code = 0;
+    size_t offset = 0;
+    pcre2_compile_context *context = pcre2_compile_context_create(NULL);
+    if (context)
+        pcre2_set_newline(context, PCRE2_NEWLINE_ANYCRLF);
+    pcre2_code *compiled =
+        pcre2_compile((PCRE2_SPTR)pattern, PCRE2_ZERO_TERMINATED, options, &code, &offset, context);
+    pcre2_compile_context_free(context);
+    if (!compiled) {
+        PCRE2_UCHAR text[160];
+        pcre2_get_error_message(code, text, sizeof text);
+        error_set(err, CODE_INVALID_PATTERN, "bad pattern at offset %zu: %s", offset, text);
+    }
+    return compiled;
+}
+
+Matcher *matcher_new(const char *pattern, bool literal, bool ignore_case, Error *err) {
+    if (strchr(pattern, '\n')) {
+        error_set(err, CODE_INVALID_PATTERN, "bad pattern: it has a line end, and no line does");
+        return NULL;
+    }
+    Matcher *matcher = xcalloc(1, sizeof *matcher);
+    matcher->code = compile(pattern, options_for(literal, ignore_case), err);
+    matcher->match = pcre2_match_data_create(1, NULL);
+    matcher->limits = pcre2_match_context_create(NULL);
+    if (matcher->code && (!matcher->match || !matcher->limits))
+        error_set(err, CODE_TOO_COMPLEX, "there is no memory for the pattern");
+    if (!matcher->code || !matcher->match || !matcher->limits) {
+        matcher_free(&matcher);
+        return NULL;
+    }
+    size_t jit_size = 0;
+    matcher->has_jit = pcre2_jit_compile(matcher->code, PCRE2_JIT_COMPLETE) == 0 &&
+                       pcre2_pattern_info(matcher->code, PCRE2_INFO_JITSIZE, &jit_size) == 0 &&
+                       jit_size;
+    matcher->stack = pcre2_jit_stack_create(32 << 10, MOST_STACK, NULL);
+    matcher->stays_in_line = literal || stays_in_line(pattern);
+    pcre2_jit_stack_assign(matcher->limits, NULL, matcher->stack);
+    pcre2_set_match_limit(matcher->limits, MATCH_LIMIT);
+    pcre2_set_heap_limit(matcher->limits, MOST_STACK >> 10);
+    return matcher;
+}
+
+void matcher_free(Matcher **matcher) {
+    if (!*matcher)
+        return;
+    pcre2_code_free((*matcher)->code);
+    pcre2_match_data_free((*matcher)->match);
+    pcre2_match_context_free((*matcher)->limits);
+    pcre2_jit_stack_free((*matcher)->stack);
+    free(*matcher);
+    *matcher = NULL;
+}
+
+static int run(const Matcher *matcher, const char *data, size_t length) {
+    return (matcher->has_jit ? pcre2_jit_match : pcre2_match)(
+        matcher->code, (PCRE2_SPTR)data, length, 0, 0, matcher->match, matcher->limits);
+}
+
+// The start of the first line from `from` on that may match, or `length`.
+static size_t skip_ahead(Matcher *matcher, const char *data, size_t length, size_t from) {
+    int status = run(matcher, data + from, length - from);
+    if (status == PCRE2_ERROR_NOMATCH)
+        return length;
+    if (status < 0) { // single lines may still be within the limits
+        matcher->stays_in_line = false;
+        return from;
+    }
+    const char *end = memrchr(data + from, '\n', pcre2_get_ovector_pointer(matcher->match)[0]);
+    return end ? (size_t)(end - data) + 1 : from;
+}
+
+int matcher_next(Matcher *matcher, const char *data, size_t length, Line *line, Error *err) {
+    while (line->next < length) {
+        size_t start =
+            matcher->stays_in_line ? skip_ahead(matcher, data, length, line->next) : line->next;
+        if (start == length)
+            break;
+        const char *newline = memchr(data + start, '\n', length - start);
+        size_t end = newline ? (size_t)(newline - data) : length;
+        *line = (Line){start, end - (newline && end > start && data[end - 1] == '\r'), end + 1};
+        int status = run(matcher, data + start, line->end - start);
+        if (status >= 0)
+            return 1;
+        if (status != PCRE2_ERROR_NOMATCH)
+            return fail(err, CODE_TOO_COMPLEX, "the pattern backtracks too much; simplify it");
+    }
+    return 0;
+}

@@ -1,0 +1,1 @@
+stockade_use(stockade_jail libpcre2-8)

@@ -1,0 +1,222 @@
+#include "jail/files/search.h"
+
+#include "jail/base/fd.h"
+#include "jail/base/path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/time.h>
+
+enum { MOST_RESULT_BYTES = 32 << 20, RESULT_OVERHEAD = 48, MOST_SKIPPED = 100 };
+
+volatile sig_atomic_t search_expired;
+void (*volatile search_on_expiry)(void);
+
+// What a pattern's last node holds.
+static char ends_anything, ends_folder;
+
+static void on_alarm(int signal) {
+    (void)signal;
+    search_expired = true;
+    if (search_on_expiry)
+        search_on_expiry();
+}
+
+static int add_choices(GlobSet *set, const char *glob, bool any_depth, Error *err) {
+    Strings choices = {0};
+    if (glob_expand(set->arena, glob, &choices, err) < 0)
+        return -1;
+    for (size_t i = 0; i < choices.count; i++) {
+        const char *text = choices.items[i], *slash = strchr(text, '/');
+        GlobNode *end = set->root;
+        if (any_depth && (!slash || !slash[1]))
+            end = glob_child(set, end, GLOB_DEEP, "**");
+        if (glob_add(set, end, text, &end, err) < 0)
+            return -1;
+        if (end->kind == GLOB_DEEP)
+            end = glob_child(set, end, GLOB_WILD, "*");
+        bool wants_folder = slash && text[strlen(text) - 1] == '/' && end->data != &ends_anything;
+        end->data = wants_folder ? &ends_folder : &ends_anything;
+    }
+    return 0;
+}
+
+int search_add_glob(GlobSet *set, const char *glob, bool any_depth, Error *err) {
+    if (add_choices(set, glob, any_depth, err) == 0)
+        return 0;
+    err->code = CODE_INVALID_PATTERN;
+    return fail_context(err, "bad glob \"%.200s\"", glob);
+}
+
+int search_init(Search *search, Tool *tool, Error *err) {
+    const Stockade__FileRequest *request = tool->request;
+    search->tool = tool;
+    search->wanted = glob_set(tool->arena);
+    search->excluded = glob_set(tool->arena);
+    struct itimerval timer = {.it_value = {(time_t)(request->timeout_ms / 1000),
+                                           (suseconds_t)(request->timeout_ms % 1000 * 1000)}};
+    if (sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_RESTART},
+                  NULL) < 0 ||
+        setitimer(ITIMER_REAL, &timer, NULL) < 0)
+        return fail_errno(err, "cannot set the time limit");
+    for (size_t i = 0; i < request->n_exclude; i++)
+        if (search_add_glob(&search->excluded, request->exclude[i], true, err) < 0)
+            return -1;
+    return 0;
+}
+
+bool search_admit(Search *search, size_t size) {
+    uint64_t limit = search->tool->request->limit;
+    search->result_bytes += size + RESULT_OVERHEAD;
+    if ((limit && search->results >= limit) || search->result_bytes > MOST_RESULT_BYTES) {
+        search->tool->reply.truncated = true;
+        return false;
+    }
+    search->results++;
+    return true;
+}
+
+void search_skip(Search *search, const char *path) {
+    Tool *tool = search->tool;
+    if (errno == ENOENT || tool->reply.n_skipped == MOST_SKIPPED)
+        return;
+    const char *code = tool_error_code(errno);
+    Stockade__FileSkip *skip = arena_alloc(tool->arena, sizeof *skip);
+    stockade__file_skip__init(skip);
+    skip->path = arena_strdup(tool->arena, path);
+    skip->error = arena_strdup(tool->arena, code);
+    ARENA_PUSH(tool->arena, tool->reply.skipped, tool->reply.n_skipped, skip);
+}
+
+int search_fail_expired(Search *search, Error *err) {
+    PROTO_SET(&search->tool->reply, truncated, true);
+    return fail(err, ETIME, "the search ran out of time; narrow its path or simplify its pattern");
+}
+
+// Where a path stands with the globs and the rules.
+typedef struct {
+    const char *path;
+    uint64_t depth;
+    GlobState wanted, excluded;
+    Ruling ruling;
+} Position;
+
+static void position_free(Position *position) {
+    glob_state_free(&position->wanted);
+    glob_state_free(&position->excluded);
+    ruling_free(&position->ruling);
+}
+
+static bool has_end(const GlobState *state, bool is_folder) {
+    for (size_t i = 0; i < state->count; i++)
+        if (state->items[i]->data == &ends_anything || (is_folder && state->items[i]->data))
+            return true;
+    return false;
+}
+
+static bool leads_on(const GlobState *state) {
+    for (size_t i = 0; i < state->count; i++)
+        if (state->items[i]->literals.count || state->items[i]->wild.count)
+            return true;
+    return false;
+}
+
+// A folder is two of these: "a" for itself and "a/" for its contents, with "a.txt" in between.
+typedef struct {
+    const char *key, *name;
+    unsigned char type;
+} Item;
+
+typedef struct {
+    Item *items;
+    size_t count;
+} Items;
+
+static int compare_items(const void *left, const void *right) {
+    return strcmp(((const Item *)left)->key, ((const Item *)right)->key);
+}
+
+static int list_items(Arena *arena, DIR *listing, Items *list) {
+    for (const struct dirent *entry; (entry = dir_next(listing));) {
+        const char *name = arena_strdup(arena, entry->d_name);
+        Item item = {name, name, entry->d_type};
+        struct stat status;
+        if (item.type == DT_UNKNOWN &&
+            fstatat(dirfd(listing), name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            item.type = IFTODT(status.st_mode);
+        ARENA_PUSH(arena, list->items, list->count, item);
+        if (item.type == DT_DIR)
+            ARENA_PUSH(arena, list->items, list->count,
+                       (Item){arena_printf(arena, "%s/", name), name, DT_DIR});
+    }
+    if (errno)
+        return -1;
+    if (list->count)
+        qsort(list->items, list->count, sizeof *list->items, compare_items);
+    return 0;
+}
+
+static int walk(Search *search, int parent, const char *name, const Position *at, Error *err);
+
+static int take_item(Search *search, Arena *arena, int folder, const Position *above,
+                     const Item *item, Error *err) {
+    CLEANUP(position_free)
+    Position at = {
+        .path = path_join(arena, above->path, item->name),
+        .depth = above->depth + 1,
+        .wanted = glob_step(&search->wanted, &above->wanted, item->name,
+                            search->tool->request->no_hidden),
+        .excluded = glob_step(&search->excluded, &above->excluded, item->name, false),
+        .ruling = ruling_step(&above->ruling, item->name),
+    };
+    bool is_folder = item->type == DT_DIR, readable = ruling_allows(&at.ruling, OP_READ);
+    if (has_end(&at.excluded, is_folder))
+        return 0;
+    if (item->key == item->name)
+        return readable && has_end(&at.wanted, is_folder)
+                   ? search->visit(search, &(Found){folder, item->name, at.path, item->type}, err)
+                   : 0;
+    if (at.depth == search->depth || !leads_on(&at.wanted) ||
+        !(readable || ruling_varies(&at.ruling, OP_READ)))
+        return 0;
+    return walk(search, folder, item->name, &at, err);
+}
+
+static int walk(Search *search, int parent, const char *name, const Position *at, Error *err) {
+    AUTO_ARENA Arena arena = {0};
+    Items list = {0};
+    errno = ENAMETOOLONG;
+    AUTO_CLOSEDIR DIR *listing = strlen(at->path) < PATH_MAX ? dir_open(parent, name) : NULL;
+    if (listing && is_in_proc(dirfd(listing)))
+        return 0;
+    if (!listing || list_items(&arena, listing, &list) < 0) {
+        if (!at->depth)
+            return fail_errno(err, "%s", at->path);
+        if (ruling_allows(&at->ruling, OP_READ))
+            search_skip(search, at->path);
+        return 0;
+    }
+    for (size_t i = 0; i < list.count && !search->tool->reply.truncated; i++) {
+        if (search_expired)
+            return search_fail_expired(search, err);
+        if (take_item(search, &arena, dirfd(listing), at, &list.items[i], err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int search_walk(Search *search, const Target *root, Error *err) {
+    if (!S_ISDIR(root->status.st_mode))
+        return fail(err, ENOTDIR, "%s is not a folder", root->path);
+    CLEANUP(position_free)
+    Position at = {.path = root->path,
+                   .wanted = glob_start(&search->wanted),
+                   .excluded = glob_start(&search->excluded),
+                   .ruling = ruling_at(search->tool->rules, root->path)};
+    if (walk(search, root->fd, ".", &at, err) < 0)
+        return -1;
+    search->tool->reply.has_truncated = true;
+    return 0;
+}

@@ -1,0 +1,42 @@
+// The walk behind ls, glob and grep. It goes in the order of the paths' bytes, so it can stop at
+// the limit, and it passes over what may not be read.
+#pragma once
+
+#include "jail/files/target.h"
+
+#include <signal.h>
+
+// Something that the walk has met.
+typedef struct {
+    int folder;
+    const char *name;
+    const char *path;
+    unsigned char type; // as d_type
+} Found;
+
+typedef struct Search {
+    Tool *tool;
+    GlobSet wanted, excluded; // a node has data where a pattern ends
+    uint64_t depth;           // 0: any
+    int (*visit)(struct Search *search, const Found *found, Error *err);
+    void *context;
+    size_t results, result_bytes;
+} Search;
+
+// Set once the request's time is up.
+extern volatile sig_atomic_t search_expired;
+// If set, it is called in the signal handler then.
+extern void (*volatile search_on_expiry)(void);
+
+// Also starts the clock.
+int search_init(Search *search, Tool *tool, Error *err) MUST_CHECK;
+// Adds a glob to `set`. With `any_depth`, one without a slash matches a name wherever it is.
+int search_add_glob(GlobSet *set, const char *glob, bool any_depth, Error *err) MUST_CHECK;
+// Visits what is wanted below a folder.
+int search_walk(Search *search, const Target *root, Error *err) MUST_CHECK;
+
+// Counts a result of about `size` bytes. If there is no room for it, the search is over.
+bool search_admit(Search *search, size_t size);
+// Notes that a path could not be searched, because of errno.
+void search_skip(Search *search, const char *path);
+int search_fail_expired(Search *search, Error *err);

@@ -1,0 +1,39 @@
+// What the tools share.
+#pragma once
+
+#include "jail/config/permissions.h"
+#include "jail/files/channel.h"
+
+#include <sys/stat.h>
+
+// Error codes for what errno has no name for.
+enum {
+    CODE_INVALID_PATH = 1000,
+    CODE_INVALID_ARGUMENT,
+    CODE_INVALID_PATTERN,
+    CODE_TOO_COMPLEX,
+    CODE_NO_MATCH,
+    CODE_NOT_UNIQUE,
+};
+
+typedef struct {
+    Arena *arena;
+    const Permissions *rules;
+    const char *workspace;
+    int channel;
+    const Stockade__FileRequest *request;
+    Stockade__FileReply reply;
+} Tool;
+
+// The code that a reply gives for an Error's.
+const char *tool_error_code(int number);
+
+int tool_read(Tool *tool, Error *err) MUST_CHECK;
+int tool_write(Tool *tool, Error *err) MUST_CHECK;
+int tool_edit(Tool *tool, Error *err) MUST_CHECK;
+int tool_ls(Tool *tool, Error *err) MUST_CHECK;
+int tool_stat(Tool *tool, Error *err) MUST_CHECK;
+int tool_mkdir(Tool *tool, Error *err) MUST_CHECK;
+int tool_rm(Tool *tool, Error *err) MUST_CHECK;
+int tool_glob(Tool *tool, Error *err) MUST_CHECK;
+int tool_grep(Tool *tool, Error *err) MUST_CHECK;

@@ -1,0 +1,60 @@
+#include "jail/files/draft.h"
+
+#include "jail/base/fd.h"
+
+#include <errno.h>
+
+static int receive(Tool *tool, const Target *target, const Draft *draft, Error *err) {
+    AUTO_BUFFER Buffer chunk = {0};
+    int kind = 0;
+    while ((kind = channel_receive(tool->channel, &chunk, CHANNEL_CHUNK)) == FRAME_DATA) {
+        if (fd_write_all(draft->fd, chunk.data, chunk.length) < 0)
+            return fail_errno(err, "cannot write %s", target->path);
+        tool->reply.bytes += chunk.length;
+    }
+    return kind == FRAME_END ? 0 : fail(err, EPIPE, "the input for %s broke off", target->path);
+}
+
+static int commit_appended(const Draft *addition, const Target *target, Error *err) {
+    AUTO_DRAFT Draft whole = DRAFT_INIT;
+    AUTO_CLOSE int old = target_open_file(target, err);
+    if (old < 0 || draft_open(target, &whole, err) < 0)
+        return -1;
+    if (draft_copy(&whole, old) < 0 || draft_copy(&whole, addition->fd) < 0)
+        return fail_errno(err, "cannot write %s", target->path);
+    return draft_commit(&whole, target, err);
+}
+
+static int check_new(const Tool *tool, const Target *target, Error *err) {
+    return tool->request->create_only && target->fd >= 0
+               ? fail(err, EEXIST, "%s already exists", target->path)
+               : 0;
+}
+
+// The turn is taken only now, so that a slow input holds nobody up.
+static int commit(Tool *tool, Draft *draft, Target *target, Error *err) {
+    AUTO_CLOSE int lock = -1;
+    if (draft_take_turn(target, &lock, err) < 0 || check_new(tool, target, err) < 0)
+        return -1;
+    if (tool->request->append && target->fd >= 0)
+        return commit_appended(draft, target, err);
+    return draft_commit(draft, target, err);
+}
+
+int tool_write(Tool *tool, Error *err) {
+    AUTO_TARGET Target target = TARGET_INIT;
+    AUTO_DRAFT Draft draft = DRAFT_INIT;
+    if (target_find(tool, tool->request->path, FOR_WRITE | MAY_BE_NEW, &target, err) < 0 ||
+        target_check_parents(tool, &target, err) < 0 || target_check_file(&target, err) < 0 ||
+        check_new(tool, &target, err) < 0 || draft_open(&target, &draft, err) < 0 ||
+        receive(tool, &target, &draft, err) < 0 || target_make_parents(&target, err) < 0)
+        return -1;
+    int status = commit(tool, &draft, &target, err);
+    if (status < 0 && err->code == EEXIST) // somebody else has just created it
+        status = commit(tool, &draft, &target, err);
+    if (status < 0)
+        return -1;
+    tool->reply.has_bytes = true;
+    PROTO_SET(&tool->reply, created, target.fd < 0);
+    return 0;
+}

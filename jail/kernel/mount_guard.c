@@ -1,0 +1,139 @@
+// Puts the plan's guards on the finished root.
+#include "jail/kernel/mount_builder.h"
+
+#include "jail/base/fd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <unistd.h>
+
+// Whatever is at the end of the path, even a symlink. One on the way was put in since planning.
+static int open_place(int root, const char *path) {
+    return fd_open_resolved(root, path + 1, O_PATH | O_NOFOLLOW,
+                            RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+}
+
+static mode_t type_of(int fd) {
+    struct stat status;
+    return fstat(fd, &status) < 0 ? 0 : status.st_mode & S_IFMT;
+}
+
+static int open_as_planned(int root, const Guard *guard) {
+    AUTO_CLOSE int place = open_place(root, guard->path);
+    if (place < 0)
+        return -1;
+    mode_t type = type_of(place);
+    errno = ESTALE;
+    return S_ISLNK(type) || S_ISDIR(type) != guard->is_folder ? -1 : fd_take(&place);
+}
+
+// Only ever in scratch space or in a folder that hides another, never among the user's files.
+static int make_place(int root, const Guard *guard) {
+    AUTO_FREE char *path = xstrdup(guard->path + 1);
+    for (char *slash = path; (slash = strchr(slash, '/')); *slash++ = '/') {
+        *slash = '\0';
+        if (faccessat(root, path, F_OK, AT_EACCESS) < 0 && mkdirat(root, path, 0555) < 0)
+            return -1;
+    }
+    if (guard->link)
+        return symlinkat(guard->link, root, path);
+    int made = guard->is_folder ? mkdirat(root, path, 0755) : mknodat(root, path, S_IFREG, 0);
+    return made < 0 && errno != EEXIST ? -1 : 0;
+}
+
+// A copy of the root as it is without guards, attached to `point`.
+static int copy_root(const Builder *builder, int point) {
+    AUTO_CLOSE int copy = tree_clone(builder->root, "");
+    return copy < 0 || tree_attach(copy, point) < 0 ? -1 : fd_take(&copy);
+}
+
+static int make_tree(Builder *builder, int original, const Guard *guard) {
+    AUTO_CLOSE int tree = -1;
+    if (guard->kind == GUARD_HIDE) {
+        tree = tree_stage(builder, guard->is_folder ? NULL : "", guard->passable ? 0555 : 0);
+    } else {
+        AUTO_CLOSE int source = open_as_planned(original, guard);
+        tree = source < 0 ? -1 : tree_clone(source, "");
+    }
+    bool writable = guard->kind == GUARD_RESTORE || guard->passable;
+    return tree < 0 || (!writable && tree_restrict(tree, MOUNT_ATTR_RDONLY) < 0) ? -1
+                                                                                 : fd_take(&tree);
+}
+
+static int cover(Builder *builder, int original, const Guard *guard) {
+    if (guard->in_hidden && make_place(builder->root, guard) < 0)
+        return -1;
+    if (guard->kind == GUARD_LINK)
+        return 0;
+    AUTO_CLOSE int point = open_as_planned(builder->root, guard);
+    AUTO_CLOSE int tree = point < 0 ? -1 : make_tree(builder, original, guard);
+    if (tree < 0 || tree_attach(tree, point) < 0)
+        return -1;
+    if (guard->passable)
+        ARENA_PUSH(builder->arena, builder->unsealed, builder->unsealed_count, fd_take(&tree));
+    return 0;
+}
+
+// The kernel refuses to rename or remove what is a mount point anywhere in the namespace. So a pin
+// is a mount in a copy of the root that nobody can reach. One in plain sight would make rename()
+// and link() across the folder's edge fail with EXDEV.
+static int pin(Builder *builder, int original, const Guard *guard) {
+    AUTO_CLOSE int point = open_place(original, guard->path);
+    AUTO_CLOSE int tree =
+        point < 0 ? -1 : tree_stage(builder, S_ISDIR(type_of(point)) ? NULL : "", 0);
+    return tree < 0 ? -1 : tree_attach(tree, point);
+}
+
+static int fail_guard(const Guard *guard, Error *err) {
+    if (errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ESTALE)
+        return fail(err, errno,
+                    "cannot protect %s, which changed during the launch or lies "
+                    "behind a symlink",
+                    guard->path);
+    return fail_errno(err, "cannot protect %s", guard->path);
+}
+
+// The copy of the root is buried under the jail's /proc. It stays there, for the pins.
+static int bury_original(const Builder *builder) {
+    AUTO_CLOSE int point = open_place(builder->root, "/proc");
+    AUTO_CLOSE int proc = point < 0 ? -1 : tree_clone(point, "");
+    AUTO_CLOSE int original = proc < 0 ? -1 : copy_root(builder, point);
+    return original < 0 || tree_attach(proc, original) < 0 ? -1 : fd_take(&original);
+}
+
+int mount_guards(Builder *builder, const Guards *guards, Error *err) {
+    AUTO_CLOSE int original = bury_original(builder);
+    if (original < 0)
+        return fail_errno(err, "cannot copy the jail's root to apply the permissions");
+    size_t first_pin = 0;
+    for (; first_pin < guards->count && guards->items[first_pin].kind != GUARD_PIN; first_pin++) {
+        const Guard *guard = &guards->items[first_pin];
+        if ((guard->kind == GUARD_FOLDER ? make_place(original, guard)
+                                         : cover(builder, original, guard)) < 0)
+            return fail_guard(guard, err);
+    }
+    // Backwards, because a pin covers the way to those below it.
+    for (size_t i = guards->count; i-- > first_pin;)
+        if (pin(builder, original, &guards->items[i]) < 0)
+            return fail_guard(&guards->items[i], err);
+    return 0;
+}
+
+int mount_check_guards(const Guards *guards, Error *err) {
+    for (size_t i = 0; i < guards->count; i++) {
+        const Guard *guard = &guards->items[i];
+        struct statx status;
+        if (guard->kind != GUARD_HIDE && guard->kind != GUARD_READ_ONLY)
+            continue;
+        if (statx(AT_FDCWD, guard->path, AT_SYMLINK_NOFOLLOW, 0, &status) < 0
+                ? errno != EACCES
+                : !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+            return fail(err, ESTALE,
+                        "%s was replaced or removed on the host, which ended its protection; stop "
+                        "the jail, and its next start will apply the permissions afresh",
+                        guard->path);
+    }
+    return 0;
+}

@@ -1,0 +1,217 @@
+// Walks the jail's files as far as the rules make a difference, and puts a guard wherever the
+// ruling changes.
+#include "jail/plan/guard_survey.h"
+
+#include "jail/base/path.h"
+
+#include <string.h>
+
+typedef struct {
+    Place place;
+    Ruling ruling;
+    Level level; // once its guard stands
+} Visit;
+
+static Level level_of(const Visit *visit) {
+    if (!ruling_allows(&visit->ruling, OP_READ))
+        return LEVEL_HIDDEN;
+    if (ruling_allows(&visit->ruling, OP_WRITE))
+        return LEVEL_OPEN;
+    // A read-only mount does not stop writing to these.
+    bool is_channel = visit->place.type == DT_FIFO || visit->place.type == DT_SOCK;
+    return is_channel ? LEVEL_HIDDEN : LEVEL_READ_ONLY;
+}
+
+static void add_guard(Survey *survey, GuardKind kind, const Place *place, bool in_hidden) {
+    Guard guard = {.kind = kind,
+                   .path = arena_strdup(survey->arena, place->path),
+                   .link = kind == GUARD_LINK ? view_link(survey->arena, place) : NULL,
+                   .is_folder = place->type == DT_DIR,
+                   .in_hidden = in_hidden};
+    if (kind != GUARD_LINK || guard.link)
+        ARENA_PUSH(survey->arena, survey->guards.items, survey->guards.count, guard);
+}
+
+static void guard(Survey *survey, const Visit *visit, Level above) {
+    static const GuardKind kinds[] = {[LEVEL_OPEN] = GUARD_RESTORE,
+                                      [LEVEL_READ_ONLY] = GUARD_READ_ONLY,
+                                      [LEVEL_HIDDEN] = GUARD_HIDE};
+    const Place *place = &visit->place;
+    if (visit->level == above)
+        return;
+    if (visit->level > above)
+        strings_add(survey->arena, &survey->pinned, path_parent(survey->arena, place->path));
+    if (visit->level == LEVEL_HIDDEN || above == LEVEL_HIDDEN || view_is_writable(place) ||
+        place->below_count)
+        add_guard(survey, kinds[visit->level], place, above == LEVEL_HIDDEN);
+}
+
+// Whether a pattern through `node` can change the level of something in the folder.
+static bool matters(const Visit *folder, const GlobNode *node) {
+    const Place *place = &folder->place;
+    if (ruling_yields_to(&folder->ruling, node, OP_READ))
+        return true;
+    return ruling_yields_to(&folder->ruling, node, OP_WRITE) &&
+           (view_is_writable(place) || view_is_users(place));
+}
+
+static bool is_searched(const Visit *folder) {
+    for (size_t i = 0; i < folder->ruling.state.count; i++)
+        if (matters(folder, folder->ruling.state.items[i]))
+            return true;
+    return false;
+}
+
+// Scratch space is nobody's folder, so there a denied name can be taken in advance.
+static bool gets_placeholder(const Visit *folder, const GlobNode *node) {
+    const RuleNode *data = node->data;
+    return view_is_scratch(&folder->place) && folder->level == LEVEL_OPEN && data->names_denied;
+}
+
+static void name_literals(Survey *survey, Arena *arena, const Visit *folder, const GlobNode *node,
+                          ViewNames *names) {
+    for (size_t i = 0; i < node->literals.count; i++) {
+        const GlobNode *child = node->literals.items[i];
+        if (!matters(folder, child))
+            continue;
+        Place place = view_child(arena, &folder->place, (ViewName){child->text, DT_UNKNOWN});
+        if (place.type == DT_UNKNOWN && gets_placeholder(folder, child)) {
+            place.type = DT_DIR;
+            add_guard(survey, GUARD_FOLDER, &place, false);
+        }
+        if (place.type == DT_UNKNOWN) {
+            survey_opening(survey, &folder->place, &folder->ruling, child);
+            continue;
+        }
+        ARENA_PUSH(arena, names->items, names->count, (ViewName){child->text, place.type});
+        // Or a folder could take its place, with a denied name in it.
+        if (place.type != DT_DIR && (child->literals.count || child->wild.count || child->deep))
+            strings_add(survey->arena, &survey->pinned, place.path);
+    }
+}
+
+// Adds the names that the rules spell out. Returns whether a wildcard needs all the others.
+static bool name_patterns(Survey *survey, Arena *arena, const Visit *folder, ViewNames *names) {
+    bool needs_all = false;
+    for (size_t i = 0; i < folder->ruling.state.count; i++) {
+        const GlobNode *node = folder->ruling.state.items[i];
+        if (!matters(folder, node))
+            continue;
+        if (node->kind == GLOB_DEEP) {
+            survey_opening(survey, &folder->place, &folder->ruling, node);
+            needs_all = true;
+            continue;
+        }
+        name_literals(survey, arena, folder, node, names);
+        for (size_t j = 0; j < node->wild.count; j++) {
+            survey_opening(survey, &folder->place, &folder->ruling, node->wild.items[j]);
+            needs_all |= matters(folder, node->wild.items[j]);
+        }
+    }
+    return needs_all;
+}
+
+// What is in a protected folder may have other names.
+static bool is_examined(const Visit *visit) {
+    return view_is_users(&visit->place) &&
+           (visit->level == LEVEL_HIDDEN ||
+            (visit->level == LEVEL_READ_ONLY && view_is_writable(&visit->place)));
+}
+
+static void examine(Survey *survey, Arena *arena, const Visit *folder, ViewNames *names) {
+    if (!survey->examinable || !view_can_enter(survey->plan, &folder->place) ||
+        !view_list(arena, &folder->place, names))
+        survey_flaw(survey, FLAW_UNEXAMINED, folder->place.path);
+    survey->examinable -= names->count < survey->examinable ? names->count : survey->examinable;
+}
+
+// Gathers the names to visit. False if the folder has to be searched and cannot be.
+static bool gather(Survey *survey, Arena *arena, const Visit *folder, ViewNames *names) {
+    bool searched = is_searched(folder);
+    if (searched && !view_can_enter(survey->plan, &folder->place))
+        return false;
+    if (searched && name_patterns(survey, arena, folder, names)) {
+        if (!view_list(arena, &folder->place, names))
+            return false;
+    } else if (is_examined(folder)) {
+        examine(survey, arena, folder, names);
+    }
+    view_list_mounts(arena, &folder->place, names);
+    return true;
+}
+
+static int compare_names(const void *left, const void *right) {
+    return strcmp(((const ViewName *)left)->name, ((const ViewName *)right)->name);
+}
+
+static void visit_name(Survey *survey, Arena *arena, const Visit *folder, ViewName name);
+
+static void visit_names(Survey *survey, Arena *arena, const Visit *folder, ViewNames *names) {
+    if (names->count)
+        qsort(names->items, names->count, sizeof *names->items, compare_names);
+    for (size_t i = 0; i < names->count; i++)
+        if (!i || compare_names(&names->items[i - 1], &names->items[i]) != 0)
+            visit_name(survey, arena, folder, names->items[i]);
+}
+
+static void visit_folder(Survey *survey, Visit *visit, Level above) {
+    AUTO_ARENA Arena arena = {0};
+    ViewNames names = {0};
+    // These cannot be covered. They are read-only, and what is in them is guarded piece by piece.
+    if (strcmp(visit->place.path, "/") == 0 || strcmp(visit->place.path, "/dev") == 0)
+        visit->level = LEVEL_OPEN;
+    if (!gather(survey, &arena, visit, &names)) {
+        // Its owner could open it up again, and what is in it would have no guard.
+        if (view_is_users(&visit->place))
+            survey_flaw(survey, FLAW_CLOSED, visit->place.path);
+        visit->level = LEVEL_HIDDEN;
+        names.count = 0;
+    }
+    guard(survey, visit, above);
+    size_t count = survey->guards.count;
+    visit_names(survey, &arena, visit, &names);
+    if (visit->level == LEVEL_HIDDEN && above != LEVEL_HIDDEN)
+        survey->guards.items[count - 1].passable = survey->guards.count > count;
+}
+
+static void visit_place(Survey *survey, const Visit *folder, Visit *visit) {
+    const Place *place = &visit->place;
+    visit->level = level_of(visit);
+    if (place->type == DT_LNK) {
+        survey_symlink(survey, place, &folder->ruling, &visit->ruling);
+        if (folder->level == LEVEL_HIDDEN && visit->level != LEVEL_HIDDEN)
+            add_guard(survey, GUARD_LINK, place, true);
+        return;
+    }
+    survey_second_mounts(survey, place, &folder->ruling, &visit->ruling);
+    // A mount moves with the folders above it, and leaves its path free.
+    if (place->is_mount && view_is_writable(&folder->place) && is_searched(visit))
+        strings_add(survey->arena, &survey->pinned, folder->place.path);
+    if (place->type == DT_DIR) {
+        visit_folder(survey, visit, folder->level);
+        return;
+    }
+    guard(survey, visit, folder->level);
+    if (is_examined(visit) || (visit->level > folder->level && view_is_users(place)))
+        survey_hard_links(survey, place);
+}
+
+static void visit_name(Survey *survey, Arena *arena, const Visit *folder, ViewName name) {
+    Visit visit = {.ruling = ruling_step(&folder->ruling, name.name)};
+    // Most of what a search meets is a plain file that no rule is about.
+    bool plain = name.type == DT_REG && folder->level == LEVEL_OPEN && !folder->place.below_count &&
+                 level_of(&visit) == LEVEL_OPEN;
+    if (!plain) {
+        visit.place = view_child(arena, &folder->place, name);
+        if (visit.place.type != DT_UNKNOWN && !view_is_kernels(&visit.place))
+            visit_place(survey, folder, &visit);
+    }
+    ruling_free(&visit.ruling);
+}
+
+void survey_walk(Survey *survey) {
+    Visit root = {.place = view_place(survey->arena, survey->plan, "/"),
+                  .ruling = ruling_at(survey->rules, "/")};
+    visit_folder(survey, &root, LEVEL_OPEN);
+    ruling_free(&root.ruling);
+}

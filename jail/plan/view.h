@@ -1,0 +1,49 @@
+// The jail's files as the plan's mounts will show them, read from the host ahead of the launch.
+#pragma once
+
+#include "jail/plan/plan.h"
+
+#include <dirent.h>
+
+typedef struct {
+    const char *path;
+    unsigned char type;     // as d_type; DT_UNKNOWN if nothing is there
+    const PlanMount *mount; // the one that it is in; NULL for the jail's root
+    const char *host;       // NULL unless it is the host's
+    bool is_mount;
+    const PlanMount *below; // the mounts inside it
+    size_t below_count;
+} Place;
+
+typedef struct {
+    const char *name;
+    unsigned char type; // DT_UNKNOWN if it has to be looked up
+} ViewName;
+
+typedef struct {
+    ViewName *items;
+    size_t count;
+} ViewNames;
+
+Place view_child(Arena *arena, const Place *folder, ViewName name);
+// For a normalized path. No symlink is followed.
+Place view_place(Arena *arena, const Plan *plan, const char *path);
+// Follows symlinks, and appends each one's path to `links`. What is missing is taken as written.
+// NULL for a loop, and for a way into /proc or to a device.
+const char *view_resolve(Arena *arena, const Plan *plan, const char *path, Strings *links);
+// A symlink's text, or NULL.
+const char *view_link(Arena *arena, const Place *place);
+
+// Appends what the host has in a folder. False if that cannot be known.
+bool view_list(Arena *arena, const Place *folder, ViewNames *names) MUST_CHECK;
+// Appends the names in a folder that lead to mounts.
+void view_list_mounts(Arena *arena, const Place *folder, ViewNames *names);
+// Whether both the planner and the jail's init can look up names in a folder.
+bool view_can_enter(const Plan *plan, const Place *folder);
+
+bool view_is_writable(const Place *place);
+// In a mount that the config names.
+bool view_is_users(const Place *place);
+bool view_is_scratch(const Place *place);
+// /proc or a device.
+bool view_is_kernels(const Place *place);
