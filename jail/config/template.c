@@ -57,9 +57,9 @@ static void add_value(Buffer *out, const char *value, bool strict) {
     }
 }
 
-// Whether only letters and digits stand between `text` and the next value.
+// Whether all between `text` and the next value could be part of a value.
 static bool runs_into_value(const char *text) {
-    while (isalnum((unsigned char)*text))
+    while (isalnum((unsigned char)*text) || *text == '%')
         text++;
     return placeholder_length(text) > 0;
 }
