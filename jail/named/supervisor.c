@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -83,6 +84,17 @@ static void follow_main_job(Server *server, const Stockade__Event *event) {
     }
 }
 
+// Init has closed its socket, so the wait is short. It is left for jail_close() to reap.
+static void explain_end_of_init(Server *server) {
+    siginfo_t end = {0};
+    (void)TEMP_FAILURE_RETRY(waitid(P_PID, server->jail.init, &end, WEXITED | WNOWAIT | __WALL));
+    if (end.si_code == CLD_EXITED)
+        error_set(&server->failure, EPIPE, "the jail's init exited with status %d", end.si_status);
+    else
+        error_set(&server->failure, EPIPE, "the jail's init was killed by signal %d",
+                  end.si_status);
+}
+
 static void on_event(void *owner, short revents) {
     (void)revents;
     Server *server = owner;
@@ -93,10 +105,12 @@ static void on_event(void *owner, short revents) {
     if (received < 0 && errno == EAGAIN)
         return;
     if (received <= 0 || (event->ended && !event->job)) {
-        if (!server->stopping)
+        if (!server->stopping && received == 0)
+            explain_end_of_init(server);
+        else if (!server->stopping)
             error_set(&server->failure, EPIPE, "%s",
                       received > 0 && event->ended->error ? event->ended->error
-                                                          : "the jail's init was killed");
+                                                          : "cannot read from the jail's init");
         server->over = true;
         return;
     }
