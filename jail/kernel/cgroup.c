@@ -84,7 +84,9 @@ int cgroup_enter(const Plan *plan, pid_t process, Cgroup *cgroup, Error *err) {
     const Config *config = plan->config;
     const bool wanted[CGROUP_CONTROLLERS] = {config->memory, config->pids, config->cpus > 0};
     (void)snprintf(cgroup->name, sizeof cgroup->name, "stockade-%d-%" PRIx64, process, clock_ms());
-    CgroupHome home = cgroup_find_home(process, cgroup->name);
+    CgroupHome home;
+    if (cgroup_find_home(process, cgroup->name, &home, err) < 0)
+        return -1;
     cgroup->lack = home.lack ? home.lack : "its controller is not delegated";
     bool any = false;
     for (size_t i = 0; home.folder >= 0 && i < CGROUP_CONTROLLERS; i++)

@@ -87,10 +87,11 @@ static bool request_scope(Arena *arena, pid_t process, const char *unit) {
     char *argv[] = {
         "busctl", geteuid() == 0 ? "--system" : "--user", "call", "org.freedesktop.systemd1",
         "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager", "StartTransientUnit",
-        "ssa(sv)a(sa(sv))", (char *)unit, "fail", "4",
+        "ssa(sv)a(sa(sv))", (char *)unit, "fail", "5",
         "Description", "s", "stockade jail",
         "PIDs", "au", "1", arena_printf(arena, "%d", process),
         "Delegate", "b", "true",
+        "TasksMax", "t", "18446744073709551615", // the default could be below limits.pids
         "CollectMode", "s", "inactive-or-failed",
         "0", NULL};
     // clang-format on
@@ -127,19 +128,12 @@ static bool try_scope(Arena *arena, pid_t process, const char *name, CgroupHome 
 }
 
 // Under systemd, a cgroup that happens to be writable is still systemd's, which may undo changes.
-static const char *find(Arena *arena, pid_t process, const char *name, CgroupHome *home) {
-    const char *setting = getenv("STOCKADE_CGROUP");
-    if (setting && strcmp(setting, "none") == 0)
-        return "STOCKADE_CGROUP is none";
-    if (setting && setting[0] == '/')
-        return try_folder(setting, process, home)
-                   ? NULL
-                   : "STOCKADE_CGROUP is not a writable cgroup v2 without processes";
+static const char *find(Arena *arena, pid_t process, const char *name, bool told,
+                        CgroupHome *home) {
     const char *own = is_cgroup2(CGROUP_ROOT) ? folder_of(arena, getpid()) : NULL;
     if (!own)
         return "cgroup v2 is not mounted at " CGROUP_ROOT;
     bool systemd = has_systemd();
-    bool told = setting && strcmp(setting, "self") == 0;
     if ((told || !systemd || is_marked_delegated(own)) && try_folder(own, process, home))
         return NULL;
     const char *parent = path_parent(arena, own);
@@ -153,10 +147,22 @@ static const char *find(Arena *arena, pid_t process, const char *name, CgroupHom
                : "no cgroup is delegated, and systemd did not give one";
 }
 
-CgroupHome cgroup_find_home(pid_t process, const char *name) {
+int cgroup_find_home(pid_t process, const char *name, CgroupHome *home, Error *err) {
     AUTO_ARENA Arena arena = {0};
-    CgroupHome home = {.folder = -1};
-    const char *lack = find(&arena, process, name, &home);
-    home.lack = lack;
-    return home;
+    const char *setting = getenv("STOCKADE_CGROUP");
+    bool told = setting && strcmp(setting, "self") == 0;
+    *home = (CgroupHome){.folder = -1};
+    if (!setting || !setting[0] || told) {
+        const char *lack = find(&arena, process, name, told, home);
+        home->lack = lack;
+    } else if (strcmp(setting, "none") == 0) {
+        home->lack = "STOCKADE_CGROUP is none";
+    } else if (setting[0] != '/' || !try_folder(setting, process, home)) {
+        return fail(
+            err, EINVAL,
+            "STOCKADE_CGROUP is \"%s\", and must be \"none\", \"self\", or the absolute path "
+            "of a cgroup v2 that you can write to and that holds no process",
+            setting);
+    }
+    return 0;
 }

@@ -10,7 +10,8 @@ typedef struct {
     const char *lack;
 } CgroupHome;
 
-CgroupHome cgroup_find_home(pid_t process, const char *name);
+// Finding none is a failure only if STOCKADE_CGROUP named one, or makes no sense.
+int cgroup_find_home(pid_t process, const char *name, CgroupHome *home, Error *err) MUST_CHECK;
 
 // Whether a file of a cgroup, such as cgroup.controllers, has this word.
 bool cgroup_lists(int folder, const char *file, const char *word);
