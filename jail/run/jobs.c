@@ -143,6 +143,8 @@ Job *jobs_start(Jobs *jobs, const Stockade__Request *request, Fds *fds) {
     uint64_t timeout = request->spawn->timeout_ms;
     job->timer = (Watch){
         .fd = -1, .deadline = timeout ? clock_ms() + timeout : 0, .ready = on_timer, .owner = job};
+    if (job->next)
+        job->had_company = job->next->had_company = true;
     jobs->newest = job;
     loop_add(jobs->loop, &job->timer);
     if (jobs->plan->config->store

@@ -16,6 +16,7 @@ typedef struct Job {
     pid_t command; // 0 once it has ended
     struct timespec began;
     uint64_t memory_kills; // the cgroup's count when it began
+    bool had_company;      // another job has run beside it
     Watch timer;
     enum {
         JOB_RUNNING,

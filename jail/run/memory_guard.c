@@ -19,8 +19,11 @@ static Job *choose_victim(const MemoryGuard *guard, const MemoryUse *use) {
     Job *largest = NULL, *newest_running = NULL;
     uint64_t most = 0;
     for (Job *job = guard->jobs->newest; job; job = job->next) {
-        if (job->state == JOB_DYING) // its memory is about to come free
+        // Its memory is about to come free. A tracer can put that off, so the wait has an end.
+        if (job->state == JOB_DYING && job->timer.deadline)
             return NULL;
+        if (job->state == JOB_DYING)
+            continue;
         uint64_t bytes = 0;
         for (size_t i = 0; i < use->processes.count; i++)
             bytes += job_has(job, &use->processes.items[i]) ? use->bytes[i] : 0;
@@ -79,7 +82,7 @@ static bool died_of_memory(const MemoryGuard *guard, const Job *job, const Stock
         return memory_stored(guard->jobs->plan) > guard->limit;
     // The kernel does not say whom it killed. Among many jobs, it is one that ends as if killed.
     return cgroup_memory_kills(guard->events) > job->memory_kills &&
-           (!guard->jobs->plan->config->store || ended->exit_code == EXIT_SIGNAL_BASE + SIGKILL ||
+           (!job->had_company || ended->exit_code == EXIT_SIGNAL_BASE + SIGKILL ||
             leaves_no_room(guard));
 }
 
@@ -100,6 +103,17 @@ static void review(void *owner, Job *job, Stockade__Ended *ended, Arena *arena) 
         control_add_warning(arena, ended, warning);
 }
 
+// No result tells of a job whose command has already ended, so the log does.
+static void kill_for_memory(const MemoryGuard *guard, Job *victim) {
+    if (victim->end_reported && victim->state != JOB_DYING) {
+        notify(guard, "background processes were killed, because the jail ran out of memory");
+        const char *done = make_room(guard, victim);
+        if (done)
+            notify(guard, done);
+    }
+    job_kill(victim, STOCKADE__REASON__REASON_MEMORY);
+}
+
 static void on_tick(void *owner, short revents) {
     (void)revents;
     MemoryGuard *guard = owner;
@@ -112,14 +126,8 @@ static void on_tick(void *owner, short revents) {
     for (int pass = 0; pass < 2 && use.total > guard->limit; pass++)
         use = memory_measure(&arena, guard->jobs->plan, true);
     Job *victim = use.total > guard->limit ? choose_victim(guard, &use) : NULL;
-    if (victim && victim->end_reported) {
-        notify(guard, "background processes were killed, because the jail ran out of memory");
-        const char *done = make_room(guard, victim);
-        if (done)
-            notify(guard, done);
-    }
     if (victim)
-        job_kill(victim, STOCKADE__REASON__REASON_MEMORY);
+        kill_for_memory(guard, victim);
     uint64_t now = clock_ms();
     uint64_t wait = use.total < guard->limit ? (guard->limit - use.total) / FILL_BYTES_PER_MS : 0;
     wait = wait > (now - began) * 4 ? wait : (now - began) * 4;
@@ -128,12 +136,17 @@ static void on_tick(void *owner, short revents) {
                                                       : wait);
 }
 
-// The kernel kills one process; a one-shot jail then ends as a whole.
+// The kernel kills one process; where only one job can have held it, that ends as a whole.
 static void on_cgroup_event(void *owner, short revents) {
     (void)revents;
-    const MemoryGuard *guard = owner;
-    if (cgroup_memory_kills(guard->events) && guard->jobs->newest)
-        job_kill(guard->jobs->newest, STOCKADE__REASON__REASON_MEMORY);
+    MemoryGuard *guard = owner;
+    uint64_t kills = cgroup_memory_kills(guard->events);
+    Job *job = guard->jobs->newest;
+    if (kills > guard->kills_logged && guard->jobs->plan->config->store)
+        notify(guard, "the kernel killed a process, because the jail ran out of memory");
+    guard->kills_logged = kills;
+    if (job && !job->had_company && kills > job->memory_kills)
+        kill_for_memory(guard, job);
 }
 
 int memory_guard_open(MemoryGuard *guard, Jobs *jobs, int events, int oom_score, Error *err) {
@@ -145,7 +158,7 @@ int memory_guard_open(MemoryGuard *guard, Jobs *jobs, int events, int oom_score,
     jobs->owner = guard;
     guard->watch =
         (Watch){.fd = events, .ready = events < 0 ? on_tick : on_cgroup_event, .owner = guard};
-    guard->watch.events = events >= 0 && !jobs->plan->config->store ? POLLPRI : 0;
+    guard->watch.events = events >= 0 ? POLLPRI : 0;
     loop_add(jobs->loop, &guard->watch);
     if (oom_score >= 0 && pread(oom_score, guard->own_score, sizeof guard->own_score - 1, 0) < 0)
         return fail_errno(err, "cannot read oom_score_adj");

@@ -11,6 +11,7 @@ typedef struct {
     int oom_score; // with a cgroup, init's oom_score_adj
     char own_score[8];
     Watch watch;
+    uint64_t kills_logged;
 } MemoryGuard;
 
 // Becomes the reviewer of `jobs`.

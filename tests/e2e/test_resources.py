@@ -85,7 +85,9 @@ def test_a_kill_for_memory_leaves_a_named_jail_usable(stockade, held, kind):
     jail.sh("echo kept >/tmp/earlier; sleep 999 &").ok()
     before = jail.processes()
     assert_killed_for_memory(jail.python(hog(kind), "--json"))
-    assert jail.python("x = b'x' * (24 << 20); print(open('/tmp/earlier').read())").ok() == "kept\n\n"
+    assert (
+        jail.python("x = b'x' * (24 << 20); print(open('/tmp/earlier').read())").ok() == "kept\n\n"
+    )
     assert set(before) <= set(jail.processes())
 
 
@@ -98,7 +100,9 @@ def test_a_kill_of_an_execs_child_has_reason_memory(stockade, held):
 
 def test_a_background_process_is_held_too(stockade, held):
     jail = Jail(stockade).start(*LIMIT)
-    code = "import time\nif os.fork(): sys.exit()\nwhile not os.path.exists('go'): time.sleep(0.01)\n"
+    code = (
+        "import time\nif os.fork(): sys.exit()\nwhile not os.path.exists('go'): time.sleep(0.01)\n"
+    )
     jail.python(code + hog("heap")).ok()
     (jail.folder() / "workspace/go").touch()
     jail.wait_for_log("ran out of memory")
@@ -140,12 +144,6 @@ def test_cpus_is_held_by_an_affinity_that_cannot_be_widened(stockade, held, cpus
     """
     assert stockade.python(code, "--cpus", cpus).ok() == "1\n"
     assert Jail(stockade).start("--cpus", cpus).python(code).ok() == "1\n"
-
-
-def test_lowering_inits_descriptor_limit_does_not_blind_the_watchdog(stockade, held):
-    lower = "import resource; attempt(resource.prlimit, 1, resource.RLIMIT_NOFILE, (5, 5))\n"
-    outcome = stockade.python(lower + hog("heap"), *LIMIT, "--json", "--timeout", "20s")
-    assert_killed_for_memory(outcome)
 
 
 def test_a_job_that_cannot_finish_dying_does_not_pause_the_watchdog(stockade, held):

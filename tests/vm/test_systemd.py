@@ -11,7 +11,9 @@ from harness import proc_text, quote, wait_until
 from named import Jail, wait_until_gone
 from test_resources import assert_killed_for_memory, hog
 
-SERVER = "trap 'echo leaving; touch left; exit' TERM; echo serving; while :; do sleep 9 & wait; done"
+SERVER = (
+    "trap 'echo leaving; touch left; exit' TERM; echo serving; while :; do sleep 9 & wait; done"
+)
 
 
 class Unit:
