@@ -18,11 +18,9 @@ static size_t unread(int fd) {
     return ioctl(fd, FIONREAD, &count) < 0 ? 0 : (size_t)count;
 }
 
-// Takes from the source the lent bytes that the command has read.
-static void settle(Input *input) {
+// Takes `count` of the lent bytes from the source, and leaves it the rest.
+static void settle(Input *input, size_t count) {
     char page[PAGE];
-    size_t in_pipe = input->lent ? unread(input->pipe) : 0;
-    size_t count = input->lent > in_pipe ? input->lent - in_pipe : 0;
     input->lent = 0;
     input->read_so_far += count;
     if (count && input->kind == S_IFREG)
@@ -47,6 +45,8 @@ static void wait_for(Input *input, bool pipe) {
 }
 
 static void end(Input *input) {
+    size_t in_pipe = input->lent ? unread(input->pipe) : 0;
+    settle(input, input->lent > in_pipe ? input->lent - in_pipe : 0);
     input->watch.events = 0;
     fd_close(&input->pipe);
 }
@@ -65,14 +65,26 @@ static void on_pipe_ready(Input *input, short revents) {
         write_pending(input);
         return;
     }
-    settle(input);
-    wait_for(input, false);
     if (revents & POLLERR) {
         end(input);
-    } else if (input->read_so_far >= LENDING_LIMIT) {
+        return;
+    }
+    // Bytes in a writable pipe mean that the command has enlarged it. They are its own by now.
+    bool enlarged = input->lent && unread(input->pipe);
+    settle(input, input->lent);
+    wait_for(input, false);
+    if (enlarged) {
+        input->lending = false;
+    } else if (input->lending && input->read_so_far >= LENDING_LIMIT) {
         input->lending = false;
         (void)fcntl(input->pipe, F_SETPIPE_SZ, CHUNK);
     }
+}
+
+// Whether an error says only that one of the two sides has left.
+static bool is_hangup(const Input *input, int code) {
+    return code == EPIPE || code == ECONNRESET || code == ENOTCONN ||
+           (code == EIO && input->kind == S_IFCHR);
 }
 
 static void on_source_ready(Input *input) {
@@ -82,6 +94,7 @@ static void on_source_ready(Input *input) {
     if (got < 0 && errno == EAGAIN) {
         wait_for(input, input->lending); // the command can fill its own stdin
     } else if (got <= 0) {
+        input->read_error = got < 0 && !is_hangup(input, errno) ? errno : 0;
         end(input);
     } else if (input->lending) {
         input->lent = (size_t)got;
@@ -116,10 +129,12 @@ void input_start(Input *input, Loop *loop, int source, int pipe) {
     input->watch = (Watch){.ready = on_ready, .owner = input};
     wait_for(input, false);
     loop_add(loop, &input->watch);
+    // As nohup leaves it. A pipe's write end would never poll as readable.
+    if ((fcntl(source, F_GETFL) & O_ACCMODE) == O_WRONLY)
+        end(input);
 }
 
 void input_close(Input *input, Loop *loop) {
-    settle(input);
     end(input);
     loop_remove(loop, &input->watch);
     buffer_free(&input->pending);

@@ -16,6 +16,7 @@ typedef struct {
     bool lending;
     size_t lent, read_so_far;
     Buffer pending;
+    int read_error; // the errno value that cut the input short
 } Input;
 
 // Takes over `pipe`, the non-blocking write end.

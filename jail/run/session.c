@@ -175,6 +175,18 @@ static void account_for_output(const Session *session) {
     }
 }
 
+// The command took the failure for the end of its input.
+static void account_for_input(const Session *session) {
+    Result *result = session->result;
+    int code = session->streams.input.read_error;
+    if (!code || result->ended.error)
+        return;
+    result->ended.error =
+        arena_printf(&result->arena, "cannot read the command's stdin: %s", strerror(code));
+    if (result->ended.exit_code == 0)
+        result->ended.exit_code = EXIT_SETUP_FAILED;
+}
+
 static int send_spawn(Session *session, Loop *loop, Stockade__Request *request, Error *err) {
     const Command *command = session->command;
     CLEANUP(fds_close) Fds fds = {0};
@@ -215,6 +227,7 @@ static int follow(Session *session, Loop *loop, Error *err) {
         return fail(err, session->unread ? ECONNRESET : EPIPE,
                     "the jail ended before the command started");
     account_for_output(session);
+    account_for_input(session);
     return status;
 }
 

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 // A shell sends no signal when it brings a running job to the foreground.
@@ -14,6 +15,9 @@ void terminal_open(Terminal *terminal, int fd, bool takes_input, bool interactiv
         (Terminal){.fd = fd, .master = -1, .takes_input = takes_input, .interactive = interactive};
     (void)tcgetattr(fd, &terminal->modes);
     (void)ioctl(fd, TIOCGWINSZ, &terminal->size);
+    struct stat output;
+    terminal->in_pipeline = fstat(STDOUT_FILENO, &output) == 0 && S_ISFIFO(output.st_mode);
+    terminal->echoed = terminal->modes.c_lflag & ECHO;
     if (!interactive) { // the caller's terminal still does these
         terminal->modes.c_oflag &= ~(tcflag_t)OPOST;
         terminal->modes.c_lflag &= ~(tcflag_t)(ECHO | ECHONL);
@@ -25,6 +29,17 @@ static bool in_foreground(const Terminal *terminal) {
     return group <= 0 || group == getpgrp();
 }
 
+// A pager later in the pipeline turns off line editing, and a password prompt the echo. The keys
+// are then meant for them. A wholly raw terminal is a caller's way to send bytes.
+static bool has_keyboard(const Terminal *terminal) {
+    struct termios now;
+    if (!in_foreground(terminal))
+        return false;
+    if (!terminal->in_pipeline || tcgetattr(terminal->fd, &now) < 0 || !(now.c_lflag & ISIG))
+        return true;
+    return (now.c_lflag & ICANON) && ((now.c_lflag & ECHO) || !terminal->echoed);
+}
+
 static void rearm(Terminal *terminal) {
     terminal->watch.fd = terminal->pending.length ? terminal->master : terminal->fd;
     terminal->watch.events = terminal->pending.length ? POLLOUT : POLLIN;
@@ -33,7 +48,7 @@ static void rearm(Terminal *terminal) {
 void terminal_resume(Terminal *terminal) {
     if (terminal->master < 0 || !terminal->takes_input)
         return;
-    if (!in_foreground(terminal)) {
+    if (!has_keyboard(terminal)) {
         terminal->watch.events = 0;
         terminal->watch.deadline = clock_ms() + FOREGROUND_CHECK_MS;
         return;
@@ -66,7 +81,7 @@ static bool read_keys(Terminal *terminal, short revents) {
 static void on_ready(void *owner, short revents) {
     Terminal *terminal = owner;
     Buffer *keys = &terminal->pending;
-    if (!revents || !in_foreground(terminal)) {
+    if (!revents || !has_keyboard(terminal)) {
         terminal_resume(terminal);
         return;
     }

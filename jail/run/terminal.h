@@ -14,7 +14,8 @@ typedef struct {
     // The command has both keyboard and screen, so keys go through raw and its pty acts on them.
     // Otherwise, as in `stockade run ls | less`, the caller's terminal keeps its modes.
     bool interactive;
-    struct termios modes; // for the jail's pty
+    bool in_pipeline, echoed; // at the start
+    struct termios modes;     // for the jail's pty
     struct winsize size;
 
     bool is_raw;

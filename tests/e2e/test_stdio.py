@@ -121,3 +121,34 @@ def test_the_callers_other_state_does_not_matter(stockade, state):
 
 def test_an_empty_environment(stockade):
     assert stockade.run("whoami", via=["env", "-i"]).ok() == "agent\n"
+
+
+@pytest.mark.parametrize("line", ['"$@" <in', 'cat in | "$@"'])
+def test_a_command_may_enlarge_its_stdin_pipe(stockade, line):
+    stockade.file("in", DATA)
+    code = """
+        import fcntl, select, struct, termios
+        select.select([0], [], [])
+        fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, 1 << 17)
+        while struct.unpack("i", fcntl.ioctl(0, termios.FIONREAD, bytes(4)))[0] <= 4096:
+            os.sched_yield()
+        sys.stdout.buffer.write(sys.stdin.buffer.read())
+    """
+    assert os.fsencode(stockade.python(code, via=shell(line)).ok()) == DATA
+
+
+def test_input_that_the_command_does_not_read_is_left(stockade):
+    outcome = stockade.sh("read one; echo $one", via=shell('"$@"; echo -; cat'), input="1\n2\n")
+    assert outcome.ok() == "1\n-\n2\n"
+
+
+def test_input_that_cannot_be_read_is_no_success(stockade):
+    with open("/proc/self/mem", "rb") as unreadable:  # nothing is mapped at its start
+        stockade.run("cat", stdin=unreadable).fails("stdin", "Input/output error")
+
+
+def test_a_write_only_stdin_is_empty(stockade):
+    reader, writer = os.pipe()
+    assert stockade.run("cat", stdin=writer).ok() == ""
+    os.close(reader)
+    os.close(writer)

@@ -4,9 +4,10 @@ import json
 import os
 import signal
 import subprocess
+import termios
 
 import pytest
-from harness import descendants, python, status_of, wait_until
+from harness import descendants, python, read_some, status_of, wait_until
 from terminal import Terminal
 
 BASH = ("bash", "--norc", "--noediting", "-i")
@@ -154,3 +155,22 @@ def test_without_a_command_there_is_a_shell(stockade):
         terminal.type("echo $((6 * 7)); exit 4\n")
         terminal.expect("42")
         assert terminal.process.finish().status == 4
+
+
+@pytest.mark.parametrize("flag", [termios.ICANON, termios.ECHO], ids=["pager", "password"])
+def test_keys_for_a_later_program_of_the_pipeline_are_left_to_it(stockade, flag):
+    script = "trap 'echo pong' USR1; echo up; cat <&3 & while ! wait; do :; done"
+    args = ("sh", "-c", f"exec 3<&0; {script}")
+    with jail_on_terminal(stockade, *args, stdout=subprocess.PIPE) as terminal:
+        terminal.process.read_line()
+        modes = terminal.settings()
+        modes[3] &= ~flag
+        termios.tcsetattr(terminal.slave, termios.TCSANOW, modes)
+        terminal.type("theirs\n")
+        for _ in range(3):  # each answer takes stockade through its loop
+            terminal.process.send_signal(signal.SIGUSR1)
+            assert terminal.process.read_line() == "pong"
+        assert read_some(terminal.slave) == b"theirs\n"
+        termios.tcsetattr(terminal.slave, termios.TCSANOW, terminal.first_settings)
+        terminal.type("ours\n")
+        assert terminal.process.read_line() == "ours"
