@@ -19,24 +19,41 @@ int env_add(Arena *arena, Strings *env, const char *entry, Error *err) {
     return 0;
 }
 
+// Whether only blanks and a comment are left of a line.
+static bool is_line_end(const char *rest) {
+    size_t blanks = strspn(rest, " \t");
+    return !rest[blanks] || (blanks && rest[blanks] == '#');
+}
+
+// Cuts a value down to what is in its quotes, or without any, to what is before the line's end.
+static int trim_value(char *value, Error *err) {
+    bool quoted = value[0] == '"' || value[0] == '\'';
+    char *end = value + quoted;
+    while (*end && !(quoted ? *end == value[0] && is_line_end(end + 1) : is_line_end(end)))
+        end += 1 + (strchr(" \t", *end) ? strspn(end + 1, " \t") : 0);
+    if (quoted && !*end)
+        return fail(err, EINVAL,
+                    "a quoted value must end in its quote, on the same line; for line breaks in "
+                    "values, end each entry with a NUL instead");
+    *end = '\0';
+    memmove(value, value + quoted, strlen(value + quoted) + 1);
+    return 0;
+}
+
 // Errors do not quote the line, which may hold a secret.
 static int add_line(Arena *arena, Strings *env, char *line, Error *err) {
-    size_t length = strlen(line);
-    if (length && line[length - 1] == '\r')
-        line[length - 1] = '\0';
     line += strspn(line, " \t");
     if (!line[0] || line[0] == '#')
         return 0;
     if (strncmp(line, "export ", 7) == 0)
         line += 7 + strspn(line + 7, " ");
-    char *value = line + strcspn(line, "= \t");
-    if (*value && *value != '=')
+    char *key_end = line + strcspn(line, "= \t");
+    if (is_line_end(key_end))
+        *key_end = '\0';
+    else if (*key_end != '=')
         return fail(err, EINVAL, "expected KEY=VALUE, with no space in or after the key");
-    length = *value ? strlen(++value) : 0;
-    if (length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0]) {
-        memmove(value, value + 1, length - 2);
-        value[length - 2] = '\0';
-    }
+    else if (trim_value(key_end + 1, err) < 0)
+        return -1;
     return env_add(arena, env, line, err);
 }
 
@@ -61,11 +78,12 @@ int env_add_file(Arena *arena, Strings *env, const char *path, Error *err) {
     char *end = text.data + text.length;
     char *entry = text.data + (strncmp(text.data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
     for (size_t number = 1; entry < end; number++) {
-        size_t length = exact ? strlen(entry) : strcspn(entry, "\n");
+        size_t length = exact ? strlen(entry) : strcspn(entry, "\r\n");
+        size_t ending = entry[length] == '\r' && entry[length + 1] == '\n' ? 2 : 1;
         entry[length] = '\0';
         if ((exact ? env_add(arena, env, entry, err) : add_line(arena, env, entry, err)) < 0)
             return fail_context(err, "%s:%zu", path, number);
-        entry += length + 1;
+        entry += length + ending;
     }
     return 0;
 }

@@ -8,7 +8,7 @@
 int env_add(Arena *arena, Strings *env, const char *entry, Error *err) MUST_CHECK;
 
 // Adds a file's entries. As in a .env file, each is a line, perhaps after "export", and blank lines
-// and those that start with # are skipped. A value in matching quotes loses them; nothing else in
-// it is interpreted. A file with a NUL is instead a list of exact entries that each end in NUL, as
-// `env -0` writes it, so that a value can hold anything.
+// and those that start with # are skipped. A value loses its quotes, and the blanks and comment
+// after it; nothing else in it is interpreted. A file with a NUL is instead a list of exact entries
+// that each end in NUL, as `env -0` writes it, so that a value can hold anything.
 int env_add_file(Arena *arena, Strings *env, const char *path, Error *err) MUST_CHECK;

@@ -25,6 +25,17 @@ static int merge(Config *config, TextSource source, Error *err) {
     return text_merge(&config->document, kept, err);
 }
 
+// Only LF ends a comment, so in a file with CR line ends the first one would swallow every setting.
+static bool comment_hides_lines(const char *text) {
+    while ((text = strchr(text, '#'))) {
+        text += strcspn(text, "\r\n");
+        text += strspn(text, "\r \t");
+        if (*text && *text != '\n')
+            return true;
+    }
+    return false;
+}
+
 int config_add_file(Config *config, const char *path, Error *err) {
     AUTO_BUFFER Buffer text = {0};
     if (buffer_read_file(&text, AT_FDCWD, path, TEXT_MAX_SIZE) < 0) {
@@ -32,6 +43,8 @@ int config_add_file(Config *config, const char *path, Error *err) {
             return fail(err, EFBIG, "%s: the config is too large; the limit is 1 MiB", path);
         return fail_errno(err, "cannot read the config %s", path);
     }
+    if (comment_hides_lines(buffer_text(&text)))
+        return fail(err, EINVAL, "%s: a line ends in a lone CR; save it with LF or CRLF", path);
     // A config that comes through a pipe has no folder of its own.
     struct stat status;
     bool in_folder = stat(path, &status) == 0 && S_ISREG(status.st_mode) &&

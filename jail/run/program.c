@@ -112,5 +112,7 @@ int program_exec(const Program *program, Error *err) {
         return EXIT_NOT_EXECUTABLE;
     error_set(err, ENOENT, "%s: command not found in the jail (PATH is %s)", name,
               program->search_path);
+    if (strchr(name, ' '))
+        error_suffix(err, "for a shell's command line, put `sh -c` before it");
     return EXIT_NOT_FOUND;
 }

@@ -94,3 +94,12 @@ def test_a_message_stays_on_one_line_and_holds_no_escape_codes(stockade):
     message = stockade.run("--ro", "a\nb\x1b[2J", "true").fails()
     assert message.count("\n") == 1
     assert "\x1b" not in message
+
+
+def test_a_comment_cannot_swallow_a_file_with_cr_line_ends(stockade):
+    path = stockade.file("old.txtpb", '# A note.\rlimits { timeout: "1s" }\r')
+    stockade("check", "-c", path).fails(path, "CR")
+
+
+def test_a_command_line_in_one_argument_gets_a_hint(stockade):
+    stockade.run("ls -l").fails("sh -c", status=127)

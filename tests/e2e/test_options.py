@@ -1,5 +1,6 @@
 """Options and config fields, and how they combine."""
 
+import pytest
 from harness import OUTPUTS, SKILLS, UPLOADS, WORKSPACE
 
 
@@ -115,3 +116,16 @@ def test_an_env_file(stockade):
     path = stockade.file("env", "\ufeff# a note\r\nA=1\r\n\r\nB=two words=$A#\r\nC=no newline")
     found = variables(stockade, "--env-file", path)
     assert [found.get(key) for key in "ABC"] == ["1", "two words=$A#", "no newline"]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", " \t\n", "  # a note\n"])
+def test_an_env_files_line_ends_are_no_part_of_a_value(stockade, ending):
+    lines = ["A=one two", 'B="x # y "', "C='it's'", "D=", "E=#fff", "F", ""]
+    path = stockade.file("env", ending.join(lines))
+    found = stockade.run("--env-file", path, "printenv", *"ABCDEF", env={"F": "mine"}).ok()
+    assert found == "one two\nx # y \nit's\n\n#fff\nmine\n"
+
+
+def test_an_env_file_with_an_open_quote_is_refused(stockade):
+    path = stockade.file("env", 'A=1\r\nKEY="secret\r\nsecret"\r\n')
+    assert "secret" not in stockade.run("--env-file", path, "true").fails(f"{path}:2", "quote")
