@@ -12,6 +12,7 @@ static const char kinds[][8] = {
     [MOUNT_TMPFS] = "tmpfs",   [MOUNT_TEXT] = "text",     [MOUNT_PROC] = "proc",
     [MOUNT_DEVPTS] = "devpts", [MOUNT_FOLDER] = "empty",  [MOUNT_SYMLINK] = "symlink",
     [MOUNT_SEAL] = "sealed",   [MOUNT_MASK] = "masked",   [MOUNT_PIN] = "pinned",
+    [MOUNT_MQUEUE] = "mqueue",
 };
 
 static const char *source_of(const PlanMount *mount) {

@@ -40,8 +40,8 @@ static int copy_entry(int from, int to, const char *name) {
     return tree < 0 ? -1 : move_mount(tree, "", to, name, MOVE_MOUNT_F_EMPTY_PATH);
 }
 
-// Covers a read-only folder with one of our own that shows the same entries and can take more.
-// The descriptor `folder` becomes the new one.
+// Covers a folder that we cannot write to with one of our own that shows the same entries and can
+// take more. The descriptor `folder` becomes the new one.
 static int cover(Builder *builder, int folder) {
     AUTO_CLOSEDIR DIR *listing = dir_open(folder, ".");
     int copy = listing ? tree_stage(builder, NULL, 0755) : -1;
@@ -59,7 +59,8 @@ static int cover(Builder *builder, int folder) {
 static int add_entry(Builder *builder, int folder, const Entry *entry) {
     if (make_entry(folder, entry) == 0 || errno == EEXIST)
         return 0;
-    return errno != EROFS || cover(builder, folder) < 0 ? -1 : make_entry(folder, entry);
+    bool closed = errno == EROFS || errno == EACCES;
+    return !closed || cover(builder, folder) < 0 ? -1 : make_entry(folder, entry);
 }
 
 // Opens the first `length` bytes of the mount's dst. A file can be mounted on a symlink itself,
@@ -79,7 +80,10 @@ static int open_part(const Builder *builder, const PlanMount *mount, size_t leng
     AUTO_CLOSE int base = fd_open_resolved(builder->root, path, O_PATH, in_root);
     if (base < 0)
         return -1;
-    return fd_open_resolved(base, path + trusted + 1, O_PATH | (flags & ~O_NOFOLLOW),
+    // In a user's mount, only stockade's own files are put on top of a symlink.
+    if (mount->kind != MOUNT_TEXT)
+        flags &= ~O_NOFOLLOW;
+    return fd_open_resolved(base, path + trusted + 1, O_PATH | flags,
                             RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
 }
 

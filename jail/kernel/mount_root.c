@@ -52,6 +52,8 @@ static int make_tree(Builder *builder, const PlanMount *mount, int point) {
         return tree_create("devpts",
                            (const char *[]){"ptmxmode", "0666", "mode", "0620", "max", "256", NULL},
                            no_programs);
+    case MOUNT_MQUEUE:
+        return tree_create("mqueue", (const char *[]){NULL}, no_programs | MOUNT_ATTR_NODEV);
     case MOUNT_SEAL:
         return read_only(tree_clone(point, ""));
     case MOUNT_PIN:
@@ -73,6 +75,8 @@ static int fail_mount(const PlanMount *mount, int point, Error *err) {
     if (mount->kind == MOUNT_HOST && mount->is_file == is_folder(point))
         return fail(err, code, "cannot mount %s on %s: one is a folder and the other is not",
                     mount->src, mount->dst);
+    if (mount->kind == MOUNT_TMPFS && !is_folder(point))
+        return fail(err, code, "cannot mount a tmpfs on %s, which is not a folder", mount->dst);
     errno = code;
     return fail_errno(err, "cannot mount %s", mount->dst);
 }
@@ -90,6 +94,8 @@ static int apply(Builder *builder, const PlanMount *mount, int source, Error *er
         return 0;
     if (tree < 0)
         tree = make_tree(builder, mount, point);
+    if (tree < 0 && mount->kind == MOUNT_MQUEUE && errno == ENODEV) // the kernel has no queues
+        return 0;
     return tree < 0 || tree_attach(tree, point) < 0 ? fail_mount(mount, point, err) : 0;
 }
 

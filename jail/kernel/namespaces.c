@@ -48,7 +48,7 @@ void namespaces_explain(Error *err) {
 }
 
 pid_t namespaces_fork(const Plan *plan, int *pidfd, Error *err) {
-    unsigned long flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS;
+    unsigned long flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWUTS;
     if (plan->own_network)
         flags |= CLONE_NEWNET;
     // Not clone3(), which containers refuse. Without an exit signal, the child can be waited for
@@ -99,8 +99,12 @@ int namespaces_settle(const Plan *plan, Error *err) {
     const char *name = plan->config->hostname;
     if (sethostname(name, strlen(name)) < 0)
         return fail_errno(err, "cannot set the host name");
-    if (unshare(CLONE_NEWCGROUP) < 0)
-        return fail_errno(err, "cannot create the cgroup namespace");
+    // The folder of message queues belongs to whoever makes the IPC namespace.
+    if (unshare(CLONE_NEWCGROUP | CLONE_NEWIPC) < 0) {
+        error_set_errno(err, "cannot create the cgroup and IPC namespaces");
+        namespaces_explain(err);
+        return -1;
+    }
     return 0;
 }
 

@@ -83,6 +83,11 @@ static bool is_mapped(const char *map_path, unsigned long id) {
     return false;
 }
 
+static bool proc_is_ours(void) {
+    char pid[16] = "";
+    return readlink("/proc/self", pid, sizeof pid - 1) > 0 && strtol(pid, NULL, 10) == getpid();
+}
+
 static int survey_caller(Host *host, Error *err) {
     host->uid = geteuid();
     host->gid = getegid();
@@ -94,6 +99,11 @@ static int survey_caller(Host *host, Error *err) {
         return fail_errno(err, "stockade needs /proc to be mounted");
     host->maps_others = host->uid == 0 && is_mapped("/proc/self/uid_map", HOST_ID_FOR_ROOT) &&
                         is_mapped("/proc/self/gid_map", HOST_ID_FOR_ROOT);
+    // Root maps ids through /proc/PID, which would be some other process.
+    if (host->maps_others && !proc_is_ours())
+        return fail(err, EINVAL,
+                    "/proc belongs to another PID namespace; mount a new one, as with `unshare "
+                    "--mount-proc`");
     // An owner that is not mapped shows as nobody, who may be the caller.
     host->is_root = status.st_uid == host->uid &&
                     (host->uid == 0 || access("/proc/sys/kernel/core_pattern", W_OK) == 0);

@@ -14,6 +14,7 @@ typedef enum {
     MOUNT_TEXT,    // a file that holds the text `src`
     MOUNT_PROC,
     MOUNT_DEVPTS,
+    MOUNT_MQUEUE,
     MOUNT_FOLDER,  // an empty folder
     MOUNT_SYMLINK, // a symlink to `src`
     MOUNT_SEAL,    // makes what is there read-only, if anything is

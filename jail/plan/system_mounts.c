@@ -13,6 +13,8 @@ static const struct {
     {MOUNT_DEVICE, "/dev/urandom", "/dev/urandom"},
     {MOUNT_DEVICE, "/dev/tty", "/dev/tty"},
     {MOUNT_DEVPTS, "/dev/pts", ""},
+    // Without a rule for this mount, Landlock refuses mq_open().
+    {MOUNT_MQUEUE, "/dev/mqueue", ""},
     {MOUNT_SYMLINK, "/dev/ptmx", "pts/ptmx"},
     {MOUNT_SYMLINK, "/dev/fd", "/proc/self/fd"},
     {MOUNT_SYMLINK, "/dev/stdin", "/proc/self/fd/0"},
@@ -66,7 +68,7 @@ void plan_system_mounts(Arena *arena, const Host *host, Plan *plan) {
         PlanMount mount = {.kind = kind,
                            .dst = standard[i].dst,
                            .src = standard[i].src,
-                           .writable = kind == MOUNT_SCRATCH,
+                           .writable = kind == MOUNT_SCRATCH || kind == MOUNT_MQUEUE,
                            .is_file = kind == MOUNT_DEVICE};
         ARENA_PUSH(arena, plan->mounts, plan->mount_count, mount);
     }

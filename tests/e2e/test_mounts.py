@@ -20,6 +20,7 @@ from harness import (
 )
 
 SCRATCH = ("/tmp", "/var/tmp", "/dev/shm", "/home/agent", WORKSPACE, OUTPUTS)
+KERNEL_FOLDERS = ("/proc", "/dev/pts", "/dev/mqueue")
 DEVICES = {"null", "zero", "full", "random", "urandom", "tty", "ptmx"}
 
 
@@ -77,7 +78,7 @@ def test_every_mount_has_its_flags(stockade):
         is_device = path == "/dev/pts" or path.removeprefix("/dev/") in DEVICES
         assert "nosuid" in flags, path
         assert is_device or "nodev" in flags, path
-        assert is_device or "ro" in flags or path in (*SCRATCH, "/scratch", "/proc"), path
+        assert "ro" in flags or path in (*SCRATCH, *KERNEL_FOLDERS, "/scratch"), path
     assert {"/", "/usr", "/etc", WORKSPACE, UPLOADS, "/scratch"} <= set(table)
 
 
@@ -134,7 +135,7 @@ def test_a_symlink_left_in_the_workspace_makes_no_folder_elsewhere(stockade):
     assert list(victim.iterdir()) == []
 
 
-@pytest.mark.parametrize("target", ["{victim}", "../victim", "/etc", "/proc/1/root{victim}"])
+@pytest.mark.parametrize("target", ["{victim}", "../victim", ".", "/etc", "/proc/1/root{victim}"])
 @pytest.mark.parametrize("dst", ["link", "link/new"])
 def test_a_symlink_left_in_the_workspace_redirects_no_destination(stockade, target, dst):
     victim = stockade.folder("victim")

@@ -126,3 +126,12 @@ def test_renames_across_folders_of_a_host_workspace(stockade):
     """Landlock refuses these unless it is told otherwise."""
     code = "os.makedirs('a/b'); os.mkdir('c'); os.rename('a/b', 'c/b'); print(*os.listdir('c'))"
     assert stockade.python(code, "-w", "work").ok() == "b\n"
+
+
+def test_posix_message_queues(stockade):
+    code = """
+        import ctypes
+        assert ctypes.CDLL(None).mq_open(b"/queue", os.O_CREAT | os.O_RDWR, 0o600, None) >= 0
+        print(*os.listdir("/dev/mqueue"))
+    """
+    assert stockade.python(code).ok() == "queue\n"

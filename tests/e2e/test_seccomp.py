@@ -37,8 +37,15 @@ REFUSED = {
     "modules": ["init_module", "finit_module", "delete_module", "kexec_load", "kexec_file_load"],
     "terminal injection": [
         f"ioctl 0 {request | high}"
-        for request in (termios.TIOCSTI, TIOCLINUX)
+        for request in (termios.TIOCSTI, TIOCLINUX, termios.TIOCSETD)
         for high in (0, HIGH_BITS)
+    ],
+    "the machine's business": ["chroot", "reboot", "swapon", "swapoff", "acct", "syslog"],
+    "file system control": ["quotactl", "quotactl_fd", "fanotify_init"],
+    "scheduling init": [
+        *(f"sched_set{what} 1" for what in ("affinity", "scheduler", "param", "attr")),
+        "ioprio_set 1 1",
+        f"setpriority {os.PRIO_USER} 0 19",
     ],
     "setuid": set_id_calls(stat.S_ISUID),
     "setgid": set_id_calls(stat.S_ISGID),
@@ -73,6 +80,11 @@ def test_exotic_socket_families(stockade, network):
     calls = [f"socket {family | high} 1" for family in families for high in (0, HIGH_BITS)]
     calls.append(f"socketpair {socket.AF_TIPC} 1")
     assert verdicts(stockade, calls, "--net", network) == dict.fromkeys(calls, "EAFNOSUPPORT")
+
+
+def test_exotic_socket_protocols(stockade):
+    calls = [f"socket {socket.AF_INET} 1 {socket.IPPROTO_SCTP}", f"socket {socket.AF_NETLINK} 2 12"]
+    assert verdicts(stockade, calls) == dict.fromkeys(calls, "EPROTONOSUPPORT")
 
 
 def test_the_harmless_forms_are_allowed(stockade):

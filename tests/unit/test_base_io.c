@@ -1,6 +1,8 @@
 // The helpers that work on descriptors.
 #include "jail/base/fd.h"
+#include "jail/base/folder.h"
 #include "jail/base/loop.h"
+#include "jail/base/memory.h"
 #include "jail/base/packet.h"
 
 #include <errno.h>
@@ -134,9 +136,22 @@ static void a_deadline_fires_once_even_on_a_busy_descriptor(void **state) {
     assert_int_equal(probe.deadlines, 2);
 }
 
+static void folders_are_not_made_through_a_symlink(void **state) {
+    (void)state;
+    char top[] = "/tmp/stockade-unit-XXXXXX";
+    AUTO_ARENA Arena arena = {0};
+    AUTO_FREE char *real = realpath(mkdtemp(top), NULL);
+    const char *link = arena_printf(&arena, "%s/link", real);
+    assert_int_equal(symlink(".", link), 0);
+    assert_int_equal(folder_make(arena_printf(&arena, "%s/new", link), 0700), -1);
+    assert_int_equal(unlink(link), 0);
+    assert_int_equal(rmdir(top), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reading_stops_past_the_limit),
+        cmocka_unit_test(folders_are_not_made_through_a_symlink),
         cmocka_unit_test(packets_of_any_size_carry_descriptors),
         cmocka_unit_test(the_last_packet_of_a_peer_that_left_arrives),
         cmocka_unit_test(malformed_packets_are_refused),
