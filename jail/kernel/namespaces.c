@@ -108,6 +108,29 @@ int namespaces_settle(const Plan *plan, Error *err) {
     return 0;
 }
 
+// Swaps two ids and leaves the others below `end` as they are.
+static int write_swap(int proc, const char *name, unsigned one, unsigned other, unsigned end) {
+    unsigned low = one < other ? one : other, high = one < other ? other : one;
+    const unsigned kept[][2] = {{0, low}, {low + 1, high}, {high + 1, end}};
+    AUTO_BUFFER Buffer map = {0};
+    buffer_printf(&map, "%u %u 1\n", low, high);
+    if (low != high)
+        buffer_printf(&map, "%u %u 1\n", high, low);
+    for (size_t i = 0; i < COUNT(kept); i++)
+        if (kept[i][0] < kept[i][1])
+            buffer_printf(&map, "%u %u %u\n", kept[i][0], kept[i][0], kept[i][1] - kept[i][0]);
+    return fd_write_file(proc, name, map.data);
+}
+
+// A file whose owner or group has no mapping can be neither written nor removed, so as many ids
+// are mapped as this namespace has: all, a container's usual range, or else just the owner.
+static int write_mount_map(int proc, const char *name, unsigned owner, unsigned jail) {
+    if (write_swap(proc, name, owner, jail, UINT32_MAX) == 0 ||
+        write_swap(proc, name, owner, jail, UINT16_MAX + 1) == 0)
+        return 0;
+    return write_map(proc, name, owner, jail);
+}
+
 static int exit_at_once(void *unused) {
     (void)unused;
     return 0;
@@ -127,8 +150,8 @@ int namespaces_for_idmap(const PlanIds *ids, const PlanMount *mount, Error *err)
     }
     int userns = -1;
     AUTO_CLOSE int proc = open_proc_folder(child);
-    if (proc < 0 || write_map(proc, "uid_map", mount->owner_uid, ids->host_uid) < 0 ||
-        write_map(proc, "gid_map", mount->owner_gid, ids->host_gid) < 0 ||
+    if (proc < 0 || write_mount_map(proc, "uid_map", mount->owner_uid, ids->host_uid) < 0 ||
+        write_mount_map(proc, "gid_map", mount->owner_gid, ids->host_gid) < 0 ||
         (userns = openat(proc, "ns/user", O_RDONLY | O_CLOEXEC)) < 0)
         error_set_errno(err, "cannot map the owner of %s", mount->src);
     waitpid(child, NULL, __WALL);

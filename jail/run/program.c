@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 static char **find_variable(char **env, const char *pair) {
@@ -57,6 +58,15 @@ static int explain_missing_interpreter(const char *path, Error *err) {
                 length, interpreter);
 }
 
+static const char *why_not_executable(const char *path, mode_t mode) {
+    struct statvfs mount;
+    if (S_ISDIR(mode))
+        return "a directory";
+    if (statvfs(path, &mount) == 0 && (mount.f_flag & ST_NOEXEC))
+        return "on a file system that is mounted noexec";
+    return "not executable (Permission denied)";
+}
+
 // Fails with the code ENOENT if there is nothing at `path`.
 static int try_exec(const Program *program, char *path, Error *err) {
     execve(path, program->argv, program->env);
@@ -81,7 +91,7 @@ static int try_exec(const Program *program, char *path, Error *err) {
         return explain_missing_interpreter(path, err);
     if (code == EACCES && access(path, R_OK) == 0)
         return fail(err, code, "cannot run %s: it is %s", path,
-                    S_ISDIR(status.st_mode) ? "a directory" : "not executable (Permission denied)");
+                    why_not_executable(path, status.st_mode));
     errno = code;
     return fail_errno(err, "cannot run %s", path);
 }

@@ -10,23 +10,27 @@
 // A shell sends no signal when it brings a running job to the foreground.
 enum { FOREGROUND_CHECK_MS = 200, CHUNK = 4096 };
 
+static bool in_foreground(const Terminal *terminal) {
+    pid_t group = tcgetpgrp(terminal->fd);
+    return group <= 0 || group == getpgrp();
+}
+
 void terminal_open(Terminal *terminal, int fd, bool takes_input, bool interactive) {
     *terminal =
         (Terminal){.fd = fd, .master = -1, .takes_input = takes_input, .interactive = interactive};
     (void)tcgetattr(fd, &terminal->modes);
     (void)ioctl(fd, TIOCGWINSZ, &terminal->size);
+    terminal->echoed = terminal->modes.c_lflag & ECHO;
+    if (!in_foreground(terminal)) { // the modes are those of the shell's line editor
+        terminal->modes.c_iflag |= ICRNL;
+        terminal->modes.c_lflag |= ICANON | ECHO;
+    }
     struct stat output;
     terminal->in_pipeline = fstat(STDOUT_FILENO, &output) == 0 && S_ISFIFO(output.st_mode);
-    terminal->echoed = terminal->modes.c_lflag & ECHO;
     if (!interactive) { // the caller's terminal still does these
         terminal->modes.c_oflag &= ~(tcflag_t)OPOST;
         terminal->modes.c_lflag &= ~(tcflag_t)(ECHO | ECHONL);
     }
-}
-
-static bool in_foreground(const Terminal *terminal) {
-    pid_t group = tcgetpgrp(terminal->fd);
-    return group <= 0 || group == getpgrp();
 }
 
 // A pager later in the pipeline turns off line editing, and a password prompt the echo. The keys

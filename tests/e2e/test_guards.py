@@ -120,3 +120,8 @@ def test_a_mounted_etc_may_have_a_symlink_for_resolv_conf(stockade):
 
 def test_a_tmpfs_on_a_file_is_explained(stockade):
     stockade.run("--set", 'tmpfs { dst: "/usr/bin/env" }', "true").fails("not a folder")
+
+
+def test_a_noexec_mount_is_named_as_the_cause(stockade):
+    host = stockade.host("mkdir data; mount -t tmpfs -o noexec none data; cp /bin/true data")
+    stockade.run(*mount("data", "/data"), "/data/true", via=host).fails("noexec", status=126)

@@ -115,3 +115,14 @@ def test_another_users_workspace_stays_theirs(stockade):
 def test_a_workspace_that_cannot_be_id_mapped_is_refused(stockade):
     host = stockade.host("mkdir work; mount -t ramfs none work")
     stockade.run("-w", "work", "touch", "new", via=host).fails(stockade.dir / "work")
+
+
+@pytest.mark.only("root")
+def test_files_of_other_owners_in_roots_workspace_are_as_for_any_user(stockade):
+    os.chown(stockade.file("work/other-group"), 0, 54401)
+    os.chown(stockade.file("work/other-owner", mode=0o600), 54400, 54401)
+    code = """
+        for name in ("other-group", "other-owner"):
+            print(attempt(open, name, "r+"), attempt(os.unlink, name))
+    """
+    assert stockade.python(code, "-w", "work").ok() == "ok ok\nEACCES ok\n"

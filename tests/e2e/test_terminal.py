@@ -174,3 +174,12 @@ def test_keys_for_a_later_program_of_the_pipeline_are_left_to_it(stockade, flag)
         termios.tcsetattr(terminal.slave, termios.TCSANOW, terminal.first_settings)
         terminal.type("ours\n")
         assert terminal.process.read_line() == "ours"
+
+
+def test_a_jail_started_in_the_background_does_not_take_the_line_editors_modes(stockade):
+    with Terminal(stockade, *BASH, env={"PS1": PROMPT}) as terminal:
+        terminal.expect(PROMPT)
+        terminal.type(f"stty -icanon -icrnl -echo; {stockade.binary} run stty -a &\n")
+        assert set(terminal.expect("echoe").split()) >= {"icanon", "icrnl", "echo"}
+        terminal.type("wait; exit\n")
+        terminal.process.finish()
