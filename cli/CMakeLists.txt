@@ -15,3 +15,7 @@ if(STOCKADE_STATIC)
   target_link_options(stockade PRIVATE LINKER:--undefined=no_name_service)
 endif()
 set_target_properties(stockade PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# Under this name stockade stands in for nsjail. It has a folder of its own, for users to put on PATH.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/stockade)
+file(CREATE_LINK ../../stockade ${PROJECT_BINARY_DIR}/libexec/stockade/nsjail SYMBOLIC)

@@ -47,6 +47,8 @@ static int list_family(char **words, const Buffer *list, Error *err) {
 }
 
 static int run_verb_with(Arguments *arguments, char **argv, char **words, Error *err) {
+    if (arguments->verb->run_words)
+        return arguments->verb->run_words(arguments->arena, argv, words);
     int parsed = options_parse(arguments, words, err);
     if (option_value(arguments, "help")) {
         AUTO_BUFFER Buffer text = {0};
@@ -59,6 +61,8 @@ static int run_verb_with(Arguments *arguments, char **argv, char **words, Error 
 }
 
 static int dispatch(Arguments *arguments, char **argv, Error *err) {
+    if (argv[0] && strcmp(basename(argv[0]), nsjail_verb.name) == 0)
+        return nsjail_verb.run_words(arguments->arena, argv, argv + 1);
     if (!argv[0] || !argv[1])
         return fail(err, EINVAL, "a verb is missing; see `stockade --help`");
     for (const Verb *const *verb = verbs; *verb; verb++) {

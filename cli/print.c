@@ -19,14 +19,18 @@ void add_printable(Buffer *out, const char *text) {
     add_escaped(out, text, "");
 }
 
-void print_message(const char *text) {
+void print_message_to(int fd, const char *text) {
     AUTO_BUFFER Buffer line = {0};
     buffer_add_text(&line, "stockade: ");
     // Only a config error, which ends in a caret, has more than one line.
     size_t length = strlen(text);
     add_escaped(&line, text, length && text[length - 1] == '^' ? "\n\t" : "");
     buffer_add_byte(&line, '\n');
-    (void)!fd_write_all(STDERR_FILENO, line.data, line.length);
+    (void)!fd_write_all(fd, line.data, line.length);
+}
+
+void print_message(const char *text) {
+    print_message_to(STDERR_FILENO, text);
 }
 
 int print_text(const Buffer *text, Error *err) {

@@ -8,6 +8,7 @@
 
 // "stockade: TEXT" on stderr, with control characters made harmless: the text may quote the jail.
 void print_message(const char *text);
+void print_message_to(int fd, const char *text);
 
 // As print_message(), and with `json` also {"error": TEXT} on stdout.
 void print_failure(const Error *err, bool json);

@@ -15,7 +15,8 @@
 #define JAIL_USER "agent"
 #define JAIL_HOME "/home/agent"
 
-enum { CONFIG_MAX_MOUNTS = 4096 };
+enum { JAIL_ID = 1000, CONFIG_MAX_MOUNTS = 4096 };
+enum { DEFAULT_PIDS = 2048, MOST_PIDS = 4000000, MOST_CPUS = 8192, LEAST_MEMORY = 4 << 20 };
 
 typedef enum { ROLE_WORKSPACE, ROLE_UPLOADS, ROLE_OUTPUTS, ROLE_SKILLS, ROLE_OTHER } MountRole;
 
@@ -28,12 +29,39 @@ typedef struct {
     Stockade__Access access;
     bool optional, create;
     bool stored; // src is in the store
+    bool noexec;
+    bool implied; // the caller named only the folder that src is in
 } ConfigMount;
 
 typedef struct {
     const char *dst;
     uint64_t size;
 } ConfigTmpfs;
+
+typedef enum { ENTRY_SYMLINK, ENTRY_TEXT, ENTRY_DEVICE, ENTRY_TMPFS } ConfigEntryKind;
+
+// Something in the jail's root that the schema has no words for.
+typedef struct {
+    ConfigEntryKind kind;
+    const char *dst;
+    const char *src; // a symlink's target, a file's text, or one of the devices that every jail has
+    uint64_t size;   // of a tmpfs; 0: as the scratch space
+    mode_t mode;     // of a tmpfs
+    bool writable, noexec;
+} ConfigEntry;
+
+typedef enum { PROC_WRITABLE, PROC_READ_ONLY, PROC_NONE } ConfigProc;
+
+// How the command of a one-shot jail starts, beyond its arguments and environment.
+typedef struct {
+    const char *program; // the file to execute; NULL: argv[0]
+    int *fds;            // the caller's descriptors that it inherits
+    size_t fd_count;
+    bool has_nice, no_tsc;
+    int nice;
+    unsigned long personality;
+    unsigned max_cpus; // 0: all
+} ConfigProcess;
 
 typedef struct {
     const char *name;  // the field's
@@ -64,6 +92,21 @@ typedef struct {
     double cpus;
     uint64_t idle_ms; // 0: never
     bool ephemeral;
+    uid_t uid; // inside the jail
+    gid_t gid;
+
+    // No text sets these. They are zero unless changed after config_validate().
+    bool no_system_folders; // nothing of the host's /usr, /etc and the like
+    // No agent folders, home, /tmp, files in /etc or default variables. /dev stays.
+    bool bare;
+    ConfigProc proc;
+    ConfigEntry *entries;
+    size_t entry_count;
+    uid_t host_uid; // for root to choose; 0: the plan does
+    gid_t host_gid;
+    bool no_loopback;
+    bool timeout_kills; // at once, without SIGTERM
+    ConfigProcess process;
 
     // Set by config_use_store(). NULL: a one-shot jail.
     const char *store;

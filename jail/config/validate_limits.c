@@ -4,8 +4,8 @@
 
 #include <errno.h>
 
-enum { DEFAULT_SCRATCH = 1 << 30, LEAST_SCRATCH = 64 << 10, LEAST_MEMORY = 4 << 20 };
-enum { DEFAULT_IDLE_MS = 5 * 60 * 1000, MOST_PIDS = 4000000, MOST_CPUS = 8192 };
+enum { DEFAULT_SCRATCH = 1 << 30, LEAST_SCRATCH = 64 << 10 };
+enum { DEFAULT_IDLE_MS = 5 * 60 * 1000 };
 
 typedef enum { UNIT_COUNT, UNIT_BYTES, UNIT_SECONDS, UNIT_MICROSECONDS } Unit;
 

@@ -30,8 +30,9 @@ static int allow(int ruleset, const char *path, uint64_t access, Error *err) {
 }
 
 static int add_rules(int ruleset, const Plan *plan, uint64_t known, Error *err) {
-    if (allow(ruleset, "/", READ, err) < 0 || allow(ruleset, "/dev", WRITE_FILE & known, err) < 0 ||
-        allow(ruleset, "/proc", WRITE_FILE & known, err) < 0)
+    if (allow(ruleset, "/", READ, err) < 0 || allow(ruleset, "/dev", WRITE_FILE & known, err) < 0)
+        return -1;
+    if (plan->config->proc == PROC_WRITABLE && allow(ruleset, "/proc", WRITE_FILE & known, err) < 0)
         return -1;
     for (size_t i = 0; i < plan->mount_count; i++) {
         const PlanMount *mount = &plan->mounts[i];

@@ -43,8 +43,10 @@ static int make_tree(Builder *builder, const PlanMount *mount, int point) {
     }
     case MOUNT_TMPFS:
         return create_tmpfs(mount->size, 1024);
-    case MOUNT_TEXT:
-        return read_only(tree_stage(builder, mount->src, 0644));
+    case MOUNT_TEXT: {
+        int tree = tree_stage(builder, mount->src, 0644);
+        return mount->writable ? tree : read_only(tree);
+    }
     case MOUNT_PROC:
         return tree_create("proc", (const char *[]){NULL}, no_programs | MOUNT_ATTR_NODEV);
     case MOUNT_DEVPTS:
@@ -81,6 +83,19 @@ static int fail_mount(const PlanMount *mount, int point, Error *err) {
     return fail_errno(err, "cannot mount %s", mount->dst);
 }
 
+// -1 with errno.
+static int adjust(Builder *builder, const PlanMount *mount, int tree) {
+    if ((mount->noexec && tree_restrict(tree, MOUNT_ATTR_NOEXEC) < 0) ||
+        (mount->mode && fchmodat(tree, ".", mount->mode, 0) < 0))
+        return -1;
+    if (!mount->sealed)
+        return 0;
+    int kept = fcntl(tree, F_DUPFD_CLOEXEC, 0);
+    if (kept >= 0)
+        ARENA_PUSH(builder->arena, builder->unsealed, builder->unsealed_count, kept);
+    return kept < 0 ? -1 : 0;
+}
+
 static int apply(Builder *builder, const PlanMount *mount, int source, Error *err) {
     AUTO_CLOSE int tree = source;
     if (mount->kind == MOUNT_SYMLINK)
@@ -96,7 +111,9 @@ static int apply(Builder *builder, const PlanMount *mount, int source, Error *er
         tree = make_tree(builder, mount, point);
     if (tree < 0 && mount->kind == MOUNT_MQUEUE && errno == ENODEV) // the kernel has no queues
         return 0;
-    return tree < 0 || tree_attach(tree, point) < 0 ? fail_mount(mount, point, err) : 0;
+    if (tree < 0 || adjust(builder, mount, tree) < 0 || tree_attach(tree, point) < 0)
+        return fail_mount(mount, point, err);
+    return 0;
 }
 
 // A mount can only be copied once it is attached. All sources are open by now, so the staging

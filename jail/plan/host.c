@@ -164,7 +164,8 @@ int host_survey(Arena *arena, const Config *config, Host *host, Error *err) {
     *host = (Host){.landlock_abi = host_landlock_abi()};
     if (survey_caller(host, err) < 0)
         return -1;
-    survey_system(arena, host);
+    if (!config->no_system_folders)
+        survey_system(arena, host);
     survey_sources(arena, config, host);
     if (config->network != STOCKADE__NETWORK__MODE__HOST)
         return 0;

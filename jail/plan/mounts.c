@@ -44,10 +44,10 @@ static int check_source(const ConfigMount *wanted, const HostPath *source, Error
 // Root hands over what it mounts writable, its agent folders, and a thing that it names although
 // others may not read it. In any other mount, such as /etc, what only root may read stays closed.
 static Idmap choose_idmap(const PlanIds *ids, const ConfigMount *wanted, const HostPath *source) {
-    if (!ids->by_root || (!source->error && source->uid == ids->host_uid))
+    if (!ids->by_root || ids->chosen || (!source->error && source->uid == ids->host_uid))
         return IDMAP_NO;
     mode_t needed = S_ISDIR(source->mode) ? S_IROTH | S_IXOTH : S_IROTH;
-    bool closed = !source->error && (source->mode & needed) != needed;
+    bool closed = !source->error && !wanted->implied && (source->mode & needed) != needed;
     if (wanted->access == STOCKADE__ACCESS__READ_WRITE || closed)
         return IDMAP_REQUIRED;
     return wanted->role == ROLE_OTHER ? IDMAP_NO : IDMAP_IF_POSSIBLE;
@@ -58,9 +58,10 @@ static int add_wanted(Arena *arena, const Host *host, size_t index, Plan *plan, 
     const ConfigMount *wanted = &config->mounts[index];
     const HostPath *source = &host->sources[index];
     PlanMount mount = {.dst = wanted->dst,
+                       .noexec = wanted->noexec,
                        .writable = wanted->access != STOCKADE__ACCESS__READ_ONLY};
     bool absent = wanted->optional && (source->error == ENOENT || source->error == ENOTDIR);
-    if (absent && wanted->role == ROLE_OTHER)
+    if (wanted->role == ROLE_OTHER ? absent : config->bare)
         return 0;
     if (absent || !wanted->src) {
         mount.kind = mount.writable ? MOUNT_SCRATCH : MOUNT_FOLDER;
@@ -79,6 +80,25 @@ static int add_wanted(Arena *arena, const Host *host, size_t index, Plan *plan, 
     }
     ARENA_PUSH(arena, plan->mounts, plan->mount_count, mount);
     return 0;
+}
+
+static PlanMount plan_entry(const Config *config, const ConfigEntry *entry) {
+    static const MountKind kinds[] = {[ENTRY_SYMLINK] = MOUNT_SYMLINK,
+                                      [ENTRY_TEXT] = MOUNT_TEXT,
+                                      [ENTRY_DEVICE] = MOUNT_DEVICE,
+                                      [ENTRY_TMPFS] = MOUNT_TMPFS};
+    PlanMount mount = {.kind = kinds[entry->kind],
+                       .dst = entry->dst,
+                       .src = entry->src,
+                       .writable = entry->writable,
+                       .noexec = entry->noexec,
+                       .is_file = entry->kind == ENTRY_TEXT || entry->kind == ENTRY_DEVICE};
+    if (entry->kind == ENTRY_TMPFS) {
+        mount.size = entry->size ? entry->size : config->scratch_size;
+        mount.mode = entry->mode;
+        mount.sealed = !entry->writable;
+    }
+    return mount;
 }
 
 // Writes /bin/x as /usr/bin/x where /bin is a symlink, so that it sorts after /usr.
@@ -174,6 +194,8 @@ int plan_mounts(Arena *arena, const Host *host, Plan *plan, Error *err) {
             .kind = MOUNT_TMPFS, .dst = tmpfs->dst, .size = tmpfs->size, .writable = true};
         ARENA_PUSH(arena, plan->mounts, plan->mount_count, mount);
     }
+    for (size_t i = 0; i < config->entry_count; i++)
+        ARENA_PUSH(arena, plan->mounts, plan->mount_count, plan_entry(config, &config->entries[i]));
     for (size_t i = first_wanted; i < plan->mount_count; i++)
         plan->mounts[i].dst = through_system_links(arena, host, plan->mounts[i].dst);
     sort_mounts(arena, plan);

@@ -7,8 +7,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { DEFAULT_PIDS = 2048 };
-
 // Root's jail runs as the user who owns its first writable folder, as if that user had started
 // it. Where root owns them all, it runs as an id that owns nothing on the host.
 static void choose_ids_for_root(const Config *config, const Host *host, PlanIds *ids) {
@@ -27,15 +25,25 @@ static void choose_ids_for_root(const Config *config, const Host *host, PlanIds 
 }
 
 static int plan_ids(const Host *host, Plan *plan, Error *err) {
-    plan->ids =
-        (PlanIds){.uid = JAIL_ID, .gid = JAIL_ID, .host_uid = host->uid, .host_gid = host->gid};
+    const Config *config = plan->config;
+    plan->ids = (PlanIds){.uid = config->uid,
+                          .gid = config->gid,
+                          .host_uid = host->uid,
+                          .host_gid = host->gid,
+                          .chosen = config->host_uid};
     if (host->maps_others)
-        choose_ids_for_root(plan->config, host, &plan->ids);
+        choose_ids_for_root(config, host, &plan->ids);
+    else if (config->host_uid || config->host_gid)
+        return fail(err, EPERM, "this user namespace has no other ids to run the jail as");
     else if (host->is_root)
         return fail(err, EPERM,
                     "the jail would run as the machine's root, because this user namespace has "
                     "no id %d to run it as; run stockade as an ordinary user",
                     HOST_ID_FOR_ROOT);
+    if (config->host_uid)
+        plan->ids.host_uid = config->host_uid, plan->ids.host_gid = HOST_ID_FOR_ROOT;
+    if (config->host_gid)
+        plan->ids.host_gid = config->host_gid;
     return 0;
 }
 
@@ -100,7 +108,7 @@ void plan_environment(Arena *arena, const Config *config, char *const *caller, S
         "LANG=C.UTF-8",
     };
     const Stockade__Config *message = config->message;
-    for (size_t i = 0; i < COUNT(defaults); i++)
+    for (size_t i = 0; !config->bare && i < COUNT(defaults); i++)
         strings_add(arena, env, defaults[i]);
     for (size_t i = 0; i < message->n_pass_env; i++) {
         size_t length = strlen(message->pass_env[i]);

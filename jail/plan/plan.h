@@ -4,8 +4,6 @@
 #include "jail/plan/guard.h"
 #include "jail/plan/host.h"
 
-enum { JAIL_ID = 1000 };
-
 typedef enum {
     MOUNT_HOST,    // the host's file or folder `src`
     MOUNT_DEVICE,  // the host's device `src`
@@ -31,6 +29,8 @@ typedef struct {
     const char *src;
     bool writable;
     bool is_file;
+    bool noexec;
+    bool sealed;    // made read-only once all that is in it is in place
     bool from_user; // the config named src, so an earlier jail may have written to it
     bool create;    // src has to be made first
     bool stored;    // src is stockade's own, in a named jail's store
@@ -38,6 +38,7 @@ typedef struct {
     // mount, where they are refused.
     size_t trusted_length;
     uint64_t size; // of a MOUNT_TMPFS
+    mode_t mode;   // of a MOUNT_TMPFS; 0: the default
     Idmap idmap;
     uid_t owner_uid;
     gid_t owner_gid;
@@ -47,6 +48,7 @@ typedef struct {
     uid_t uid, host_uid;
     gid_t gid, host_gid;
     bool by_root; // the host ids are not the caller's
+    bool chosen;  // root named the host uid, so the jail gets that user's access and no more
 } PlanIds;
 
 typedef struct {

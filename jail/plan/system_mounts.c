@@ -1,6 +1,8 @@
 #include "jail/plan/mounts.h"
 #include "jail/plan/network.h"
 
+#include "jail/base/path.h"
+
 static const struct {
     MountKind kind;
     char dst[24];
@@ -53,6 +55,12 @@ static void add_etc(Arena *arena, const Host *host, Plan *plan) {
     add_text(arena, plan, "/etc/resolv.conf", plan_resolv_conf(plan->config, host));
 }
 
+static bool has_standard(const Config *config, const char *dst) {
+    if (path_below("/proc", dst))
+        return config->proc != PROC_NONE;
+    return !config->bare || path_below("/dev", dst);
+}
+
 void plan_system_mounts(Arena *arena, const Host *host, Plan *plan) {
     for (size_t i = 0; i < host->system_count; i++) {
         const SystemEntry *entry = &host->system[i];
@@ -62,14 +70,17 @@ void plan_system_mounts(Arena *arena, const Host *host, Plan *plan) {
                            .is_file = entry->is_file};
         ARENA_PUSH(arena, plan->mounts, plan->mount_count, mount);
     }
-    add_etc(arena, host, plan);
+    if (!plan->config->bare)
+        add_etc(arena, host, plan);
     for (size_t i = 0; i < COUNT(standard); i++) {
         MountKind kind = standard[i].kind;
         PlanMount mount = {.kind = kind,
                            .dst = standard[i].dst,
                            .src = standard[i].src,
                            .writable = kind == MOUNT_SCRATCH || kind == MOUNT_MQUEUE,
+                           .sealed = kind == MOUNT_PROC && plan->config->proc == PROC_READ_ONLY,
                            .is_file = kind == MOUNT_DEVICE};
-        ARENA_PUSH(arena, plan->mounts, plan->mount_count, mount);
+        if (has_standard(plan->config, mount.dst))
+            ARENA_PUSH(arena, plan->mounts, plan->mount_count, mount);
     }
 }

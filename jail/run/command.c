@@ -4,6 +4,7 @@
 #include "jail/files/serve.h"
 #include "jail/kernel/mount.h"
 #include "jail/kernel/rlimits.h"
+#include "jail/kernel/tuning.h"
 #include "jail/run/program.h"
 
 #include <errno.h>
@@ -75,7 +76,7 @@ static int prepare_child(Start *start) {
     umask(start->spawn->umask);
     if (start->spawn->cwd && chdir(start->spawn->cwd) < 0)
         return fail_errno(err, "cannot enter the working directory %s", start->spawn->cwd);
-    if (rlimits_apply(start->plan, err) < 0)
+    if (rlimits_apply(start->plan, err) < 0 || tuning_apply(&start->plan->config->process, err) < 0)
         return -1;
     sigset_t none;
     sigemptyset(&none);
@@ -149,6 +150,7 @@ pid_t command_start(const Plan *plan, const Stockade__Request *request, Fds *fds
     if ((!plan->config->store || mount_check_guards(&plan->guards, &start.err) == 0) &&
         choose_stdio(&start, fds) == 0) {
         start.program = program_prepare(&arena, request->spawn, start.terminal >= 0);
+        start.program.file = (char *)plan->config->process.program;
         child = request->spawn->file_tool ? start_file_tool(&start) : start_child(&start);
     }
     fds_close(fds);

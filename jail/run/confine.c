@@ -38,7 +38,13 @@ int confine_process(const int *keep, size_t keep_count, Error *err) {
 }
 
 int confine(const Plan *plan, bool pinned, const int *keep, size_t keep_count, Error *err) {
-    if (confine_process(keep, keep_count, err) < 0)
+    const ConfigProcess *process = &plan->config->process;
+    AUTO_FREE int *kept = xcalloc(keep_count + process->fd_count, sizeof *kept);
+    for (size_t i = 0; i < keep_count + process->fd_count; i++)
+        kept[i] = i < keep_count ? keep[i] : process->fds[i - keep_count];
+    if (confine_process(kept, keep_count + process->fd_count, err) < 0)
+        return -1;
+    if (process->max_cpus && affinity_restrict(process->max_cpus, err) < 0)
         return -1;
     if (pinned && affinity_restrict(plan->config->cpus, err) < 0)
         return -1;

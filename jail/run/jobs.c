@@ -110,7 +110,9 @@ void job_kill(Job *job, Stockade__Reason verdict) {
 static void on_timer(void *owner, short revents) {
     (void)revents;
     Job *job = owner;
-    if (job->state == JOB_RUNNING) {
+    if (job->state == JOB_RUNNING && job->jobs->plan->config->timeout_kills) {
+        job_kill(job, STOCKADE__REASON__REASON_TIMEOUT);
+    } else if (job->state == JOB_RUNNING) {
         job->verdict = STOCKADE__REASON__REASON_TIMEOUT;
         job->state = JOB_TERMINATING;
         signal_tree(job, SIGTERM);

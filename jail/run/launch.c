@@ -59,7 +59,7 @@ static int build_jail(const Plan *plan, int *trees, InitFds *fds, Error *err) {
     // the control socket closed.
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
         return fail_errno(err, "cannot tie the jail to its launcher");
-    if (plan->own_network && netns_loopback_up(err) < 0)
+    if (plan->own_network && !plan->config->no_loopback && netns_loopback_up(err) < 0)
         return -1;
     if (mount_build_root(plan, trees, err) < 0)
         return -1;

@@ -162,6 +162,10 @@ int memory_guard_open(MemoryGuard *guard, Jobs *jobs, int events, int oom_score,
     loop_add(jobs->loop, &guard->watch);
     if (oom_score >= 0 && pread(oom_score, guard->own_score, sizeof guard->own_score - 1, 0) < 0)
         return fail_errno(err, "cannot read oom_score_adj");
+    if (guard->limit && events < 0 && jobs->plan->config->proc == PROC_NONE)
+        return fail(
+            err, ENOTSUP,
+            "the memory limit cannot be held: without a cgroup, it needs /proc in the jail");
     if (guard->limit && events < 0 && access("/proc/self/smaps_rollup", F_OK) < 0)
         return fail(err, ENOSYS,
                     "the memory limit cannot be held: there is no cgroup, and this kernel does not "

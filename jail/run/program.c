@@ -83,7 +83,8 @@ static int try_exec(const Program *program, char *path, Error *err) {
                     "cannot run %s: an argument or variable is over the kernel's limit of 128 KiB, "
                     "or all of them are too long",
                     path);
-    if (stat(path, &status) < 0 && (code != EACCES || path != program->argv[0])) {
+    if (stat(path, &status) < 0 &&
+        (code != EACCES || (path != program->argv[0] && !program->file))) {
         err->code = ENOENT;
         return -1;
     }
@@ -97,7 +98,7 @@ static int try_exec(const Program *program, char *path, Error *err) {
 }
 
 int program_exec(const Program *program, Error *err) {
-    char *name = program->argv[0];
+    char *name = program->file ? program->file : program->argv[0];
     if (strchr(name, '/')) {
         if (try_exec(program, name, err) < 0 && err->code != ENOENT)
             return EXIT_NOT_EXECUTABLE;

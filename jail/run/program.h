@@ -5,6 +5,7 @@
 
 typedef struct {
     char **argv; // with a spare place before it, for a script's shell
+    char *file;  // what to execute; NULL: argv[0]
     char **env;
     const char *search_path;
 } Program;

@@ -15,8 +15,9 @@ typedef struct {
     uint64_t timeout_ms; // 0: none
     bool has_output_limit;
     uint64_t output_limit;
-    bool capture; // keep the output in the result instead of passing it on
-    bool merge;   // stderr goes to stdout
+    bool capture;      // keep the output in the result instead of passing it on
+    bool merge;        // stderr goes to stdout
+    bool signals_kill; // a signal that asks for the end reaches the command as SIGKILL
 } Command;
 
 typedef struct {
@@ -25,6 +26,7 @@ typedef struct {
     Buffer captured[2]; // stdout and stderr
     bool truncated;
     uint64_t wall_ms;
+    int ending_signal; // the last such signal that was passed on, or 0
 } Result;
 
 // Makes `result` a failure of stockade's own.

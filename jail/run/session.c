@@ -77,7 +77,9 @@ static void on_signal(void *owner, short revents) {
     else if (signal == SIGWINCH)
         terminal_resize(&session->streams.terminal);
     else
-        send_signal(session, signal);
+        send_signal(session, is_ending && session->command->signals_kill ? SIGKILL : signal);
+    if (is_ending && !session->ended)
+        session->result->ending_signal = signal;
     if (signal == SIGCONT && !session->ended)
         terminal_resume(&session->streams.terminal);
 }
