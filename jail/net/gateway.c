@@ -135,9 +135,29 @@ static int catch_up(Gateway *gateway) {
     return ready;
 }
 
+static void on_quiet(void *gave_up, uint32_t events) {
+    (void)events;
+    *(bool *)gave_up = true;
+}
+
+// The jail is gone. Nobody wants to wait for a server that does not answer or does not read.
+static int deliver_the_rest(Gateway *gateway) {
+    enum { QUIET_MS = 1000 };
+    bool gave_up = false;
+    Source timer = {.fd = -1, .ready = on_quiet, .owner = &gave_up};
+    int ready = 1;
+    while (ready >= 0 && gateway->relays.outbound && !gave_up) {
+        if (ready)
+            poller_set_timeout(&gateway->poller, &timer, QUIET_MS);
+        ready = poller_turn(&gateway->poller, true);
+    }
+    poller_forget(&gateway->poller, &timer);
+    return ready < 0 ? -1 : 0;
+}
+
 int gateway_serve(Gateway *gateway) {
-    while (gateway->sync_wanted || !gateway->finishing || gateway->relays.outbound)
+    while (gateway->sync_wanted || !gateway->finishing)
         if ((gateway->sync_wanted ? catch_up(gateway) : poller_turn(&gateway->poller, true)) < 0)
             return -1;
-    return 0;
+    return deliver_the_rest(gateway);
 }

@@ -122,12 +122,21 @@ static bool has_version(Span line) {
     return false;
 }
 
+// HTTP/0.9 has no version and no fields, but servers still take a whole URL in it.
+static HeadState read_simple_request(Span method, Span line, Head *head) {
+    take_while(&line, is_space);
+    Span target = take_while(&line, is_not_space);
+    bool has_url = method.length == 3 && memcmp(method.at, "GET", 3) == 0 &&
+                   (starts_with(target, "http://") || starts_with(target, "https://"));
+    return !has_url || read_target(method, target, head) ? HEAD_COMPLETE : HEAD_MALFORMED;
+}
+
 // A first line that fills the buffer is a request with a huge target, or else a stream of text.
 static HeadState judge_endless_line(Span method, Span rest) {
-    take_while(&rest, is_space);
+    bool has_gap = take_while(&rest, is_space).length;
     Span target = take_while(&rest, is_not_space);
-    bool is_request =
-        !method.length || starts_with(target, "/") || memmem(target.at, target.length, "://", 3);
+    bool is_request = !method.length || (has_gap && !target.length) || starts_with(target, "/") ||
+                      memmem(target.at, target.length, "://", 3);
     return is_request ? HEAD_MALFORMED : HEAD_COMPLETE;
 }
 
@@ -140,7 +149,7 @@ HeadState head_parse_http(const char *data, size_t length, Head *head) {
     if (!take_line(&rest, &line))
         return length < HEAD_MAX_SIZE ? HEAD_UNDECIDED : judge_endless_line(method, rest);
     if (!has_version(line))
-        return HEAD_COMPLETE;
+        return read_simple_request(method, line, head);
     if (equals(method, "PRI"))
         return HEAD_HTTP2;
     if (memchr(line.at, '\r', line.length))

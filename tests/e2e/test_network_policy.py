@@ -610,7 +610,7 @@ def start_waiting(world, then="", *args, **options):
     return process
 
 
-def test_the_gateway_is_confined(world):
+def test_the_gateway_is_confined_and_idle(world):
     with open(world.owner.file("secret")) as secret:
         code = "print(len([x for x in os.listdir('/proc') if x.isdigit()]))"
         process = start_waiting(world, code, env={"TOKEN": "hunter2"}, pass_fds=[secret.fileno()])
@@ -627,6 +627,8 @@ def test_the_gateway_is_confined(world):
         assert "hunter2" not in proc_text(gateway, "environ")
         held = {os.readlink(fd) for fd in Path(f"/proc/{gateway}/fd").iterdir()}
         assert {name for name in held if name.startswith("/")} == {"/dev/null", "/etc/hosts"}
+        # The fourth argument of its epoll_wait(): it waits with no timeout.
+        wait_until(lambda: "".join(proc_text(gateway, "syscall").split()[4:5]).endswith("ffffffff"))
     assert process.finish("\n").ok() == "2\n"  # init and the command
     assert not status_of(gateway)
 
