@@ -1,7 +1,7 @@
 // The little of DNS that the gateway speaks to the jail. These are pure functions.
 #pragma once
 
-#include "jail/config/address.h"
+#include "jail/plan/policy.h"
 
 enum { DNS_TYPE_A = 1, DNS_TYPE_AAAA = 28 };
 enum { DNS_MAX_QUESTION = 12 + 255 + 4, DNS_MAX_REPLY = DNS_MAX_QUESTION + 16 };

@@ -1,7 +1,7 @@
 // Finds the hosts that the first bytes of a connection ask for. These are pure functions.
 #pragma once
 
-#include "jail/config/address.h"
+#include "jail/plan/policy.h"
 
 enum { HEAD_MAX_SIZE = 65536 };
 

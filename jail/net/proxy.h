@@ -2,7 +2,7 @@
 #pragma once
 
 #include "jail/base/buffer.h"
-#include "jail/config/network.h"
+#include "jail/plan/policy.h"
 
 enum { PROXY_MAX_REPLY = 16384 };
 

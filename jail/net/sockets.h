@@ -2,7 +2,7 @@
 #pragma once
 
 #include "jail/base/macros.h"
-#include "jail/config/address.h"
+#include "jail/plan/policy.h"
 
 #include <netinet/in.h>
 

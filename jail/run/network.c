@@ -23,7 +23,8 @@ static void on_report(void *owner, short revents) {
         network->unanswered--;
     } else if (status > 0 && packet.length == sizeof refusal &&
                refusal_is_valid(memcpy(&refusal, packet.data, sizeof refusal))) {
-        network->refused(network->owner, &refusal);
+        if (network->refused)
+            network->refused(network->owner, &refusal);
     } else {
         // Its sockets go with it, and nothing else leads out of the jail.
         kill(network->gateway, SIGKILL);

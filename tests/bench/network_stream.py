@@ -49,8 +49,11 @@ def client(host):
         with socket.create_connection((host, PORT)) as connection:
             start = time.monotonic()
             connection.sendall(request)
-            transfer(connection)
-            print(TOTAL * 8 / 1e9 / (time.monotonic() - start))
+            try:
+                transfer(connection)
+                print(TOTAL * 8 / 1e9 / (time.monotonic() - start))
+            except ConnectionError:
+                print("broken")
 
 
 def through(helper, argv):
@@ -112,14 +115,19 @@ def compare(stockade):
     else:
         print("  slirp4netns and pasta are left out: this user cannot open /dev/net/tun")
     rounds = [{label: way().split() for label, way in ways.items()} for _ in range(ROUNDS)]
+    report(rounds)
 
-    def median(label, column):
-        return statistics.median(float(each[label][column]) for each in rounds)
 
-    print(f"  {'median Gbit/s (ratio)':24}", *(f"{name:>14}" for name in DIRECTIONS))
-    for label in ways:
-        pairs = [(median(label, i), median("direct loopback", i)) for i in range(len(DIRECTIONS))]
-        print(f"  {label:24}", *(f"{rate:7.1f} ({rate / direct:.2f})" for rate, direct in pairs))
+def report(rounds):
+    print(f"  {'':24} {'':9} {'median Gbit/s':>13}   ratio to direct")
+    for column, direction in enumerate(DIRECTIONS):
+        direct = None
+        for label in rounds[0]:
+            rates = [float(x[label][column]) for x in rounds if x[label][column] != b"broken"]
+            rate = statistics.median(rates or [0])
+            direct = direct or rate
+            broken = f"   ({ROUNDS - len(rates)} of {ROUNDS} broke)" if len(rates) < ROUNDS else ""
+            print(f"  {label:24} {direction:9} {rate:13.1f}   {rate / direct:.2f}{broken}")
 
 
 def main(first, *rest):
