@@ -122,6 +122,11 @@ static void add_route(End *end, uint8_t type, const Address *address, bool is_de
     if (!is_default)
         put_address(message, RTA_DST, address);
     nla_put_u32(message, RTA_OIF, (uint32_t)end->index);
+    // This link has no delay and no loss, so the pacing of a host's default such as BBR only costs.
+    // Every kernel has Reno.
+    struct nlattr *metrics = nla_nest_start(message, RTA_METRICS);
+    nla_put_string(message, RTAX_CC_ALGO, "reno");
+    nla_nest_end(message, metrics);
     request(end, message);
 }
 
