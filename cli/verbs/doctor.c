@@ -57,15 +57,24 @@ static Finding check_limits(Arena *arena) {
                      "name a delegated cgroup in STOCKADE_CGROUP"};
 }
 
+static Finding check_network(Arena *arena) {
+    Error err;
+    CLEANUP(result_free) Result result = {0};
+    if (probe_jail("network { mode: FILTERED }", &result, &err) < 0)
+        return (Finding){
+            false, arena_printf(arena, "a test jail in mode FILTERED did not run: %s", err.text),
+            NULL};
+    return (Finding){true, "a test jail ran with a network gateway, so --allow works", NULL};
+}
+
 static const struct {
     char name[12];
     bool required;
     Finding (*check)(Arena *arena);
 } checks[] = {
-    {"kernel", true, check_kernel},
-    {"jail", true, check_jail},
-    {"landlock", false, check_landlock},
-    {"limits", false, check_limits},
+    {"kernel", true, check_kernel},      {"jail", true, check_jail},
+    {"landlock", false, check_landlock}, {"limits", false, check_limits},
+    {"network", false, check_network},
 };
 
 static int doctor(const Arguments *arguments, Error *err) {

@@ -60,7 +60,16 @@ def through(helper, argv):
     """Runs argv in a new network namespace once helper(pid) has given that a route."""
     wait = 'echo; timeout 20 sh -c "until ip route | grep -q default; do sleep 0.05; done"'
     with subprocess.Popen(
-        ["unshare", "--map-root-user", "--net", "sh", "-ec", f'{wait}; exec timeout 120 "$@"', "sh", *argv],
+        [
+            "unshare",
+            "--map-root-user",
+            "--net",
+            "sh",
+            "-ec",
+            f'{wait}; exec timeout 120 "$@"',
+            "sh",
+            *argv,
+        ],
         stdout=subprocess.PIPE,
         bufsize=0,
     ) as inner:

@@ -163,7 +163,8 @@ def test_doctor_passes_a_good_host(stockade):
     report = stockade("doctor").ok().lower()
     for topic in ("user namespace", "seccomp", "landlock"):
         assert topic in report
-    assert stockade("doctor", "--json").json()
+    checks = stockade("doctor", "--json").json()["checks"]
+    assert [check["ok"] for check in checks if check["name"] == "network"] == [True]
 
 
 def test_doctor_names_missing_landlock(stockade):

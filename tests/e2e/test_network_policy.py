@@ -108,7 +108,8 @@ class World:
 def certificate(tmp_path_factory):
     folder = tmp_path_factory.mktemp("certificate")
     command = """openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2
-        -subj /CN=a.test -addext subjectAltName=DNS:a.test,DNS:b.test -keyout key.pem -out cert.pem"""
+        -subj /CN=a.test -addext subjectAltName=DNS:a.test,DNS:b.test
+        -keyout key.pem -out cert.pem"""
     subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
     return folder
 
@@ -337,7 +338,8 @@ def test_the_http_host_has_to_be_allowed(world):
         def get(*parts):
             return exchange("a.test", 80, *parts)
         assert get(b"GE", b"T /page HTTP/1.1\r\nHo", b"st: A.test:80\r\n\r\n").endswith(b"a page\n")
-        assert get(b"GET /page HTTP/1.1\r\nHost: %b\r\n\r\n" % socket.gethostbyname("a.test").encode())
+        address = socket.gethostbyname("a.test").encode()
+        assert get(b"GET /page HTTP/1.1\r\nHost: %b\r\n\r\n" % address)
         assert not get(b"GET /bad HTTP/1.1\r\nHost: header.test\r\n\r\n")
         assert not get(b"GET /bad HT", b"TP/1.1\r\n", b"host:pieces.test\r\n", b"\r\n")
         assert not get(b"GET http://target.test/bad HTTP/1.1\r\nHost: a.test\r\n\r\n")
