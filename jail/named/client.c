@@ -23,24 +23,21 @@ int named_use(const Store *store, const Wish *wish,
         if (err->code != ECONNRESET)
             return -1;
     }
-    return fail(err, EPERM,
-                "the jail \"%s\" keeps closing the connection; it serves only its owner, in the "
-                "user namespace that it was started from",
-                store->name);
+    return fail(err, EPERM, "the jail \"%s\" keeps closing the connection", store->name);
 }
 
 int named_ask(int connection, Arena *arena, const Stockade__Request *request, const Fds *fds,
               Stockade__Event **event, Error *err) {
     Fds none;
-    if (control_send(connection, &request->base, fds) < 0) {
-        errno = errno == EPIPE ? ECONNRESET : errno;
+    bool unsent = control_send(connection, &request->base, fds) < 0;
+    // If the other side has left, it may have said why.
+    if (unsent && errno != EPIPE && errno != ECONNRESET)
         return fail_errno(err, "cannot send a request to the jail");
-    }
     int received = control_receive_event(connection, arena, event, &none);
     if (received < 0)
         return fail_errno(err, "the jail's supervisor does not answer");
     if (received == 0)
-        return fail(err, errno ? ECONNRESET : EPIPE, "the jail ended before it answered");
+        return fail(err, unsent || errno ? ECONNRESET : EPIPE, "the jail ended before it answered");
     if ((*event)->ended && !(*event)->job)
         return fail(err, EPERM, "%s", (*event)->ended->error);
     return 0;

@@ -2,6 +2,7 @@
 
 #include "jail/base/fd.h"
 #include "jail/base/path.h"
+#include "jail/run/control.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -94,6 +95,12 @@ int socket_accept(int listener) {
     struct ucred peer = peer_of(client);
     if (peer.uid == geteuid() && shares_user_namespace(peer.pid))
         return fd_take(&client);
+    Error err;
+    error_set(&err, EPERM,
+              "the jail serves only its owner, in the user and pid namespaces that it was started "
+              "from");
+    Stockade__Ended ended = control_failure(&err, EXIT_SETUP_FAILED);
+    (void)!control_send_ended(client, 0, &ended);
     errno = EPERM;
     return -1;
 }

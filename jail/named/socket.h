@@ -6,7 +6,8 @@
 // Under the store's lock. The socket is non-blocking.
 int socket_listen(const Store *store, Error *err) MUST_CHECK;
 void socket_unlink(const Store *store);
-// The next permitted client, non-blocking. -1 with errno, which is EPERM for one that was refused.
+// The next permitted client, non-blocking. -1 with errno, which is EPERM for one that was refused
+// and has been told why.
 int socket_accept(int listener) MUST_CHECK;
 
 // Fails with the code ECONNREFUSED if no supervisor listens.

@@ -15,6 +15,17 @@
 // On top of the grace. An ephemeral jail's files are deleted in this time too.
 enum { ANSWER_MS = 30000 };
 
+// A supervisor that stops says nothing.
+static int read_refusal(int connection, Error *err) {
+    AUTO_ARENA Arena arena = {0};
+    Stockade__Event *event = NULL;
+    CLEANUP(fds_close) Fds fds = {0};
+    if (control_receive_event(connection, &arena, &event, &fds) > 0 && event->ended &&
+        event->ended->error)
+        return fail(err, EPERM, "%s", event->ended->error);
+    return 0;
+}
+
 int named_halt(int connection, uint64_t grace_ms, Error *err) {
     AUTO_CLOSE int supervisor = (int)syscall(SYS_pidfd_open, socket_peer(connection), 0);
     Stockade__Request request = STOCKADE__REQUEST__INIT;
@@ -23,8 +34,9 @@ int named_halt(int connection, uint64_t grace_ms, Error *err) {
         return fail_errno(err, "cannot ask the jail to stop");
     struct pollfd end = {.fd = connection, .events = POLLIN};
     int wait_ms = grace_ms > INT_MAX - ANSWER_MS ? -1 : (int)grace_ms + ANSWER_MS;
-    if (TEMP_FAILURE_RETRY(poll(&end, 1, wait_ms)) == 0 &&
-        syscall(SYS_pidfd_send_signal, supervisor, SIGKILL, NULL, 0) < 0)
+    if (TEMP_FAILURE_RETRY(poll(&end, 1, wait_ms)) > 0)
+        return read_refusal(connection, err);
+    if (syscall(SYS_pidfd_send_signal, supervisor, SIGKILL, NULL, 0) < 0)
         return fail_errno(err, "the jail's supervisor does not answer, and cannot be killed");
     return 0;
 }
