@@ -1,0 +1,260 @@
+"""`stockade mcp`, line by line and through the official client."""
+
+import asyncio
+import json
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from file_tools import rule
+from harness import WORKSPACE, read_some, wait_until
+
+ordinary = pytest.mark.only("ordinary")
+META = "io.modelcontextprotocol/"
+
+
+class Server:
+    def __init__(self, stockade, *args):
+        self.process = stockade.spawn("mcp", *args)
+        self.pending = b""
+
+    def send_line(self, line):
+        data = memoryview(line + b"\n")
+        while data:
+            data = data[self.process.stdin.write(data) :]
+
+    def send(self, method, id=None, **params):
+        numbered = {} if id is None else {"id": id}
+        message = {"jsonrpc": "2.0", **numbered, "method": method, "params": params}
+        self.send_line(json.dumps(message).encode())
+
+    def receive(self):
+        while b"\n" not in self.pending:
+            data = read_some(self.process.stdout.fileno())
+            assert data, self.process.finish()
+            self.pending += data
+        line, _, self.pending = self.pending.partition(b"\n")
+        return json.loads(line)
+
+    def ask(self, method, **params):
+        self.send(method, "id", **params)
+        response = self.receive()
+        assert response["id"] == "id"
+        return response
+
+    def call(self, name, is_error=False, **arguments):
+        result = self.ask("tools/call", name=name, arguments=arguments)["result"]
+        assert result["isError"] == is_error, result
+        return result["content"][0]["text"]
+
+    def begin(self, id, command):
+        self.send("tools/call", id, name="exec", arguments={"command": command})
+
+
+def jails(stockade):
+    return list(Path(stockade.env["STOCKADE_HOME"]).glob("jails/*"))
+
+
+def sleeper(stockade):
+    """A command that stockade.marked() finds in its sleep, and nowhere before."""
+    half = len(stockade.marker) // 2
+    return f"sh -c 'sleep 600; :' {stockade.marker[:half]}''{stockade.marker[half:]}"
+
+
+@pytest.mark.toolchain
+@pytest.mark.parametrize(("mode", "version"), [("auto", "2026-07-28"), ("legacy", "2025-11-25")])
+def test_the_official_client(stockade, mode, version):
+    from mcp import Client, StdioServerParameters
+
+    command = [stockade.binary, "mcp", "-w", stockade.folder("project")]
+    if stockade.user.uid != stockade.binary.stat().st_uid:
+        ids = [f"--reuid={stockade.user.uid}", f"--regid={stockade.user.gid}", "--clear-groups"]
+        command = ["setpriv", *ids, *command]
+    program, *args = map(str, command)
+    server = StdioServerParameters(command=program, args=args, env=stockade.env, cwd=stockade.dir)
+
+    async def use():
+        async with Client(server, mode=mode) as client:
+
+            async def call(name, **arguments):
+                result = await client.call_tool(name, arguments)
+                return result.is_error, result.content[0].text
+
+            assert client.protocol_version == version
+            names = [tool.name for tool in (await client.list_tools()).tools]
+            assert names == ["exec", "read", "write", "edit", "glob", "grep"]
+            assert not (await call("write", path="a.py", content="print(6 * 9)\n"))[0]
+            assert not (await call("edit", path="a.py", old_string="9", new_string="7"))[0]
+            assert await call("exec", command="python3 a.py; mkfifo /tmp/f") == (False, "42\n")
+            assert await call("read", path="a.py") == (False, "     1\tprint(6 * 7)\n")
+            assert await call("glob", pattern="*.py") == (False, f"{WORKSPACE}/a.py\n")
+            assert await call("grep", pattern="7") == (False, f"{WORKSPACE}/a.py:1:print(6 * 7)\n")
+            assert (await call("read", path="missing"))[0]
+            # Neither can end unless both run.
+            both = call("exec", command="cat /tmp/f"), call("exec", command="echo hi >/tmp/f")
+            assert (await asyncio.gather(*both))[0] == (False, "hi\n")
+            slow = asyncio.create_task(call("exec", command=sleeper(stockade)))
+            await asyncio.to_thread(wait_until, stockade.marked)
+            slow.cancel()
+            await asyncio.to_thread(wait_until, lambda: not stockade.marked())
+
+    asyncio.run(use())
+    assert jails(stockade) == []
+
+
+@ordinary
+def test_versions_are_negotiated(stockade):
+    server = Server(stockade)
+    for asked, given in (("2024-11-05", "2024-11-05"), ("1999-01-01", "2025-11-25")):
+        assert server.ask("initialize", protocolVersion=asked)["result"]["protocolVersion"] == given
+    meta = {f"{META}protocolVersion": "2026-07-28", f"{META}clientCapabilities": {}}
+    assert server.ask("tools/list", _meta=meta)["result"]["resultType"] == "complete"
+    error = server.ask("server/discover", _meta=meta | {f"{META}protocolVersion": "x"})["error"]
+    assert (error["code"], error["data"]["requested"]) == (-32022, "x")
+    assert server.ask("server/discover")["error"]["code"] == -32602
+    assert server.process.finish().status == 0
+
+
+@ordinary
+def test_the_server_outlives_bad_messages(stockade):
+    server = Server(stockade)
+    head = b'{"jsonrpc":"2.0","id":7,"method":'
+    cases = {
+        b"{": (None, -32700),
+        b'"\xff"': (None, -32700),
+        b"[" * 100_000: (None, -32700),
+        b"[]": (None, -32600),
+        b'{"id":7}': (7, -32600),
+        b'{"jsonrpc":"2.0","id":{},"method":"ping"}': (None, -32600),
+        head + b'"nothing"}': (7, -32601),
+        head + b'"ping\\u0000"}': (7, -32601),
+        head + b'"ping","params":3}': (7, -32602),
+        head + b'"tools/call"}': (7, -32602),
+        head + b'"tools/call","params":{"name":"exec","arguments":[]}}': (7, -32602),
+        head + b'"ping","params":{"x":"' + b"x" * (33 << 20) + b'"}}': (7, -32600),
+    }
+    for line, expected in cases.items():
+        server.send_line(line)
+        response = server.receive()
+        assert (response["id"], response["error"]["code"]) == expected
+    for silent in (b"", b'{"jsonrpc":"2.0","method":"x"}', b'{"jsonrpc":"2.0","id":1,"result":{}}'):
+        server.send_line(silent)
+    assert server.ask("ping")["result"] == {}
+    assert "command is missing" in server.call("exec", True)
+    assert "must be a string" in server.call("exec", True, command=1)
+    assert "NUL" in server.call("read", True, path="a\0b")
+    assert "whole number" in server.call("read", True, path="a", offset=0)
+    assert "no argument file" in server.call("read", True, path="a", file="b")
+    assert server.call("exec", command="true", cwd=None) == "[no output]"
+    server.process.finish()
+
+
+@ordinary
+def test_exec(stockade):
+    server = Server(stockade, "--set", 'limits { timeout: "1h" }')
+    assert server.call("exec", True, command="echo a; echo b >&2; cat; exit 3") == (
+        "a\nb\n\n[exit code 3]"
+    )
+    assert server.call("exec", command="pwd", cwd="/tmp") == "/tmp\n"
+    assert "timed out after 1s" in server.call("exec", True, command="sleep 600", timeout=1)
+    assert server.call("exec", command=f"x='{'y' * 3_000_000}'; cat; echo ${{#x}}") == "3000000\n"
+    text = server.call("exec", command="seq 1000000")
+    assert text.startswith("1\n2\n")
+    assert text.endswith("\n1000000\n")
+    assert "bytes left out" in text
+    assert len(text) < 52_000
+    server.call("exec", command="sleep 600 & echo $! >/tmp/pid")
+    server.call("exec", command="kill -0 $(cat /tmp/pid)")
+    server.process.finish()
+
+
+@ordinary
+def test_the_model_cannot_raise_the_timeout(stockade):
+    server = Server(stockade, "--set", 'limits { timeout: "200ms" }')
+    assert "after 200ms" in server.call("exec", True, command="sleep 100", timeout=600)
+    server.process.finish()
+
+
+@ordinary
+def test_file_results_are_sized_for_a_model(stockade):
+    stockade.file("project/lines", "x\n" * 3000)
+    stockade.file("project/wide", ("w" * 999 + "\n") * 100 + "w" * 60_000)
+    stockade.file("project/binary", "\0")
+    for number in range(101):
+        stockade.file(f"project/many/{number}")
+    server = Server(stockade, "-w", "project")
+    assert server.call("read", path="lines").endswith("of 3000; continue with offset 2001]")
+    assert server.call("read", path="lines", offset=3000, limit=5) == "  3000\tx\n"
+    assert "has 3000 lines" in server.call("read", path="lines", offset=3001)
+    assert server.call("read", path="wide").endswith("continue with offset 52]")
+    assert "line 101 was cut" in server.call("read", path="wide", offset=101)
+    assert "binary" in server.call("read", True, path="binary")
+    assert len(server.call("glob", pattern="many/*").splitlines()) == 100 + 1
+    assert len(server.call("grep", pattern="x", glob="lines").splitlines()) == 200 + 1
+    assert f":1:{'w' * 500} [cut]\n" in server.call("grep", pattern="w")
+    assert server.call("grep", True, pattern="(").startswith("invalid_pattern")
+    server.process.finish()
+
+
+@ordinary
+def test_many_calls_wait_their_turn_and_one_is_cancelled(stockade):
+    server = Server(stockade)
+    server.begin("slow", f"setsid {sleeper(stockade)}")
+    for number in range(80):
+        server.begin(number, f"echo {number}")
+    answers = {(r := server.receive())["id"]: r["result"]["content"][0]["text"] for _ in range(80)}
+    assert answers == {number: f"{number}\n" for number in range(80)}
+    wait_until(stockade.marked)
+    server.send("notifications/cancelled", requestId="slow")
+    wait_until(lambda: not stockade.marked())
+    assert server.ask("ping")["result"] == {}
+    assert server.process.finish().stdout == ""
+
+
+@pytest.mark.parametrize("end", [None, signal.SIGTERM, signal.SIGKILL])
+def test_the_jail_ends_with_the_server(stockade, end):
+    server = Server(stockade, "--set", "lifecycle { persistent: true }")
+    server.call("exec", command=f"{sleeper(stockade)} &")
+    server.begin(1, sleeper(stockade))
+    wait_until(lambda: len(stockade.marked()) >= 2)
+    if end:
+        server.process.send_signal(end)
+    assert server.process.finish().status == (-end if end else 0)
+    wait_until(lambda: not stockade.marked() and not jails(stockade))
+
+
+@ordinary
+def test_a_server_killed_as_it_starts_leaves_nothing(stockade):
+    for step in range(25):
+        server = Server(stockade)
+        time.sleep(step * 0.0005)
+        server.process.kill()
+        server.process.finish()
+    wait_until(lambda: not jails(stockade))
+
+
+def test_a_named_jail_stays(stockade):
+    server = Server(stockade, "box")
+    server.call("write", path="/tmp/f", content="kept\0")
+    assert server.process.finish().status == 0
+    assert stockade("file", "read", "box", "/tmp/f").ok() == "kept\0"
+    stockade("rm", "box").ok()
+
+
+@ordinary
+def test_its_own_jail_renews_a_lost_guard(stockade):
+    secret = stockade.file("project/.env", "old")
+    server = Server(stockade, "-w", "project", *rule("DENY", "**/.env"))
+    stockade.file("project/next", "new").rename(secret)
+    text = server.call("exec", True, command="cat .env")
+    assert "restarted" in text
+    assert "Permission denied" in text
+    assert "does not exist yet" in server.process.finish().stderr
+    assert jails(stockade) == []
+
+
+@ordinary
+def test_a_bad_config_fails_before_the_first_message(stockade):
+    stockade("mcp", "--ro", "missing").fails("does not exist")
+    assert jails(stockade) == []
