@@ -7,7 +7,9 @@
 
 #include "jail/named/files.h"
 
+#include <errno.h>
 #include <limits.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -69,8 +71,9 @@ static int run(const Arguments *arguments, Error *err) {
     PROTO_SET(&request, tool, tool_of(arguments->verb));
     bool json = option_value(arguments, "json");
     Buffer *content = json && request.tool == STOCKADE__TOOL__TOOL_READ ? &captured : NULL;
-    if (call(arguments, &request, content, &reply, err) < 0 ||
-        (json ? print_json(file_reply_json(request.tool, reply, content), err)
+    if (call(arguments, &request, content, &reply, err) < 0) // as cat would end, before head
+        return err->code == ESHUTDOWN ? EXIT_SIGNAL_BASE + SIGPIPE : -1;
+    if ((json ? print_json(file_reply_json(request.tool, reply, content), err)
               : print_plainly(request.tool, reply, err)) < 0 ||
         write_result(arguments, reply, err) < 0)
         return -1;

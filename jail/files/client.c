@@ -51,8 +51,8 @@ static int receive(Arena *arena, int channel, const FileData *data, Stockade__Fi
         if (data->buffer)
             buffer_add(data->buffer, payload.data, payload.length);
         else if (fd_write_all(data->fd, payload.data, payload.length) < 0)
-            return fail(err, errno == EPIPE ? EPIPE : EIO, "cannot pass on the file's bytes: %s",
-                        strerror(errno));
+            return fail(err, errno == EPIPE ? ESHUTDOWN : EIO,
+                        "cannot pass on the file's bytes: %s", strerror(errno));
     }
     *reply = kind == FRAME_MESSAGE
                  ? channel_unpack(arena, &stockade__file_reply__descriptor, &payload)

@@ -13,6 +13,7 @@ typedef struct {
 } FileData;
 
 // Sends the request, moves its data, and gives the reply, which lives in `arena`. If the tool ends
-// without one, the code is ENOMSG. After a failure, close the channel: that drops a write.
+// without one, the code is ENOMSG; if the reader of `fd` leaves, ESHUTDOWN. After a failure, close
+// the channel: that drops a write.
 int files_call(Arena *arena, int channel, const Stockade__FileRequest *request,
                const FileData *data, Stockade__FileReply **reply, Error *err) MUST_CHECK;

@@ -6,12 +6,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/sendfile.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 enum { LOCK_PATIENCE_MS = 10000 };
@@ -99,8 +102,22 @@ static int create(const Draft *draft, const Target *target) {
     return renameat2(draft->folder, draft->name, target->folder, target->rest, RENAME_NOREPLACE);
 }
 
+// ACLs are among them, and without its ACL a file's mode can mean more than it did.
+static void copy_attributes(const Draft *draft, const Target *target) {
+    FdPath old = fd_path(target->fd);
+    AUTO_FREE char *names = xrealloc(NULL, XATTR_LIST_MAX + XATTR_SIZE_MAX);
+    char *value = names + XATTR_LIST_MAX;
+    ssize_t length = listxattr(old.text, names, XATTR_LIST_MAX);
+    for (ssize_t at = 0; at < length; at += (ssize_t)strlen(names + at) + 1) {
+        ssize_t size = getxattr(old.text, names + at, value, XATTR_SIZE_MAX);
+        if (size >= 0)
+            (void)fsetxattr(draft->fd, names + at, value, (size_t)size, 0);
+    }
+}
+
 static int replace(Draft *draft, const Target *target) {
-    // The group is kept where the jail has it.
+    // Both are kept as far as the jail may set them.
+    copy_attributes(draft, target);
     (void)!fchown(draft->fd, (uid_t)-1, target->status.st_gid);
     if (fchmod(draft->fd, target->status.st_mode & 0777) < 0)
         return -1;
@@ -109,7 +126,9 @@ static int replace(Draft *draft, const Target *target) {
         if (link_as(draft, draft->folder, draft->name) < 0)
             return -1;
     }
-    return renameat(draft->folder, draft->name, target->folder, target->rest);
+    if (renameat(draft->folder, draft->name, target->folder, target->rest) == 0)
+        return 0;
+    return errno == EBUSY ? overwrite(draft, target) : -1; // a permission has pinned it
 }
 
 int draft_commit(Draft *draft, const Target *target, Error *err) {

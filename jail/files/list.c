@@ -120,6 +120,7 @@ int tool_glob(Tool *tool, Error *err) {
         return -1;
     if (!fixed || folders[0] == '/' || !S_ISDIR(root.status.st_mode))
         return search_walk(&search, &root, err);
+    search.lead = folders;
     if (target_find(tool, path_join(tool->arena, root.path, folders), FOR_READ | UNREPORTED, &start,
                     err) == 0)
         return search_walk(&search, &start, err);

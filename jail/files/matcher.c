@@ -1,33 +1,28 @@
 #include "jail/files/matcher.h"
 
-#include <ctype.h>
+#include "jail/files/pattern.h"
+
 #include <string.h>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-enum { MATCH_LIMIT = 10000000, MOST_STACK = 16 << 20 };
+enum { MATCH_LIMIT = 10000000, MOST_STACK = 16 << 20, SHORTEST_USEFUL_TEXT = 3 };
+
+typedef struct {
+    pcre2_code *code;
+    bool has_jit;
+} Program;
 
 struct Matcher {
-    pcre2_code *code;
+    Program pattern;
+    Program required; // a text that is in every match, and is faster to find
+    // Whichever of the two can be run over many lines at once; NULL if neither can.
+    const Program *scout;
     pcre2_match_data *match;
     pcre2_match_context *limits;
     pcre2_jit_stack *stack;
-    bool has_jit;
-    bool stays_in_line; // so many lines can be searched in one call
 };
-
-// Whether the pattern can neither match a line end nor see past one. If in doubt, false.
-static bool stays_in_line(const char *pattern) {
-    for (const char *at = pattern; *at; at++) {
-        if (iscntrl((unsigned char)*at) || (at[0] == '[' && (at[1] == '^' || at[1] == ':')) ||
-            (at[0] == '(' && (at[1] == '*' || (at[1] == '?' && at[2] != ':'))))
-            return false;
-        if (*at == '\\' && (!*++at || (!ispunct((unsigned char)*at) && !strchr("wdbS", *at))))
-            return false;
-    }
-    return true;
-}
 
 static uint32_t options_for(bool literal, bool ignore_case) {
     uint32_t unicode = PCRE2_UTF | PCRE2_MATCH_INVALID_UTF;
@@ -37,7 +32,7 @@ static uint32_t options_for(bool literal, bool ignore_case) {
            (ignore_case ? PCRE2_CASELESS : 0);
 }
 
-static pcre2_code *compile(const char *pattern, uint32_t options, Error *err) {
+static Program compile(const char *pattern, uint32_t options, Error *err) {
     int code = 0;
     size_t offset = 0;
     pcre2_compile_context *context = pcre2_compile_context_create(NULL);
@@ -51,7 +46,21 @@ static pcre2_code *compile(const char *pattern, uint32_t options, Error *err) {
         pcre2_get_error_message(code, text, sizeof text);
         error_set(err, CODE_INVALID_PATTERN, "bad pattern at offset %zu: %s", offset, text);
     }
-    return compiled;
+    size_t jit_size = 0;
+    if (compiled && pcre2_jit_compile(compiled, PCRE2_JIT_COMPLETE) == 0)
+        pcre2_pattern_info(compiled, PCRE2_INFO_JITSIZE, &jit_size);
+    return (Program){compiled, jit_size > 0};
+}
+
+static const Program *choose_scout(Matcher *matcher, const char *pattern, bool ignore_case) {
+    AUTO_BUFFER Buffer text = {0};
+    Error ignored;
+    pattern_required_text(pattern, &text);
+    if (text.length >= SHORTEST_USEFUL_TEXT)
+        matcher->required = compile(text.data, options_for(true, ignore_case), &ignored);
+    if (matcher->required.code)
+        return &matcher->required;
+    return pattern_stays_in_line(pattern) ? &matcher->pattern : NULL;
 }
 
 Matcher *matcher_new(const char *pattern, bool literal, bool ignore_case, Error *err) {
@@ -60,21 +69,17 @@ Matcher *matcher_new(const char *pattern, bool literal, bool ignore_case, Error 
         return NULL;
     }
     Matcher *matcher = xcalloc(1, sizeof *matcher);
-    matcher->code = compile(pattern, options_for(literal, ignore_case), err);
+    matcher->pattern = compile(pattern, options_for(literal, ignore_case), err);
     matcher->match = pcre2_match_data_create(1, NULL);
     matcher->limits = pcre2_match_context_create(NULL);
-    if (matcher->code && (!matcher->match || !matcher->limits))
+    if (matcher->pattern.code && (!matcher->match || !matcher->limits))
         error_set(err, CODE_TOO_COMPLEX, "there is no memory for the pattern");
-    if (!matcher->code || !matcher->match || !matcher->limits) {
+    if (!matcher->pattern.code || !matcher->match || !matcher->limits) {
         matcher_free(&matcher);
         return NULL;
     }
-    size_t jit_size = 0;
-    matcher->has_jit = pcre2_jit_compile(matcher->code, PCRE2_JIT_COMPLETE) == 0 &&
-                       pcre2_pattern_info(matcher->code, PCRE2_INFO_JITSIZE, &jit_size) == 0 &&
-                       jit_size;
     matcher->stack = pcre2_jit_stack_create(32 << 10, MOST_STACK, NULL);
-    matcher->stays_in_line = literal || stays_in_line(pattern);
+    matcher->scout = literal ? &matcher->pattern : choose_scout(matcher, pattern, ignore_case);
     pcre2_jit_stack_assign(matcher->limits, NULL, matcher->stack);
     pcre2_set_match_limit(matcher->limits, MATCH_LIMIT);
     pcre2_set_heap_limit(matcher->limits, MOST_STACK >> 10);
@@ -84,7 +89,8 @@ Matcher *matcher_new(const char *pattern, bool literal, bool ignore_case, Error 
 void matcher_free(Matcher **matcher) {
     if (!*matcher)
         return;
-    pcre2_code_free((*matcher)->code);
+    pcre2_code_free((*matcher)->pattern.code);
+    pcre2_code_free((*matcher)->required.code);
     pcre2_match_data_free((*matcher)->match);
     pcre2_match_context_free((*matcher)->limits);
     pcre2_jit_stack_free((*matcher)->stack);
@@ -92,18 +98,18 @@ void matcher_free(Matcher **matcher) {
     *matcher = NULL;
 }
 
-static int run(const Matcher *matcher, const char *data, size_t length) {
-    return (matcher->has_jit ? pcre2_jit_match : pcre2_match)(
-        matcher->code, (PCRE2_SPTR)data, length, 0, 0, matcher->match, matcher->limits);
+static int run(const Matcher *matcher, const Program *program, const char *data, size_t length) {
+    return (program->has_jit ? pcre2_jit_match : pcre2_match)(
+        program->code, (PCRE2_SPTR)data, length, 0, 0, matcher->match, matcher->limits);
 }
 
 // The start of the first line from `from` on that may match, or `length`.
 static size_t skip_ahead(Matcher *matcher, const char *data, size_t length, size_t from) {
-    int status = run(matcher, data + from, length - from);
+    int status = run(matcher, matcher->scout, data + from, length - from);
     if (status == PCRE2_ERROR_NOMATCH)
         return length;
     if (status < 0) { // single lines may still be within the limits
-        matcher->stays_in_line = false;
+        matcher->scout = NULL;
         return from;
     }
     const char *end = memrchr(data + from, '\n', pcre2_get_ovector_pointer(matcher->match)[0]);
@@ -112,14 +118,13 @@ static size_t skip_ahead(Matcher *matcher, const char *data, size_t length, size
 
 int matcher_next(Matcher *matcher, const char *data, size_t length, Line *line, Error *err) {
     while (line->next < length) {
-        size_t start =
-            matcher->stays_in_line ? skip_ahead(matcher, data, length, line->next) : line->next;
+        size_t start = matcher->scout ? skip_ahead(matcher, data, length, line->next) : line->next;
         if (start == length)
             break;
         const char *newline = memchr(data + start, '\n', length - start);
         size_t end = newline ? (size_t)(newline - data) : length;
         *line = (Line){start, end - (newline && end > start && data[end - 1] == '\r'), end + 1};
-        int status = run(matcher, data + start, line->end - start);
+        int status = run(matcher, &matcher->pattern, data + start, line->end - start);
         if (status >= 0)
             return 1;
         if (status != PCRE2_ERROR_NOMATCH)

@@ -207,6 +207,20 @@ static int walk(Search *search, int parent, const char *name, const Position *at
     return 0;
 }
 
+// Takes the exclusions through the lead. Returns false if they cover it.
+static bool pass_lead(const Search *search, GlobState *state) {
+    char *rest = arena_strdup(search->tool->arena, search->lead ? search->lead : "");
+    for (char *name; (name = strtok_r(rest, "/", &rest));) {
+        if (strcmp(name, ".") == 0)
+            continue;
+        CLEANUP(glob_state_free) GlobState above = *state;
+        *state = glob_step(&search->excluded, &above, name, false);
+        if (has_end(state, true))
+            return false;
+    }
+    return true;
+}
+
 int search_walk(Search *search, const Target *root, Error *err) {
     if (!S_ISDIR(root->status.st_mode))
         return fail(err, ENOTDIR, "%s is not a folder", root->path);
@@ -215,7 +229,7 @@ int search_walk(Search *search, const Target *root, Error *err) {
                    .wanted = glob_start(&search->wanted),
                    .excluded = glob_start(&search->excluded),
                    .ruling = ruling_at(search->tool->rules, root->path)};
-    if (walk(search, root->fd, ".", &at, err) < 0)
+    if (pass_lead(search, &at.excluded) && walk(search, root->fd, ".", &at, err) < 0)
         return -1;
     search->tool->reply.has_truncated = true;
     return 0;

@@ -17,6 +17,7 @@ typedef struct {
 typedef struct Search {
     Tool *tool;
     GlobSet wanted, excluded; // a node has data where a pattern ends
+    const char *lead;         // the folders between PATH and the walk's root, if any
     uint64_t depth;           // 0: any
     int (*visit)(struct Search *search, const Found *found, Error *err);
     void *context;

@@ -79,6 +79,7 @@ int files_serve(const Plan *plan, int channel) {
     signal(SIGXFSZ, SIG_IGN);
     Tool tool = {.arena = &arena,
                  .rules = plan->guards.rules,
+                 .guards = &plan->guards,
                  .workspace = plan->config->mounts[ROLE_WORKSPACE].dst,
                  .channel = channel,
                  .request = receive_request(&arena, channel),

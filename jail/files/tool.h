@@ -1,8 +1,8 @@
 // What the tools share.
 #pragma once
 
-#include "jail/config/permissions.h"
 #include "jail/files/channel.h"
+#include "jail/plan/guard.h"
 
 #include <sys/stat.h>
 
@@ -19,6 +19,7 @@ enum {
 typedef struct {
     Arena *arena;
     const Permissions *rules;
+    const Guards *guards;
     const char *workspace;
     int channel;
     const Stockade__FileRequest *request;

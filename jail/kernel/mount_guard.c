@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/openat2.h>
 #include <string.h>
 #include <unistd.h>
@@ -121,19 +122,26 @@ int mount_guards(Builder *builder, const Guards *guards, Error *err) {
     return 0;
 }
 
+// The jail may close a folder of its own, and that must not stop it for good.
+static bool stands(const Guard *guard) {
+    char text[PATH_MAX] = "";
+    struct statx status;
+    if (guard->kind == GUARD_PIN && guard->link)
+        return readlink(guard->path, text, sizeof text - 1) < 0 ? errno == EACCES
+                                                                : strcmp(text, guard->link) == 0;
+    if (guard->kind != GUARD_HIDE && guard->kind != GUARD_READ_ONLY)
+        return true;
+    return statx(AT_FDCWD, guard->path, AT_SYMLINK_NOFOLLOW, 0, &status) < 0
+               ? errno == EACCES
+               : status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+}
+
 int mount_check_guards(const Guards *guards, Error *err) {
-    for (size_t i = 0; i < guards->count; i++) {
-        const Guard *guard = &guards->items[i];
-        struct statx status;
-        if (guard->kind != GUARD_HIDE && guard->kind != GUARD_READ_ONLY)
-            continue;
-        if (statx(AT_FDCWD, guard->path, AT_SYMLINK_NOFOLLOW, 0, &status) < 0
-                ? errno != EACCES
-                : !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+    for (size_t i = 0; i < guards->count; i++)
+        if (!stands(&guards->items[i]))
             return fail(err, ESTALE,
                         "%s was replaced or removed on the host, which ended its protection; stop "
                         "the jail, and its next start will apply the permissions afresh",
-                        guard->path);
-    }
+                        guards->items[i].path);
     return 0;
 }

@@ -79,14 +79,10 @@ static void name_literals(Survey *survey, Arena *arena, const Visit *folder, con
             place.type = DT_DIR;
             add_guard(survey, GUARD_FOLDER, &place, false);
         }
-        if (place.type == DT_UNKNOWN) {
+        if (place.type == DT_UNKNOWN)
             survey_opening(survey, &folder->place, &folder->ruling, child);
-            continue;
-        }
-        ARENA_PUSH(arena, names->items, names->count, (ViewName){child->text, place.type});
-        // Or a folder could take its place, with a denied name in it.
-        if (place.type != DT_DIR && (child->literals.count || child->wild.count || child->deep))
-            strings_add(survey->arena, &survey->pinned, place.path);
+        else
+            ARENA_PUSH(arena, names->items, names->count, (ViewName){child->text, place.type});
     }
 }
 
@@ -174,6 +170,15 @@ static void visit_folder(Survey *survey, Visit *visit, Level above) {
         survey->guards.items[count - 1].passable = survey->guards.count > count;
 }
 
+// Whether a DENY spells out this name as a folder on its way.
+static bool is_on_the_way(const Ruling *ruling) {
+    for (size_t i = 0; i < ruling->state.count; i++)
+        for (Operation op = 0; ruling->state.items[i]->kind == GLOB_LITERAL && op < OP_COUNT; op++)
+            if (ruling_allows(ruling, op) && ruling_yields_to(ruling, ruling->state.items[i], op))
+                return true;
+    return false;
+}
+
 static void visit_place(Survey *survey, const Visit *folder, Visit *visit) {
     const Place *place = &visit->place;
     visit->level = level_of(visit);
@@ -192,6 +197,9 @@ static void visit_place(Survey *survey, const Visit *folder, Visit *visit) {
         return;
     }
     guard(survey, visit, folder->level);
+    // Or a folder could take the file's place, with a denied name in it.
+    if (is_on_the_way(&visit->ruling))
+        strings_add(survey->arena, &survey->pinned, place->path);
     if (is_examined(visit) || (visit->level > folder->level && view_is_users(place)))
         survey_hard_links(survey, place);
 }
@@ -200,7 +208,7 @@ static void visit_name(Survey *survey, Arena *arena, const Visit *folder, ViewNa
     Visit visit = {.ruling = ruling_step(&folder->ruling, name.name)};
     // Most of what a search meets is a plain file that no rule is about.
     bool plain = name.type == DT_REG && folder->level == LEVEL_OPEN && !folder->place.below_count &&
-                 level_of(&visit) == LEVEL_OPEN;
+                 level_of(&visit) == LEVEL_OPEN && !is_on_the_way(&visit.ruling);
     if (!plain) {
         visit.place = view_child(arena, &folder->place, name);
         if (visit.place.type != DT_UNKNOWN && !view_is_kernels(&visit.place))

@@ -20,7 +20,9 @@ static void pin_way(Survey *survey, const char *path, const char *done) {
         place = view_child(&arena, &place, (ViewName){name, *rest ? DT_DIR : DT_UNKNOWN});
         if (path_below(place.path, done) || place.is_mount || !view_is_writable(&place))
             continue;
-        Guard pin = {.kind = GUARD_PIN, .path = arena_strdup(survey->arena, place.path)};
+        Guard pin = {.kind = GUARD_PIN,
+                     .path = arena_strdup(survey->arena, place.path),
+                     .link = view_link(survey->arena, &place)};
         ARENA_PUSH(survey->arena, survey->guards.items, survey->guards.count, pin);
     }
 }

@@ -10,7 +10,7 @@ from pathlib import Path
 FILES = 10_000
 GIB = 1 << 30
 WORDS = [f"{stem}_{number}" for stem in ("value", "index", "result") for number in range(300)]
-SEARCHES = {"literal": ("-F", "needle_here"), "regex": (r"need\w+_(here|there)",)}
+SEARCHES = {"literal": ("-F", "needle_here"), "regex": (r"\w+dle\s*_(here|there)",)}
 
 
 def make_tree(root):
@@ -37,16 +37,16 @@ def compare_grep(bench, tree):
 
 
 def peak_of_jail(bench):
-    """The largest peak RSS, in KiB, among the living processes of this run's stockade."""
+    """The largest peak RSS, in KiB, among the living processes of this user's stockade."""
     peak = 0
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, KeyError):
             status = dict(
                 line.split(":", 1) for line in (folder / "status").read_text().splitlines()
             )
-            if folder.name.isdigit() and status["Name"].strip().startswith("stockade"):
-                if int(status["Uid"].split()[0]) == os.getuid():
-                    peak = max(peak, int(status["VmHWM"].split()[0]))
+            is_ours = int(status["Uid"].split()[0]) == os.getuid()
+            if is_ours and status["Name"].strip().startswith("stockade"):
+                peak = max(peak, int(status["VmHWM"].split()[0]))
     return peak
 
 

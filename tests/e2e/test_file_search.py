@@ -43,6 +43,8 @@ def test_glob(tree):
         ("./a.txt",): ["a.txt"],
         ("*", "a"): ["b.py", "c"],
         ("link/*.py",): ["a/b.py"],
+        ("a/**", "--exclude", "a/c"): ["a/b.py"],
+        ("a/c/*", "--exclude", "a"): [],
         ("missing/*",): [],
         ("**", "--type", "symlink"): ["link"],
         ("**/*.?", "--exclude", "c", "--exclude", "*.h"): [],

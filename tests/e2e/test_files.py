@@ -53,6 +53,16 @@ def test_read_gives_raw_bytes_beside_its_result(box):
     assert (result["total_lines"], "content" in result) == (100_000, False)
 
 
+@ordinary
+def test_read_ends_quietly_when_its_reader_leaves(box):
+    box.put("f", "x\n" * 1_000_000)
+    reader = box.spawn("read", "f")
+    assert reader.read_line() == "x"
+    reader.stdout.close()
+    outcome = reader.finish()
+    assert (outcome.status, outcome.stderr) == (141, "")
+
+
 def test_failures_have_codes(box):
     box.put("dir/file", "x")
     box.put("closed", "x", mode=0)
@@ -62,20 +72,47 @@ def test_failures_have_codes(box):
     os.mkfifo(box.root / "fifo")
     edit = ("--old", "x", "--new", "y")
     cases = {
-        "file_not_found": [("read", "no"), ("stat", "no/a"), ("rm", "no"), ("edit", "no", *edit)]
-        + [("write", "no/../a"), ("ls", "no"), ("grep", "x", "no"), ("glob", "*", "no")]
-        + [("read", "outside")],
-        "permission_denied": [("read", "closed"), ("write", "fixed"), ("edit", "fixed", *edit)]
-        + [("write", "/usr/new"), ("mkdir", "/new"), ("grep", "x", "closed")],
+        "file_not_found": [
+            ("read", "no"),
+            ("stat", "no/a"),
+            ("rm", "no"),
+            ("edit", "no", *edit),
+            ("write", "no/../a"),
+            ("ls", "no"),
+            ("grep", "x", "no"),
+            ("glob", "*", "no"),
+            ("read", "outside"),
+        ],
+        "permission_denied": [
+            ("read", "closed"),
+            ("write", "fixed"),
+            ("edit", "fixed", *edit),
+            ("write", "/usr/new"),
+            ("mkdir", "/new"),
+            ("grep", "x", "closed"),
+        ],
         "is_directory": [("read", "dir"), ("write", "dir"), ("write", "new/"), ("rm", "dir")],
-        "not_a_directory": [("read", "dir/file/a"), ("write", "dir/file/a"), ("ls", "dir/file")]
-        + [("read", "dir/file/"), ("stat", "dir/file/..")],
-        "not_a_file": [("read", "fifo"), ("write", "fifo"), ("read", "/dev/zero")]
-        + [("grep", "x", "fifo"), ("edit", "fifo", *edit), ("write", "/dev/null")],
+        "not_a_directory": [
+            ("read", "dir/file/a"),
+            ("write", "dir/file/a"),
+            ("ls", "dir/file"),
+            ("read", "dir/file/"),
+            ("stat", "dir/file/.."),
+        ],
+        "not_a_file": [
+            ("read", "fifo"),
+            ("write", "fifo"),
+            ("read", "/dev/zero"),
+            ("grep", "x", "fifo"),
+            ("edit", "fifo", *edit),
+            ("write", "/dev/null"),
+        ],
         "invalid_path": [("read", ""), ("read", "loop"), ("write", "x" * 300), ("ls", "a/" * 3000)],
         "already_exists": [("write", "dir/file", "--create"), ("mkdir", "dir/file")],
-        "invalid_argument": [("edit", "dir/file", "--old", "", "--new", "y")]
-        + [("read", "dir/file", "--start-line", 3, "--end-line", 2)],
+        "invalid_argument": [
+            ("edit", "dir/file", "--old", "", "--new", "y"),
+            ("read", "dir/file", "--start-line", 3, "--end-line", 2),
+        ],
         "busy": [("rm", "-r", "."), ("rm", "-r", "/")],
     }
     before = box.names()
@@ -91,7 +128,9 @@ def test_no_tool_reaches_its_own_process(box):
         for path in (f"/proc/self/{name}", name.replace("/", "-")):
             assert box.error("read", path) == box.error("write", path) == "permission_denied"
     assert box.error("read", "/dev/stdin") == box.error("ls", "/dev/fd") == "permission_denied"
-    assert box.found("glob", "pro?/*", "/") == box.found("grep", ".", "/", "--glob", "proc/**") == []
+    assert (
+        box.found("glob", "pro?/*", "/") == box.found("grep", ".", "/", "--glob", "proc/**") == []
+    )
 
 
 def test_a_tool_is_confined_as_a_command_is(box):
@@ -110,6 +149,7 @@ def test_a_tool_is_confined_as_a_command_is(box):
 @ordinary
 def test_write_appends_keeps_modes_and_follows_links(box):
     script = box.put("script", "a", mode=0o750)
+    os.setxattr(script, "user.note", b"kept")
     box.link("link", "script")
     box.link("dangling", "sub/target")
     assert not box.ok("write", "link", "--append", input="b")["created"]
@@ -118,6 +158,7 @@ def test_write_appends_keeps_modes_and_follows_links(box):
     box.ok("write", "dangling", "--append", input="c")
     assert (script.read_text(), (box.root / "sub/target").read_text()) == ("", "c")
     assert (box.root / "link").is_symlink()
+    assert os.getxattr(script, "user.note") == b"kept"
 
 
 @pytest.mark.parametrize("victim", ["client", "tool"])

@@ -200,7 +200,7 @@ def test_file_results_are_sized_for_a_model(stockade):
 @ordinary
 def test_many_calls_wait_their_turn_and_one_is_cancelled(stockade):
     server = Server(stockade)
-    server.begin("slow", f"setsid {sleeper(stockade)}")
+    server.begin("slow", f"setsid {sleeper(stockade)} & wait")
     for number in range(80):
         server.begin(number, f"echo {number}")
     answers = {(r := server.receive())["id"]: r["result"]["content"][0]["text"] for _ in range(80)}
@@ -246,6 +246,7 @@ def test_a_named_jail_stays(stockade):
 def test_its_own_jail_renews_a_lost_guard(stockade):
     secret = stockade.file("project/.env", "old")
     server = Server(stockade, "-w", "project", *rule("DENY", "**/.env"))
+    server.ask("ping")
     stockade.file("project/next", "new").rename(secret)
     text = server.call("exec", True, command="cat .env")
     assert "restarted" in text

@@ -1,6 +1,8 @@
 """Permission rules, as the file tools and as commands meet them."""
 
 import os
+import random
+from fnmatch import fnmatchcase
 
 import pytest
 from file_tools import box, rule  # noqa: F401
@@ -29,7 +31,11 @@ def test_a_protected_file_cannot_be_changed_in_any_way(box):
     box.start(*rule("DENY", "a/b/f", on="WRITE"), *ENFORCED)
     changes = ["echo x >a/b/f", "echo x >>a/b/f", "rm -f a/b/f", "mv a/b/f g", "chmod 600 a/b/f"]
     changes += ["mv -f a/other a/b/f", "ln a/b/f g", "ln -sf x a/b/f", "mv a/b a/c", "mv a z"]
-    changes += ["rm -rf a/b", "echo x >/proc/self/cwd/a/b/f", "ln -s $PWD/a/b/f /tmp/l; echo >/tmp/l"]
+    changes += [
+        "rm -rf a/b",
+        "echo x >/proc/self/cwd/a/b/f",
+        "ln -s $PWD/a/b/f /tmp/l; echo >/tmp/l",
+    ]
     assert succeeding(box, *changes) == []
     for call in (("write",), ("write", "--append"), ("rm",), ("edit", "--old", "o", "--new", "n")):
         assert box.error(*call, "a/../a/b/f") == "permission_denied"
@@ -46,6 +52,16 @@ def test_a_pinned_folder_is_otherwise_ordinary(box):
     assert succeeding(box, "test -e /proc/self/status", "test -e /proc/mnt") == [
         "test -e /proc/self/status"
     ]
+
+
+def test_a_file_cannot_give_way_to_a_folder_with_a_denied_name(box):
+    box.put("d/a")
+    file = box.put("d/conf", "old")
+    box.start(*rule("DENY", "d/conf/key"), *ENFORCED)
+    assert succeeding(box, "rm d/conf", "mv d e") == []
+    assert box.error("rm", "-r", "d") == "permission_denied"
+    box.ok("write", "d/conf", input="new")
+    assert (box.names(), file.read_text()) == (["d", "d/a", "d/conf"], "new")
 
 
 def test_a_hidden_file_cannot_be_read(box):
@@ -115,8 +131,12 @@ def test_everything_can_be_denied_but_a_few_folders(box):
 
 def test_allow_does_not_open_a_read_only_mount(box):
     data = box.stockade.file("data/sub/f").parent.parent
-    box.start(*mount(data, "/d"), *rule("ALLOW", "/d/sub", "/mnt/skills"), *rule("DENY", "/d", "/mnt/s*"))
-    assert succeeding(box, "cat /d/sub/f", "echo >/d/sub/f", "echo >/mnt/skills/f") == ["cat /d/sub/f"]
+    box.start(
+        *mount(data, "/d"), *rule("ALLOW", "/d/sub", "/mnt/skills"), *rule("DENY", "/d", "/mnt/s*")
+    )
+    assert succeeding(box, "cat /d/sub/f", "echo >/d/sub/f", "echo >/mnt/skills/f") == [
+        "cat /d/sub/f"
+    ]
 
 
 def test_a_deny_follows_symlinks(box):
@@ -126,7 +146,9 @@ def test_a_deny_follows_symlinks(box):
     box.link("step", "config/prod")
     box.link("git/hooks", "../scripts")
     box.link("via", f"{WORKSPACE}/real")
-    box.start(*rule("DENY", ".env", "via/secret"), *rule("DENY", "git/hooks", on="WRITE"), *ENFORCED)
+    box.start(
+        *rule("DENY", ".env", "via/secret"), *rule("DENY", "git/hooks", on="WRITE"), *ENFORCED
+    )
     denied = ["cat .env", "cat config/prod", "rm .env", "ln -sfn x step", "echo >git/hooks/new"]
     denied += ["echo >scripts/hook", "mv git g", "cat via/secret", "cat real/secret", "rm via"]
     assert succeeding(box, *denied, "cat via/open") == ["cat via/open"]
@@ -199,8 +221,11 @@ def test_what_the_kernel_cannot_hold_is_named_and_can_be_refused(box):
     assert box.names() == before
 
 
-def test_a_jail_that_has_lost_a_guard_runs_nothing(box):
-    box.put(".env", "old")
+@pytest.mark.parametrize("name", [".env", "target"])
+def test_a_jail_that_has_lost_a_guard_runs_nothing(box, name):
+    box.put(name, "old")
+    if name != ".env":
+        box.link(".env", name)
     box.start(*rule("DENY", ".env"))
     box.put("next", "new").rename(box.root / ".env")
     box.sh("cat .env").fails(".env was replaced", "stop")
@@ -215,6 +240,46 @@ def test_bad_rules_are_config_errors(stockade):
     for path in ("", "[a", "a/../b", "{a,b", "~/.ssh"):
         stockade("check", *rule("DENY", path)).fails("bad glob", "--set:1:")
     stockade("check", *rule("ALLOW", "/**"), *rule("DENY", ".env")).fails("unreachable")
+
+
+def matches(pattern, path):
+    """Whether the pattern matches the path or a folder above it; both are lists of names."""
+    if not pattern or pattern[0] == "**":
+        return not pattern or any(matches(pattern[1:], path[n:]) for n in range(len(path) + 1))
+    return bool(path) and fnmatchcase(path[0], pattern[0]) and matches(pattern[1:], path[1:])
+
+
+@ordinary
+@pytest.mark.parametrize("seed", range(12))
+def test_random_rules_bind_tools_and_commands_alike(box, seed):
+    generator = random.Random(seed)
+    files = [f"{a}{b}{c}" for a in ("", "a/", "b/") for b in ("", "a/", ".c/") for c in ("x", ".y")]
+    files = sorted(set(files))
+    for name in files:
+        box.put(name, "text")
+    rules, options = [], []
+    while len(rules) < 4:
+        names = ["a", "b", ".c", "x", ".y", "*", "**", "?", ".*"]
+        pattern = generator.choices(names, k=generator.randint(1, 3))
+        effect, on = generator.choice(["ALLOW", "DENY"]), generator.choice(["READ", "WRITE", None])
+        option = rule(effect, "/".join(pattern), on=on)
+        if box.stockade("check", *options, *option).status:
+            break
+        rules.append((effect, on, pattern))
+        options += option
+
+    def allows(operation, name):
+        path = name.split("/")
+        effects = (x for x, on, glob in rules if on in (None, operation) and matches(glob, path))
+        return next(effects, "ALLOW") == "ALLOW"
+
+    box.start(*options, "--set", 'cwd: "/"')
+    readable = [name for name in files if allows("READ", name)]
+    writable = [name for name in readable if allows("WRITE", name)]
+    for script, wanted in ((f"cat {WORKSPACE}/", readable), (f"echo >>{WORKSPACE}/", writable)):
+        assert succeeding(box, *(script + x for x in files)) == [script + x for x in wanted]
+    assert [name for name in files if not box.error("read", name)] == readable
+    assert [name for name in files if not box.error("write", name)] == writable
 
 
 def test_a_thousand_rules_hold(box):
@@ -237,11 +302,20 @@ def test_the_coding_agent_commits_but_leaves_git_and_secrets_alone(box):
         git commit -q -m first; git worktree add -q ../tree"""
     box.stockade.program("sh", "-ec", setup).ok()
     box.start("-c", config)
-    denied = ["cat .env", "cat app/.env.local", "echo >.env", "git config core.pager x", "mv .git g"]
+    denied = [
+        "cat .env",
+        "cat app/.env.local",
+        "echo >.env",
+        "git config core.pager x",
+        "mv .git g",
+    ]
     denied += ["echo >.git/hooks/pre-commit", "mv .git/hooks h", "git -C vendor/lib config a.b c"]
     denied += ["echo >.git/modules/vendor/lib/hooks/x", "echo >.git/worktrees/tree/commondir"]
     denied += ["rm vendor/lib/.git"]
     allowed = ["cat .env.example", "git add -A && git commit -m x", "git checkout -b config"]
-    allowed += ["git mv app/main.c . && git commit -m y", "git -C vendor/lib commit --allow-empty -m z"]
+    allowed += [
+        "git mv app/main.c . && git commit -m y",
+        "git -C vendor/lib commit --allow-empty -m z",
+    ]
     assert succeeding(box, *denied, *allowed) == allowed
     assert box.error("write", ".git/commondir") == "permission_denied"
