@@ -1,6 +1,8 @@
 """The limits under cgroup v2. These change the machine's cgroups, so they run only in the VM."""
 
 import os
+import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -41,35 +43,37 @@ def manager(stockade):
 
 @pytest.fixture
 def delegated(stockade):
-    """A cgroup of the user's, and the options that start a process in a leaf of it."""
-    top = ROOT / stockade.marker
-    (ROOT / "cgroup.subtree_control").write_text("+memory +pids +cpu")
-    (top / "caller").mkdir(parents=True)
-    for path in top, *top.rglob("*"):
-        stockade.own(path)
+    """A subtree of the user's with an empty `jails`, and the options that start a process in it."""
+    unit = f"{stockade.marker}.service"
+    service = ["systemd-run", "-q", "-u", unit, "-pDelegate=yes", "-pType=exec"]
+    subprocess.run([*service, f"--uid={stockade.user.uid}", "sleep", "inf"], check=True)
+    top = ROOT / "system.slice" / unit
+    for name in ("caller", "jails"):
+        stockade.program("mkdir", top / name).ok()
     with open(top / "caller/cgroup.procs", "wb", 0) as members:
+        members.write((top / "cgroup.procs").read_bytes())
+        (top / "cgroup.subtree_control").write_text("+memory +pids +cpu")
         yield top, {"preexec_fn": lambda: members.write(b"0")}
-    (top / "cgroup.kill").write_text("1")
-    wait_until(lambda: "populated 0" in (top / "cgroup.events").read_text())
-    for folder, _, _ in os.walk(top, topdown=False):
-        os.rmdir(folder)
+    subprocess.run(["systemctl", "stop", unit], check=True)
 
 
 @pytest.mark.parametrize("end", ["exit", "SIGKILL"])
-@pytest.mark.parametrize("source", ["scope", "own", "named"])
+@pytest.mark.parametrize("source", ["scope", "own", "parent", "named"])
 def test_the_cgroup_has_the_limits_and_goes_with_the_jail(stockade, delegated, source, end):
     top, in_leaf = delegated
-    options = {
-        "scope": {},
-        "own": {"via": ["systemd-run", manager(stockade), "-q", "--scope", "-pDelegate=yes"]},
-        "named": {"env": {"STOCKADE_CGROUP": str(top)}, **in_leaf},
+    in_scope = ["systemd-run", manager(stockade), "-q", "--scope", "-pDelegate=yes"]
+    own = "self" if stockade.user.uid else ""  # only the system's manager marks what it delegates
+    home, options = {
+        "scope": ("stockade-", {}),
+        "own": ("run-", {"via": in_scope, "env": {"STOCKADE_CGROUP": own}}),
+        "parent": (top.name, in_leaf),
+        "named": ("jails", {"env": {"STOCKADE_CGROUP": str(top / "jails")}, **in_leaf}),
     }[source]
     launcher = stockade.spawn_sh("echo up; read _", *LIMITS, **options)
     launcher.read_line()
     processes = descendants(launcher.pid)
     cgroup = cgroup_of(processes[-1])
-    expected = {"scope": "stockade-", "own": "run-", "named": top.name}[source]
-    assert cgroup.parent.name.startswith(expected)
+    assert cgroup.parent.name.startswith(home)
     files = ("memory.max", "memory.swap.max", "pids.max", "cpu.max")
     values = [(cgroup / name).read_text().strip() for name in files]
     assert values == [str(64 << 20), "0", "21", "50000 100000"]
@@ -78,7 +82,7 @@ def test_the_cgroup_has_the_limits_and_goes_with_the_jail(stockade, delegated, s
     else:
         launcher.kill()
     wait_until_gone(*processes)
-    wait_until(lambda: not (cgroup if source == "named" else cgroup.parent).exists())
+    wait_until(lambda: not (cgroup.parent if source in ("scope", "own") else cgroup).exists())
     units = ("systemctl", manager(stockade), "list-units", "--all", "--plain", "stockade-*")
     wait_until(lambda: cgroup.name not in stockade.program(*units).ok())
 
@@ -97,7 +101,7 @@ def test_a_scopes_limits_outlast_a_reload_and_go_with_a_killed_supervisor(stocka
     scope = cgroup_of(init).parent
     stockade.program("systemctl", manager(stockade), "daemon-reload").ok()
     assert_killed_for_memory(jail.python(hog("heap"), "--json"))
-    os.kill(supervisor, 9)
+    os.kill(supervisor, signal.SIGKILL)
     wait_until(lambda: not scope.exists())
     assert jail("exec", "--json", "true").json()["limits"]["memory"] == "cgroup"
 
