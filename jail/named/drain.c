@@ -10,7 +10,8 @@ enum {
     PERIOD_MS = 10,
     PERIOD_BYTES = 512 << 10,
     LEAST_COST = 4096,
-    LAST_READS = 16
+    LAST_READS = 16,
+    LAST_ECHO_MS = 5000,
 };
 
 typedef struct Drain {
@@ -100,12 +101,22 @@ void drains_say(Drains *drains, const char *text) {
     echo(drains, &line);
 }
 
+// A failing command's last words matter most, so a slow reader gets some time for them.
+static void echo_until(Drains *drains, Buffer *text, uint64_t deadline) {
+    echo(drains, text);
+    for (uint64_t now = clock_ms(); text->length && now < deadline; now = clock_ms()) {
+        poll(&(struct pollfd){.fd = drains->echo.fd, .events = POLLOUT}, 1, (int)(deadline - now));
+        echo(drains, text);
+    }
+}
+
 void drains_close(Drains *drains) {
+    uint64_t deadline = clock_ms() + LAST_ECHO_MS;
     for (Drain *drain = drains->first, *next; drain; drain = next) {
         next = drain->next;
         for (int reads = 0; drain->to_log && reads < LAST_READS && take(drain) > 0; reads++) {
         }
-        echo(drains, &drain->unechoed);
+        echo_until(drains, &drain->unechoed, deadline);
         close_drain(drain);
     }
     log_close(&drains->log);

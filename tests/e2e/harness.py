@@ -229,7 +229,7 @@ class Stockade:
         for path in (*self.dir.glob("sanitizer.*"), *self.dir.glob("state/jails/*/log")):
             text = path.read_text(errors="replace")
             assert not SANITIZER_REPORT.search(text), text
-            assert f"init exited with status {SANITIZER_EXIT}" not in text
+            assert not re.search("init (exited with|was killed by signal (?!9))", text), text
 
     def close(self):
         for pid in self.marked():

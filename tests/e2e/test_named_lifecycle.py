@@ -6,7 +6,7 @@ import socket
 import time
 
 import pytest
-from harness import OUTPUTS, status_of, wait_until
+from harness import OUTPUTS, descendants, status_of, wait_until
 from named import STUBBORN, Jail, listed, wait_until_gone
 
 FILES = f"f {OUTPUTS}/f /home/agent/f"
@@ -151,9 +151,14 @@ def test_in_the_foreground_it_notifies_prints_and_stops_gracefully(stockade):
         assert [manager.recv(99), manager.recv(99)] == [b"READY=1", b"STOPPING=1"]
 
 
-def test_in_the_foreground_it_ends_with_its_command(stockade):
-    outcome = stockade("start", "box", "--foreground", "--", "sh", "-c", "seq 99999; exit 3")
-    assert (outcome.status, len(outcome.stdout.split())) == (3, 99999)
+def test_in_the_foreground_it_ends_with_its_command_and_waits_for_a_late_reader(stockade):
+    """The output is more than one pipe holds, and less than two."""
+    script = "head -c 100000 /dev/zero; touch done; exit 3"
+    server = stockade.spawn("start", "box", "--foreground", "--", "sh", "-c", script)
+    wait_until((stockade.dir / "state/jails/box/workspace/done").exists)
+    wait_until(lambda: not descendants(server.pid))
+    outcome = server.finish()
+    assert (outcome.status, len(outcome.stdout)) == (3, 100000)
 
 
 @pytest.mark.parametrize(
@@ -172,20 +177,47 @@ def test_after_sigkill_of_any_process_the_next_command_works(stockade, victim):
     assert ("killed by signal 9" in jail("logs").ok()) == (victim == "stockade-init")
 
 
+def killed_at_each(call, jail, *args):
+    """Runs a verb with SIGKILL at its first such system call, then its second, and so on."""
+    env = {"LSAN_OPTIONS": "detect_leaks=0"}  # it cannot work under a tracer
+    for step in range(1, 30):
+        via = ["strace", "-o/dev/null", f"-etrace=/^{call}"]
+        via += [f"-einject=/^{call}:signal=KILL:when={step}"]
+        if jail(*args, via=via, env=env).status == 0:
+            assert step > 1
+            return
+        yield
+    pytest.fail("it never got through")
+
+
 @pytest.mark.parametrize("call", ["rename", "fsync", "connect", "clone", "recvmsg", "sendmsg"])
 def test_a_client_may_be_killed_at_each_step_of_a_replacement(stockade, call):
     jail = Jail(stockade).start()
     jail.sh("echo kept >f").ok()
-    calls = f"/^{call}"
-    for step in range(1, 9):
-        inject = f"inject={calls}:signal=KILL:when={step}"
-        via = ["strace", "-o/dev/null", "-e", f"trace={calls}", "-e", inject]
-        env = {"LSAN_OPTIONS": "detect_leaks=0"}  # it cannot work under a tracer
-        outcome = jail("start", "--replace", "--set", f"hostname: 'h{step}'", via=via, env=env)
+    for _ in killed_at_each(call, jail, "start", "--replace", "--set", "hostname: 'new'"):
         assert jail.sh("cat f").ok() == "kept\n"
-        if outcome.status == 0:
+        jail.start("--replace")
+
+
+@pytest.mark.parametrize("call", ["mkdir", "write", "rename", "clone"])
+def test_a_client_may_be_killed_at_each_step_of_a_creation(stockade, call):
+    jail = Jail(stockade)
+    for _ in killed_at_each(call, jail, "start"):
+        jail.sh("true", "--create").ok()
+        jail("rm").ok()
+
+
+@pytest.mark.parametrize("call", ["rename", "unlink"])
+def test_a_removal_that_is_killed_happens_wholly_or_not_at_all(stockade, call):
+    jail = Jail(stockade)
+    jail.sh(f"touch {FILES}", "--create").ok()
+    for _ in killed_at_each(call, jail, "rm"):
+        found = jail.sh(f"ls {FILES} 2>/dev/null | wc -l; touch {FILES}", "--create").ok()
+        assert found == ("3\n" if call == "rename" else "0\n")
+        if call == "unlink":
             break
-    assert step > 1
+    Jail(stockade, "other").start()("rm").ok()
+    assert list(stockade.dir.glob("state/jails/.*")) == []
 
 
 def test_an_idle_jail_never_wakes_up(stockade):
