@@ -22,6 +22,8 @@ static const char *source_of(const PlanMount *mount) {
 static const char *access_of(const PlanMount *mount) {
     bool writable = mount->writable || mount->kind == MOUNT_PROC || mount->kind == MOUNT_DEVPTS ||
                     mount->kind == MOUNT_PIN;
+    if (mount->staged)
+        return "STAGED";
     return writable ? "READ_WRITE" : "READ_ONLY";
 }
 

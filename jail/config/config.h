@@ -15,10 +15,20 @@
 #define JAIL_USER "agent"
 #define JAIL_HOME "/home/agent"
 
+// Where in its store a named jail keeps the layers that can be reviewed.
+#define STORE_LAYERS "layers"
+
 enum { JAIL_ID = 1000, CONFIG_MAX_MOUNTS = 4096 };
 enum { DEFAULT_PIDS = 2048, MOST_PIDS = 4000000, MOST_CPUS = 8192, LEAST_MEMORY = 4 << 20 };
 
-typedef enum { ROLE_WORKSPACE, ROLE_UPLOADS, ROLE_OUTPUTS, ROLE_SKILLS, ROLE_OTHER } MountRole;
+typedef enum {
+    ROLE_WORKSPACE,
+    ROLE_UPLOADS,
+    ROLE_OUTPUTS,
+    ROLE_SKILLS,
+    ROLE_OTHER,
+    ROLE_ROOTFS
+} MountRole;
 
 // An agent folder or a `mount`, with its defaults filled in.
 typedef struct {
@@ -28,7 +38,8 @@ typedef struct {
     const char *dst;
     Stockade__Access access;
     bool optional, create;
-    bool stored; // src is in the store
+    bool stored;       // src is in the store
+    const char *layer; // for a named jail's STAGED mount, its folder in the store
     bool noexec;
     bool implied; // the caller named only the folder that src is in
 } ConfigMount;

@@ -3,6 +3,7 @@
 #include "jail/base/path.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 
@@ -15,6 +16,7 @@ static const struct {
     [ROLE_OUTPUTS] = {"/mnt/user-data/outputs", STOCKADE__ACCESS__READ_WRITE},
     [ROLE_SKILLS] = {"/mnt/skills", STOCKADE__ACCESS__READ_ONLY},
     [ROLE_OTHER] = {"", STOCKADE__ACCESS__READ_ONLY},
+    [ROLE_ROOTFS] = {"/", STOCKADE__ACCESS__READ_ONLY},
 };
 
 static int validate_dst(const Config *config, char *const *field, const char **dst, Error *err) {
@@ -24,8 +26,9 @@ static int validate_dst(const Config *config, char *const *field, const char **d
     if (strlen(*dst) >= PATH_MAX)
         return config_fail(config, field, err, "the path is longer than %d bytes", PATH_MAX - 1);
     if (strcmp(*dst, "/") == 0)
-        return config_fail(config, field, err,
-                           "nothing can be mounted on the jail's /; choose a dst below it");
+        return config_fail(
+            config, field, err,
+            "nothing can be mounted on the jail's /; choose a dst below it, or use rootfs");
     if (path_below("/proc", *dst) || strcmp(*dst, "/dev") == 0)
         return config_fail(config, field, err, "%s is the jail's own and cannot be replaced", *dst);
     return 0;
@@ -40,6 +43,8 @@ static int fill_mount(const Config *config, const Stockade__Mount *message, Conf
     if (!message->src && (message->optional || message->create))
         return config_fail(config, message, err,
                            "optional and create apply to a src, and there is none");
+    if (!message->src && message->access == STOCKADE__ACCESS__STAGED)
+        return config_fail(config, &message->access, err, "STAGED needs a src to stage");
     if (message->optional && message->create)
         return config_fail(config, &message->create, err,
                            "a mount cannot have both optional and create");
@@ -63,6 +68,19 @@ static int add_mount(Config *config, const Stockade__Mount *message, MountRole r
         return -1;
     ARENA_PUSH(config->document.arena, config->mounts, config->mount_count, mount);
     return 0;
+}
+
+static int add_rootfs(Config *config, const Stockade__Mount *message, Error *err) {
+    if (!message->src)
+        return config_fail(config, message, err, "rootfs needs a src");
+    if (message->dst || message->has_optional || message->has_create)
+        return config_fail(config, message, err, "rootfs takes no dst, optional or create");
+    if (message->access == STOCKADE__ACCESS__READ_WRITE)
+        return config_fail(
+            config, &message->access, err,
+            "a root file system is never modified; STAGED lets the jail write to it");
+    config->no_system_folders = true;
+    return add_mount(config, message, ROLE_ROOTFS, err);
 }
 
 static int add_tmpfs(Config *config, Stockade__Tmpfs *message, Error *err) {
@@ -97,7 +115,7 @@ int validate_mounts(Config *config, Error *err) {
     for (size_t i = 0; i < message->n_tmpfs; i++)
         if (add_tmpfs(config, message->tmpfs[i], err) < 0)
             return -1;
-    return 0;
+    return message->rootfs ? add_rootfs(config, message->rootfs, err) : 0;
 }
 
 static void keep_in_store(const Config *config, ConfigMount *mount, const char *name) {
@@ -107,8 +125,22 @@ static void keep_in_store(const Config *config, ConfigMount *mount, const char *
     mount->create = mount->stored = true;
 }
 
+// A layer belongs to its src and dst, so that a changed config never lays it over another folder.
+// The key, FNV-1a of both, is part of the stored format.
+static const char *layer_of(const Config *config, const ConfigMount *mount) {
+    Arena *arena = config->document.arena;
+    uint64_t key = 0xcbf29ce484222325;
+    for (const char *at = arena_printf(arena, "%s\n%s", mount->src, mount->dst); *at; at++)
+        key = (key ^ (unsigned char)*at) * 0x100000001b3;
+    return arena_printf(arena, "%s/%s/%016" PRIx64, config->store,
+                        mount->role == ROLE_ROOTFS ? "rootfs" : STORE_LAYERS, key);
+}
+
 void config_use_store(Config *config, const char *store) {
     config->store = store;
+    for (size_t i = 0; i < config->mount_count; i++)
+        if (config->mounts[i].access == STOCKADE__ACCESS__STAGED)
+            config->mounts[i].layer = layer_of(config, &config->mounts[i]);
     keep_in_store(config, &config->mounts[ROLE_WORKSPACE], "workspace");
     keep_in_store(config, &config->mounts[ROLE_UPLOADS], "uploads");
     keep_in_store(config, &config->mounts[ROLE_OUTPUTS], "outputs");

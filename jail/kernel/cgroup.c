@@ -1,17 +1,14 @@
 #include "jail/kernel/cgroup_home.h"
 
 #include "jail/base/fd.h"
+#include "jail/base/janitor.h"
 #include "jail/base/loop.h"
-#include "jail/base/title.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define ASIDE "supervisor"
@@ -33,25 +30,12 @@ static int make_and_move(int parent, const char *name, pid_t process, Error *err
                        arena_printf(&arena, "%d", process), err);
 }
 
-static void remove_when_empty(const Cgroup *cgroup) {
+static void remove_when_empty(const void *what) {
+    const Cgroup *cgroup = what;
     for (int tries = 0; tries < REMOVAL_TRIES &&
                         unlinkat(cgroup->parent, cgroup->name, AT_REMOVEDIR) < 0 && errno == EBUSY;
          tries++)
         usleep(10000);
-}
-
-// If the caller is killed, nobody else would remove the cgroup.
-static int start_janitor(Cgroup *cgroup, Error *err) {
-    AUTO_CLOSE int caller = (int)syscall(SYS_pidfd_open, getpid(), 0);
-    cgroup->janitor = caller < 0 ? -1 : fork();
-    if (cgroup->janitor != 0)
-        return cgroup->janitor < 0 ? fail_errno(err, "cannot start the cgroup's janitor") : 0;
-    title_replace("stockade-janitor");
-    setsid();
-    if (chdir("/") == 0 && fd_close_from(0, (int[]){caller, cgroup->parent}, 2) == 0 &&
-        TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = caller, .events = POLLIN}, 1, -1)) > 0)
-        remove_when_empty(cgroup);
-    _exit(0);
 }
 
 static int set_limits(const Plan *plan, Cgroup *cgroup, Error *err) {
@@ -101,8 +85,9 @@ int cgroup_enter(const Plan *plan, pid_t process, Cgroup *cgroup, Error *err) {
     if (home.is_own && make_and_move(cgroup->parent, ASIDE, getpid(), err) < 0)
         return -1;
     // Whoever made a cgroup for us alone removes it with all that is in it.
-    if (!home.is_own && !home.is_scope && start_janitor(cgroup, err) < 0)
-        return -1;
+    if (!home.is_own && !home.is_scope &&
+        (cgroup->janitor = janitor_start(remove_when_empty, cgroup, cgroup->parent)) < 0)
+        return fail_errno(err, "cannot start the cgroup's janitor");
     return make_and_move(cgroup->parent, cgroup->name, process, err) < 0
                ? -1
                : set_limits(plan, cgroup, err);
@@ -113,10 +98,7 @@ void cgroup_remove(Cgroup *cgroup) {
     if (cgroup->parent < 0)
         return;
     remove_when_empty(cgroup);
-    if (cgroup->janitor > 0) {
-        kill(cgroup->janitor, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(cgroup->janitor, NULL, 0));
-    }
+    janitor_dismiss(&cgroup->janitor);
     if (cgroup->moved_aside &&
         fd_write_file(cgroup->parent, "cgroup.subtree_control", "-memory -pids -cpu") == 0 &&
         fd_write_file(cgroup->parent, "cgroup.procs", "0") == 0)

@@ -3,18 +3,26 @@
 
 #include "jail/plan/plan.h"
 
+// What one of the plan's mounts is made from. The descriptors are detached mounts, or -1.
+typedef struct {
+    int tree, layer;
+    const char *layer_path; // for a staged mount whose layer is on the host
+} MountSource;
+
 // A detached, private copy of a mount's source and all beneath it, with its final flags.
 int mount_open_source(const PlanMount *mount, Error *err) MUST_CHECK;
+
+int mount_open_layer(const char *path, Error *err) MUST_CHECK;
 
 // Shows the files of a tree from mount_open_source() through a user namespace. -1 with errno.
 int mount_idmap(int tree, int userns) MUST_CHECK;
 
 // In the new mount namespace, while the host's files are still the caller's: cuts it off from the
-// host, and opens each source whose place in `trees`, one for each of the plan's mounts, is -1.
-int mount_open_sources(const Plan *plan, int *trees, Error *err) MUST_CHECK;
+// host, and opens what is not open yet of `sources`, one for each of the plan's mounts.
+int mount_open_sources(const Plan *plan, MountSource *sources, Error *err) MUST_CHECK;
 
-// Builds the new root from `trees`, which it closes, and makes it the only root.
-int mount_build_root(const Plan *plan, int *trees, Error *err) MUST_CHECK;
+// Builds the new root from `sources`, which it closes, and makes it the only root.
+int mount_build_root(const Plan *plan, MountSource *sources, Error *err) MUST_CHECK;
 
 // In the jail: fails with the code ESTALE if a guard is gone. The kernel drops a mount when the
 // host removes or replaces the file beneath it.

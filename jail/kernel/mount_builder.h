@@ -13,6 +13,7 @@ enum {
 typedef struct {
     Arena *arena;
     int root;
+    const PlanMount *image; // what the root is, if not an empty folder
     int staging; // the tmpfs behind the root, the scratch folders and the generated files
     unsigned staged;
     int *unsealed; // mounts that stay writable only until the root is complete
@@ -27,6 +28,10 @@ int tree_attach(int tree, int point) MUST_CHECK;
 int tree_create(const char *type, const char *const *options, unsigned attributes) MUST_CHECK;
 // A detached mount of a new folder in the staging tmpfs, or with `text`, of a new file.
 int tree_stage(Builder *builder, const char *text, mode_t mode) MUST_CHECK;
+
+// An overlay of `lower`, with its layer in `layer`, or for -1 in the staging tmpfs.
+int tree_overlay(Builder *builder, const PlanMount *mount, int lower, int layer, Error *err)
+    MUST_CHECK;
 
 // Opens the place for a mount in the new root, making it if needed.
 int mount_point_make(Builder *builder, const PlanMount *mount, Error *err) MUST_CHECK;

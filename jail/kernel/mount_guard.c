@@ -87,8 +87,17 @@ static int pin(Builder *builder, int original, const Guard *guard) {
     return tree < 0 ? -1 : tree_attach(tree, point);
 }
 
-static int fail_guard(const Guard *guard, Error *err) {
-    if (errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ESTALE)
+static bool is_absent(void) {
+    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ESTALE;
+}
+
+// Returns 0 where a layer has taken the file out of the jail's sight, and so there is none to
+// guard.
+static int fail_guard(Guard *guard, Error *err) {
+    guard->absent = guard->may_be_absent && is_absent();
+    if (guard->absent)
+        return 0;
+    if (is_absent())
         return fail(err, errno,
                     "cannot protect %s, which changed during the launch or lies "
                     "behind a symlink",
@@ -110,15 +119,16 @@ int mount_guards(Builder *builder, const Guards *guards, Error *err) {
         return fail_errno(err, "cannot copy the jail's root to apply the permissions");
     size_t first_pin = 0;
     for (; first_pin < guards->count && guards->items[first_pin].kind != GUARD_PIN; first_pin++) {
-        const Guard *guard = &guards->items[first_pin];
+        Guard *guard = &guards->items[first_pin];
         if ((guard->kind == GUARD_FOLDER ? make_place(original, guard)
-                                         : cover(builder, original, guard)) < 0)
-            return fail_guard(guard, err);
+                                         : cover(builder, original, guard)) < 0 &&
+            fail_guard(guard, err) < 0)
+            return -1;
     }
     // Backwards, because a pin covers the way to those below it.
     for (size_t i = guards->count; i-- > first_pin;)
-        if (pin(builder, original, &guards->items[i]) < 0)
-            return fail_guard(&guards->items[i], err);
+        if (pin(builder, original, &guards->items[i]) < 0 && fail_guard(&guards->items[i], err) < 0)
+            return -1;
     return 0;
 }
 
@@ -138,7 +148,7 @@ static bool stands(const Guard *guard) {
 
 int mount_check_guards(const Guards *guards, Error *err) {
     for (size_t i = 0; i < guards->count; i++)
-        if (!stands(&guards->items[i]))
+        if (!guards->items[i].absent && !stands(&guards->items[i]))
             return fail(err, ESTALE,
                         "%s was replaced or removed on the host, which ended its protection; stop "
                         "the jail, and its next start will apply the permissions afresh",

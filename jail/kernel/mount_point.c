@@ -16,6 +16,7 @@ typedef struct {
     const char *name;
     bool is_file;
     const char *link; // if set, a symlink with this target
+    bool replaces;    // it takes the place of a file or symlink of that name
 } Entry;
 
 static int make_entry(int folder, const Entry *entry) {
@@ -42,7 +43,7 @@ static int copy_entry(int from, int to, const char *name) {
 
 // Covers a folder that we cannot write to with one of our own that shows the same entries and can
 // take more. The descriptor `folder` becomes the new one.
-static int cover(Builder *builder, int folder) {
+static int cover(Builder *builder, int folder, const char *left_out) {
     AUTO_CLOSEDIR DIR *listing = dir_open(folder, ".");
     int copy = listing ? tree_stage(builder, NULL, 0755) : -1;
     if (copy < 0)
@@ -51,16 +52,35 @@ static int cover(Builder *builder, int folder) {
     if (tree_attach(copy, folder) < 0)
         return -1;
     for (const struct dirent *entry; (entry = dir_next(listing));)
-        if (copy_entry(folder, copy, entry->d_name) < 0)
+        if (strcmp(entry->d_name, left_out) != 0 && copy_entry(folder, copy, entry->d_name) < 0)
             return -1;
     return errno ? -1 : dup3(copy, folder, O_CLOEXEC);
 }
 
 static int add_entry(Builder *builder, int folder, const Entry *entry) {
-    if (make_entry(folder, entry) == 0 || errno == EEXIST)
+    if (make_entry(folder, entry) == 0 || (errno == EEXIST && !entry->replaces))
         return 0;
+    if (errno == EEXIST && unlinkat(folder, entry->name, 0) == 0)
+        return make_entry(folder, entry);
     bool closed = errno == EROFS || errno == EACCES;
-    return !closed || cover(builder, folder) < 0 ? -1 : make_entry(folder, entry);
+    return !closed || cover(builder, folder, entry->name) < 0 ? -1 : make_entry(folder, entry);
+}
+
+// The plan has followed the image's own symlinks. One that is met now is a jail's or a loop, and
+// counts as missing, as does a file where a folder has to be.
+static int open_in_image(const Builder *builder, const char *path, int flags) {
+    flags |= flags & O_NOFOLLOW ? 0 : O_DIRECTORY;
+    int place = fd_open_resolved(builder->root, path, O_PATH | flags,
+                                 RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+    if (place < 0 && (errno == ELOOP || errno == ENOTDIR))
+        errno = ENOENT;
+    return place;
+}
+
+static bool lies_in_image(const Builder *builder, const PlanMount *mount, size_t length) {
+    bool makes_nothing =
+        mount->kind == MOUNT_SEAL || mount->kind == MOUNT_MASK || mount->kind == MOUNT_PIN;
+    return builder->image && length <= mount->trusted_length && !makes_nothing;
 }
 
 // Opens the first `length` bytes of the mount's dst. A file can be mounted on a symlink itself,
@@ -74,6 +94,8 @@ static int open_part(const Builder *builder, const PlanMount *mount, size_t leng
     }
     memcpy(path, mount->dst, length);
     uint64_t in_root = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS;
+    if (lies_in_image(builder, mount, length))
+        return open_in_image(builder, path, flags);
     if (trusted == length)
         return fd_open_resolved(builder->root, path, O_PATH | flags, in_root);
     path[trusted] = '\0';
@@ -104,6 +126,7 @@ static int make_parent(Builder *builder, const PlanMount *mount) {
         length = parent_length(mount->dst, length);
     while (folder >= 0 && length < wanted) {
         Entry entry = {.name = name_after(builder, mount->dst + length)};
+        entry.replaces = lies_in_image(builder, mount, length + strlen(entry.name) + 1);
         if (add_entry(builder, length ? folder : builder->root, &entry) < 0)
             return -1;
         length += strlen(entry.name) + 1;
@@ -114,7 +137,10 @@ static int make_parent(Builder *builder, const PlanMount *mount) {
 }
 
 static int make_place(Builder *builder, const PlanMount *mount, const char *link) {
-    Entry entry = {.name = path_name(mount->dst), .is_file = mount->is_file, .link = link};
+    Entry entry = {.name = path_name(mount->dst),
+                   .is_file = mount->is_file,
+                   .link = link,
+                   .replaces = lies_in_image(builder, mount, strlen(mount->dst))};
     if (entry.name == mount->dst + 1)
         return add_entry(builder, builder->root, &entry);
     AUTO_CLOSE int parent = make_parent(builder, mount);

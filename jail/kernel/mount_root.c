@@ -41,6 +41,8 @@ static int make_tree(Builder *builder, const PlanMount *mount, int point) {
         return tree_stage(builder, NULL,
                           !strcmp(name, "tmp") || !strcmp(name, "shm") ? 01777 : 0755);
     }
+    case MOUNT_FOLDER:
+        return tree_stage(builder, NULL, 0755);
     case MOUNT_TMPFS:
         return create_tmpfs(mount->size, 1024);
     case MOUNT_TEXT: {
@@ -96,8 +98,20 @@ static int adjust(Builder *builder, const PlanMount *mount, int tree) {
     return kept < 0 ? -1 : 0;
 }
 
-static int apply(Builder *builder, const PlanMount *mount, int source, Error *err) {
-    AUTO_CLOSE int tree = source;
+// Leaves in `source` the one tree to attach, if the mount has any.
+static int combine(Builder *builder, const PlanMount *mount, MountSource *source, Error *err) {
+    if (!mount->staged)
+        return 0;
+    AUTO_CLOSE int lower = source->tree;
+    AUTO_CLOSE int layer = fd_take(&source->layer);
+    source->tree = tree_overlay(builder, mount, lower, layer, err);
+    return source->tree < 0 ? -1 : 0;
+}
+
+static int apply(Builder *builder, const PlanMount *mount, MountSource *source, Error *err) {
+    if (combine(builder, mount, source, err) < 0)
+        return -1;
+    AUTO_CLOSE int tree = fd_take(&source->tree);
     if (mount->kind == MOUNT_SYMLINK)
         return mount_point_symlink(builder, mount, err);
     bool if_present =
@@ -105,7 +119,7 @@ static int apply(Builder *builder, const PlanMount *mount, int source, Error *er
     AUTO_CLOSE int point = (if_present ? mount_point_find : mount_point_make)(builder, mount, err);
     if (point < 0)
         return if_present && err->code == ENOENT ? 0 : -1;
-    if (mount->kind == MOUNT_FOLDER)
+    if (mount->kind == MOUNT_FOLDER && !mount->sealed)
         return 0;
     if (tree < 0)
         tree = make_tree(builder, mount, point);
@@ -118,15 +132,17 @@ static int apply(Builder *builder, const PlanMount *mount, int source, Error *er
 
 // A mount can only be copied once it is attached. All sources are open by now, so the staging
 // tmpfs can cover the old /dev, and it goes away with the old root.
-static int start_root(Builder *builder, const Plan *plan, Error *err) {
+static int start_root(Builder *builder, const Plan *plan, MountSource *sources, Error *err) {
     uint64_t size = plan->config->scratch_size;
     builder->staging = create_tmpfs(size, 16384 + (plan->mount_count + plan->guards.count) * 2);
     if (builder->staging < 0 ||
         move_mount(builder->staging, "", AT_FDCWD, "/dev", MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return fail_errno(err, "cannot mount the jail's tmpfs");
-    builder->root = tree_stage(builder, NULL, 0755);
-    if (builder->root < 0 ||
-        move_mount(builder->root, "", builder->staging, "0", MOVE_MOUNT_F_EMPTY_PATH) < 0)
+    if (builder->image && combine(builder, builder->image, &sources[0], err) < 0)
+        return -1;
+    builder->root = builder->image ? fd_take(&sources[0].tree) : tree_stage(builder, NULL, 0755);
+    if (builder->root < 0 || mkdirat(builder->staging, "root", 0755) < 0 ||
+        move_mount(builder->root, "", builder->staging, "root", MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return fail_errno(err, "cannot mount the jail's root");
     return 0;
 }
@@ -140,7 +156,7 @@ static int seal_root(const Builder *builder, Error *err) {
     for (size_t i = 0; i < builder->unsealed_count; i++)
         if (seal(builder->unsealed[i]) < 0)
             return fail_errno(err, "cannot make a folder read-only");
-    if (seal(builder->root) < 0)
+    if (!(builder->image && builder->image->staged) && seal(builder->root) < 0)
         return fail_errno(err, "cannot make the jail's root read-only");
     return 0;
 }
@@ -154,11 +170,11 @@ static int enter_root(const Builder *builder, Error *err) {
     return 0;
 }
 
-static int build(Builder *builder, const Plan *plan, int *trees, Error *err) {
-    if (start_root(builder, plan, err) < 0)
+static int build(Builder *builder, const Plan *plan, MountSource *sources, Error *err) {
+    if (start_root(builder, plan, sources, err) < 0)
         return -1;
-    for (size_t i = 0; i < plan->mount_count; i++)
-        if (apply(builder, &plan->mounts[i], fd_take(&trees[i]), err) < 0)
+    for (size_t i = builder->image ? 1 : 0; i < plan->mount_count; i++)
+        if (apply(builder, &plan->mounts[i], &sources[i], err) < 0)
             return -1;
     if (seal_root(builder, err) < 0)
         return -1;
@@ -168,11 +184,11 @@ static int build(Builder *builder, const Plan *plan, int *trees, Error *err) {
     return enter_root(builder, err);
 }
 
-int mount_build_root(const Plan *plan, int *trees, Error *err) {
+int mount_build_root(const Plan *plan, MountSource *sources, Error *err) {
     AUTO_ARENA Arena arena = {0};
-    Builder builder = {.arena = &arena, .root = -1, .staging = -1};
+    Builder builder = {.arena = &arena, .root = -1, .image = plan_rootfs(plan), .staging = -1};
     umask(0);
-    int status = build(&builder, plan, trees, err);
+    int status = build(&builder, plan, sources, err);
     for (size_t i = 0; i < builder.unsealed_count; i++)
         fd_close(&builder.unsealed[i]);
     fd_close(&builder.root);

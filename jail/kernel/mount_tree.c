@@ -58,7 +58,7 @@ int mount_open_source(const PlanMount *mount, Error *err) {
     AUTO_CLOSE int source = fd_open_resolved(AT_FDCWD, mount->src, O_PATH, RESOLVE_NO_SYMLINKS);
     if (source < 0)
         return fail_errno(err, "cannot open %s", mount->src);
-    uint64_t attributes = mount->writable ? ATTR_SAFE : ATTR_READ_ONLY;
+    uint64_t attributes = mount->writable && !mount->staged ? ATTR_SAFE : ATTR_READ_ONLY;
     // On a read-only mount a device still works, but its mode and times cannot be changed.
     if (mount->kind == MOUNT_DEVICE)
         attributes = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC;
@@ -68,18 +68,26 @@ int mount_open_source(const PlanMount *mount, Error *err) {
     return fd_take(&tree);
 }
 
+int mount_open_layer(const char *path, Error *err) {
+    return mount_open_source(&(PlanMount){.kind = MOUNT_HOST, .src = path, .writable = true}, err);
+}
+
 int mount_idmap(int tree, int userns) {
     struct mount_attr change = {.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (uint64_t)userns};
     return mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change);
 }
 
-int mount_open_sources(const Plan *plan, int *trees, Error *err) {
+int mount_open_sources(const Plan *plan, MountSource *sources, Error *err) {
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return fail_errno(err, "cannot make the jail's mounts private");
     for (size_t i = 0; i < plan->mount_count; i++) {
         const PlanMount *entry = &plan->mounts[i];
         bool has_source = entry->kind == MOUNT_HOST || entry->kind == MOUNT_DEVICE;
-        if (has_source && trees[i] < 0 && (trees[i] = mount_open_source(entry, err)) < 0)
+        MountSource *source = &sources[i];
+        if (has_source && source->tree < 0 && (source->tree = mount_open_source(entry, err)) < 0)
+            return -1;
+        if (source->layer_path && source->layer < 0 &&
+            (source->layer = mount_open_layer(source->layer_path, err)) < 0)
             return -1;
     }
     return 0;

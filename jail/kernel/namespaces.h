@@ -1,6 +1,7 @@
 // New namespaces, and the ids inside them.
 #pragma once
 
+#include "jail/base/packet.h"
 #include "jail/plan/plan.h"
 
 // Like fork(), with the child in new user, mount, pid, ipc and uts namespaces, and a new network
@@ -19,3 +20,12 @@ int namespaces_for_idmap(const PlanIds *ids, const PlanMount *mount, Error *err)
 
 // Adds the likely cause and its fix to an error from making or first using the namespaces.
 void namespaces_explain(Error *err);
+
+// Moves an ordinary user into a user namespace in which the modes of that user's files do not
+// count, if one can be had.
+void namespaces_override_own_modes(void);
+// The caller's user and mount namespaces. Nobody else can open those of an untraceable process.
+int namespaces_open_own(Fds *namespaces, Error *err) MUST_CHECK;
+// Moves the caller into the mount namespace of a running jail, where it can change any file that
+// the jail could. Descriptors that it holds still lead to the host.
+int namespaces_visit(const Fds *namespaces, const PlanIds *ids, Error *err) MUST_CHECK;

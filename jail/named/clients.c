@@ -40,7 +40,7 @@ static void send_failure(const Client *client, const Error *err) {
     (void)!control_send_ended(client->watch.fd, 0, &ended);
 }
 
-static void send_status(const Client *client, Arena *arena) {
+static void send_status(const Client *client, Arena *arena, const Fds *fds) {
     Server *server = client->server;
     Stockade__Status status = STOCKADE__STATUS__INIT;
     PROTO_SET(&status, pid, getpid());
@@ -53,7 +53,7 @@ static void send_status(const Client *client, Arena *arena) {
     status.n_warnings = server->jail.warnings.count;
     Stockade__Event event = STOCKADE__EVENT__INIT;
     event.status = &status;
-    (void)!control_send(client->watch.fd, &event.base, NULL);
+    (void)!control_send(client->watch.fd, &event.base, fds);
 }
 
 static bool start_job(Client *client, Arena *arena, Stockade__Spawn *spawn, Fds *fds) {
@@ -94,7 +94,7 @@ static bool handle_first(Client *client, Arena *arena, Stockade__Request *reques
     }
     if (request->own && fds->count)
         adopt_owner(client->server, fds);
-    send_status(client, arena);
+    send_status(client, arena, request->visit ? &client->server->namespaces : NULL);
     return false;
 }
 

@@ -29,6 +29,7 @@ struct Server {
     const Config *config;
     Plan plan;
     Jail jail;
+    Fds namespaces; // for `discard`
     Loop loop;
     Outbox outbox;
     Drains drains;

@@ -1,6 +1,7 @@
 #include "jail/named/supervisor.h"
 
 #include "jail/base/fd.h"
+#include "jail/named/layers.h"
 #include "jail/named/notify.h"
 #include "jail/named/server.h"
 #include "jail/named/socket.h"
@@ -166,12 +167,11 @@ static void on_timer(void *owner, short revents) {
 
 static int launch(Server *server, Error *err) {
     if (run_plan(server->store->arena, server->config, &server->plan, err) < 0 ||
-        jail_launch(&server->plan, &server->jail, err) < 0)
+        layers_boot(&server->plan, err) < 0 || jail_launch(&server->plan, &server->jail, err) < 0)
         return -1;
     AUTO_ARENA Arena arena = {0};
     Stockade__Event *event = NULL;
-    Fds none;
-    if (control_receive_event(server->jail.control, &arena, &event, &none) <= 0)
+    if (control_receive_event(server->jail.control, &arena, &event, &server->namespaces) <= 0)
         return fail(err, EPIPE, "the jail's init was killed while it started");
     if (!event->ready)
         return fail(err, EPERM, "%s",
@@ -232,6 +232,7 @@ static int shut_down(Server *server, int lock, int status, Error *err) {
         socket_unlink(server->store);
     fd_close(&server->listener.fd);
     jail_close(&server->jail);
+    fds_close(&server->namespaces);
     if (status < 0 && !server->foreground && server->waker < 0)
         drains_say(&server->drains, err->text);
     drains_close(&server->drains);

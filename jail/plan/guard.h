@@ -17,8 +17,10 @@ typedef struct {
     const char *path; // has no symlink, but perhaps at its end
     const char *link;
     bool is_folder;
-    bool in_hidden; // it needs a place in the empty folder that hides one above it
-    bool passable;  // a hidden folder with such places
+    bool in_hidden;     // it needs a place in the empty folder that hides one above it
+    bool may_be_absent; // the layer of a staged mount may hide the host's file
+    bool absent;        // set by the launch, in init's copy, if it does
+    bool passable;      // a hidden folder with such places
 } Guard;
 
 typedef struct {

@@ -22,6 +22,10 @@ void survey_opening(const Survey *survey, const Place *folder, const Ruling *rul
         bool can_appear =
             op == OP_READ ? view_is_users(folder) || view_is_writable(folder)
                           : ruling_allows(ruling, OP_READ) && survey_is_writable(survey, folder);
+        // Such a name never reaches the host: apply holds it back.
+        if (op == OP_WRITE && ruling_allows(ruling, op) && folder->mount && folder->mount->staged &&
+            folder->mount != plan_rootfs(survey->plan))
+            continue;
         uint32_t *before = &data->open_before[op][ruling_allows(ruling, op)];
         if (can_appear && *before < ruling->first[op])
             *before = ruling->first[op];

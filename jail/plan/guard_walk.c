@@ -27,7 +27,8 @@ static void add_guard(Survey *survey, GuardKind kind, const Place *place, bool i
                    .path = arena_strdup(survey->arena, place->path),
                    .link = kind == GUARD_LINK ? view_link(survey->arena, place) : NULL,
                    .is_folder = place->type == DT_DIR,
-                   .in_hidden = in_hidden};
+                   .in_hidden = in_hidden,
+                   .may_be_absent = view_is_layered(place)};
     if (kind != GUARD_LINK || guard.link)
         ARENA_PUSH(survey->arena, survey->guards.items, survey->guards.count, guard);
 }
@@ -153,7 +154,7 @@ static void visit_names(Survey *survey, Arena *arena, const Visit *folder, ViewN
 static void visit_folder(Survey *survey, Visit *visit, Level above) {
     AUTO_ARENA Arena arena = {0};
     ViewNames names = {0};
-    // These cannot be covered. They are read-only, and what is in them is guarded piece by piece.
+    // These cannot be covered, so what is in them is guarded piece by piece.
     if (strcmp(visit->place.path, "/") == 0 || strcmp(visit->place.path, "/dev") == 0)
         visit->level = LEVEL_OPEN;
     if (!gather(survey, &arena, visit, &names)) {

@@ -22,7 +22,8 @@ static void pin_way(Survey *survey, const char *path, const char *done) {
             continue;
         Guard pin = {.kind = GUARD_PIN,
                      .path = arena_strdup(survey->arena, place.path),
-                     .link = view_link(survey->arena, &place)};
+                     .link = view_link(survey->arena, &place),
+                     .may_be_absent = view_is_layered(&place)};
         ARENA_PUSH(survey->arena, survey->guards.items, survey->guards.count, pin);
     }
 }

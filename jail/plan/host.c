@@ -1,6 +1,8 @@
 #include "jail/plan/host.h"
 
+#include "jail/base/fd.h"
 #include "jail/base/path.h"
+#include "jail/plan/image.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +11,9 @@
 #include <pwd.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 static const char system_folders[][12] = {"/usr",   "/etc",   "/bin",    "/sbin",     "/lib",
@@ -147,6 +151,12 @@ const char *host_state_folder(Arena *arena) {
     return home ? path_join(arena, home, ".local/state/stockade") : NULL;
 }
 
+// overlayfs marks folders with user attributes, which tmpfs has had since Linux 6.6.
+static bool tmpfs_has_user_attributes(void) {
+    AUTO_CLOSE int file = memfd_create("probe", MFD_CLOEXEC);
+    return file >= 0 && fsetxattr(file, "user.probe", "", 0, 0) == 0;
+}
+
 static void survey_sources(Arena *arena, const Config *config, Host *host) {
     host->sources = arena_alloc(arena, config->mount_count * sizeof *host->sources);
     bool any = false;
@@ -154,6 +164,10 @@ static void survey_sources(Arena *arena, const Config *config, Host *host) {
         if (config->mounts[i].src)
             host->sources[i] = host_path(arena, config->mounts[i].src);
         any |= config->mounts[i].src != NULL;
+        if (config->mounts[i].role == ROLE_ROOTFS)
+            image_survey(arena, config, host->sources[i].real, host);
+        if (config->mounts[i].access == STOCKADE__ACCESS__STAGED && !config->store)
+            host->tmpfs_takes_layers = tmpfs_has_user_attributes();
     }
     const char *state = any ? host_state_folder(arena) : NULL;
     if (state)

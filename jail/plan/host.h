@@ -28,9 +28,10 @@ typedef struct {
 typedef struct {
     uid_t uid;
     gid_t gid;
-    bool is_root;     // of the whole machine, under whatever uid
-    bool maps_others; // can run the jail as HOST_ID_FOR_ROOT
-    int landlock_abi; // 0: none
+    bool is_root;            // of the whole machine, under whatever uid
+    bool maps_others;        // can run the jail as HOST_ID_FOR_ROOT
+    bool tmpfs_takes_layers; // surveyed only for a one-shot jail with a staged mount
+    int landlock_abi;        // 0: none
     struct rlimit rlimits[RLIM_NLIMITS];
     SystemEntry *system;
     size_t system_count;

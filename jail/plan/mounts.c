@@ -1,6 +1,7 @@
 #include "jail/plan/mounts.h"
 
 #include "jail/base/path.h"
+#include "jail/plan/image.h"
 
 #include <errno.h>
 #include <string.h>
@@ -34,7 +35,8 @@ static int check_source(const ConfigMount *wanted, const HostPath *source, Error
     if (source->error)
         return fail(err, source->error, "cannot reach %s: %s", wanted->src,
                     strerror(source->error));
-    if (wanted->role != ROLE_OTHER && !S_ISDIR(source->mode))
+    if ((wanted->role != ROLE_OTHER || wanted->access == STOCKADE__ACCESS__STAGED) &&
+        !S_ISDIR(source->mode))
         return fail(err, ENOTDIR, "%s is not a folder", wanted->src);
     if (S_ISCHR(source->mode) || S_ISBLK(source->mode))
         return fail(err, EPERM, "%s is a device, and devices cannot be mounted", wanted->src);
@@ -48,9 +50,28 @@ static Idmap choose_idmap(const PlanIds *ids, const ConfigMount *wanted, const H
         return IDMAP_NO;
     mode_t needed = S_ISDIR(source->mode) ? S_IROTH | S_IXOTH : S_IROTH;
     bool closed = !source->error && !wanted->implied && (source->mode & needed) != needed;
-    if (wanted->access == STOCKADE__ACCESS__READ_WRITE || closed)
+    if (wanted->access != STOCKADE__ACCESS__READ_ONLY || closed)
         return IDMAP_REQUIRED;
-    return wanted->role == ROLE_OTHER ? IDMAP_NO : IDMAP_IF_POSSIBLE;
+    return wanted->role >= ROLE_OTHER ? IDMAP_NO : IDMAP_IF_POSSIBLE;
+}
+
+static void plan_staging(Arena *arena, const Host *host, const ConfigMount *wanted,
+                         const HostPath *source, Plan *plan, PlanMount *mount) {
+    mount->staged = true;
+    mount->layer = wanted->layer;
+    if (!plan->ids.by_root && !source->error &&
+        (source->uid != host->uid || source->gid != host->gid))
+        strings_add(arena, &plan->warnings,
+                    arena_printf(arena,
+                                 "%s belongs to another user or group, whose files a jail cannot "
+                                 "change, even staged",
+                                 wanted->src));
+    if (plan->config->store || host->tmpfs_takes_layers || plan->layers_on_disk)
+        return;
+    plan->layers_on_disk = true;
+    strings_add(arena, &plan->warnings,
+                "staged changes are kept in " TEMPORARY_LAYERS
+                " and have no size cap, because this kernel's tmpfs cannot hold them");
 }
 
 static int add_wanted(Arena *arena, const Host *host, size_t index, Plan *plan, Error *err) {
@@ -65,6 +86,7 @@ static int add_wanted(Arena *arena, const Host *host, size_t index, Plan *plan, 
         return 0;
     if (absent || !wanted->src) {
         mount.kind = mount.writable ? MOUNT_SCRATCH : MOUNT_FOLDER;
+        mount.sealed = !mount.writable && config->message->rootfs;
     } else {
         if (check_links(config, host, index, err) < 0 || check_source(wanted, source, err) < 0)
             return wanted->stored ? -1 : config_blame(config, &wanted->message->src, err);
@@ -72,6 +94,8 @@ static int add_wanted(Arena *arena, const Host *host, size_t index, Plan *plan, 
         mount.src = source->real;
         mount.from_user = true;
         mount.stored = wanted->stored;
+        if (wanted->access == STOCKADE__ACCESS__STAGED)
+            plan_staging(arena, host, wanted, source, plan, &mount);
         mount.create = source->error == ENOENT;
         mount.is_file = !mount.create && !S_ISDIR(source->mode);
         mount.idmap = choose_idmap(&plan->ids, wanted, source);
@@ -99,19 +123,6 @@ static PlanMount plan_entry(const Config *config, const ConfigEntry *entry) {
         mount.sealed = !entry->writable;
     }
     return mount;
-}
-
-// Writes /bin/x as /usr/bin/x where /bin is a symlink, so that it sorts after /usr.
-static const char *through_system_links(Arena *arena, const Host *host, const char *dst) {
-    for (size_t i = 0; i < host->system_count; i++) {
-        const SystemEntry *entry = &host->system[i];
-        const char *rest = entry->link ? path_below(entry->path, dst) : NULL;
-        if (rest && rest[0]) {
-            const char *target = path_join(arena, path_parent(arena, entry->path), entry->link);
-            return path_normalize(arena, path_join(arena, target, rest));
-        }
-    }
-    return dst;
 }
 
 // Equal places keep the order in which they were added.
@@ -176,7 +187,7 @@ static void mark_trusted_parts(Plan *plan) {
         if (user_folder && !path_below(user_folder, mount->dst))
             user_folder = NULL;
         mount->trusted_length = strlen(user_folder ? user_folder : mount->dst);
-        if (!user_folder && mount->from_user)
+        if (!user_folder && mount->from_user && mount != plan_rootfs(plan))
             user_folder = mount->dst;
     }
 }
@@ -196,8 +207,11 @@ int plan_mounts(Arena *arena, const Host *host, Plan *plan, Error *err) {
     }
     for (size_t i = 0; i < config->entry_count; i++)
         ARENA_PUSH(arena, plan->mounts, plan->mount_count, plan_entry(config, &config->entries[i]));
-    for (size_t i = first_wanted; i < plan->mount_count; i++)
-        plan->mounts[i].dst = through_system_links(arena, host, plan->mounts[i].dst);
+    // /bin/x becomes /usr/bin/x where /bin is a symlink, so that it sorts after /usr.
+    bool image = config->message->rootfs;
+    for (size_t i = image ? 0 : first_wanted; i < plan->mount_count; i++)
+        plan->mounts[i].dst = through_system_links(arena, host, plan->mounts[i].dst,
+                                                   image && !plan->mounts[i].is_file);
     sort_mounts(arena, plan);
     hide_state(arena, host, plan);
     mark_trusted_parts(plan);

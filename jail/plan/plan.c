@@ -98,6 +98,10 @@ int plan_make(Arena *arena, const Config *config, const Host *host, Plan *plan, 
     return 0;
 }
 
+const PlanMount *plan_rootfs(const Plan *plan) {
+    return plan->config->message->rootfs ? &plan->mounts[0] : NULL;
+}
+
 void plan_environment(Arena *arena, const Config *config, char *const *caller, Strings *env) {
     static const char defaults[][112] = {
         "PATH=" JAIL_HOME "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/"
@@ -110,6 +114,10 @@ void plan_environment(Arena *arena, const Config *config, char *const *caller, S
     const Stockade__Config *message = config->message;
     for (size_t i = 0; !config->bare && i < COUNT(defaults); i++)
         strings_add(arena, env, defaults[i]);
+    if (message->root_user) {
+        strings_add(arena, env, "USER=root");
+        strings_add(arena, env, "LOGNAME=root");
+    }
     for (size_t i = 0; i < message->n_pass_env; i++) {
         size_t length = strlen(message->pass_env[i]);
         for (char *const *pair = caller; pair && *pair; pair++)

@@ -4,6 +4,8 @@
 #include "jail/plan/guard.h"
 #include "jail/plan/host.h"
 
+#define TEMPORARY_LAYERS "/var/tmp"
+
 typedef enum {
     MOUNT_HOST,    // the host's file or folder `src`
     MOUNT_DEVICE,  // the host's device `src`
@@ -13,7 +15,7 @@ typedef enum {
     MOUNT_PROC,
     MOUNT_DEVPTS,
     MOUNT_MQUEUE,
-    MOUNT_FOLDER,  // an empty folder
+    MOUNT_FOLDER,  // a folder; with `sealed`, an empty one that covers what is there
     MOUNT_SYMLINK, // a symlink to `src`
     MOUNT_SEAL,    // makes what is there read-only, if anything is
     MOUNT_MASK,    // hides what is there, if anything is
@@ -30,10 +32,12 @@ typedef struct {
     bool writable;
     bool is_file;
     bool noexec;
-    bool sealed;    // made read-only once all that is in it is in place
-    bool from_user; // the config named src, so an earlier jail may have written to it
-    bool create;    // src has to be made first
-    bool stored;    // src is stockade's own, in a named jail's store
+    bool sealed;       // made read-only once all that is in it is in place
+    bool from_user;    // the config named src, so an earlier jail may have written to it
+    bool create;       // src has to be made first
+    bool stored;       // src is stockade's own, in a named jail's store
+    bool staged;       // writes go to a layer over src
+    const char *layer; // a named jail's, on the host
     // The length of the start of dst in which symlinks are followed. The rest lies in a user's
     // mount, where they are refused.
     size_t trusted_length;
@@ -66,6 +70,7 @@ typedef struct {
     PlanRlimit *rlimits;
     size_t rlimit_count;
     uint64_t process_limit; // counts init and a keeper too
+    bool layers_on_disk;    // a one-shot jail's go to TEMPORARY_LAYERS, not to scratch space
     bool own_network;
     int landlock_abi; // 0: no Landlock
     Strings warnings;
@@ -73,6 +78,9 @@ typedef struct {
 
 int plan_make(Arena *arena, const Config *config, const Host *host, Plan *plan, Error *err)
     MUST_CHECK;
+
+// The mount of the root file system, or NULL if the root is an empty tmpfs.
+const PlanMount *plan_rootfs(const Plan *plan);
 
 // Appends to `env` the variables that the config gives a command: the defaults, those that
 // pass_env names in `caller` (a NULL-terminated list of KEY=VALUE), then its own.

@@ -45,10 +45,13 @@ static void add_text(Arena *arena, Plan *plan, const char *dst, const char *text
 
 static void add_etc(Arena *arena, const Host *host, Plan *plan) {
     const char *name = plan->config->hostname;
+    const char *root_home = plan->ids.uid == 0 ? JAIL_HOME : "/root";
     add_text(arena, plan, "/etc/passwd",
-             JAIL_USER ":x:1000:1000::" JAIL_HOME ":/bin/sh\n"
-                       "root:x:0:0::/root:/bin/sh\n"
-                       "nobody:x:65534:65534::/nonexistent:/bin/false\n");
+             arena_printf(arena,
+                          JAIL_USER ":x:1000:1000::" JAIL_HOME ":/bin/sh\n"
+                                    "root:x:0:0::%s:/bin/sh\n"
+                                    "nobody:x:65534:65534::/nonexistent:/bin/false\n",
+                          root_home));
     add_text(arena, plan, "/etc/group", JAIL_USER ":x:1000:\nroot:x:0:\nnogroup:x:65534:\n");
     add_text(arena, plan, "/etc/hostname", arena_printf(arena, "%s\n", name));
     add_text(arena, plan, "/etc/hosts", plan_hosts_file(arena, plan->config, host));
@@ -62,7 +65,11 @@ static bool has_standard(const Config *config, const char *dst) {
 }
 
 void plan_system_mounts(Arena *arena, const Host *host, Plan *plan) {
-    for (size_t i = 0; i < host->system_count; i++) {
+    bool image = plan->config->message->rootfs; // which has its symlinks already
+    if (image)
+        ARENA_PUSH(arena, plan->mounts, plan->mount_count,
+                   (PlanMount){.kind = MOUNT_FOLDER, .dst = "/dev", .sealed = true});
+    for (size_t i = 0; !image && i < host->system_count; i++) {
         const SystemEntry *entry = &host->system[i];
         PlanMount mount = {.kind = entry->link ? MOUNT_SYMLINK : MOUNT_HOST,
                            .dst = entry->path,

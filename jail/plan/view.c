@@ -30,7 +30,7 @@ static void enter_mount(Place *place) {
     const PlanMount *mount = place->below++;
     place->below_count--;
     place->type = mount->kind == MOUNT_SYMLINK ? DT_LNK : mount->is_file ? DT_REG : DT_DIR;
-    if (mount->kind == MOUNT_FOLDER || mount->kind == MOUNT_PIN) // they show what is there
+    if ((mount->kind == MOUNT_FOLDER && !mount->sealed) || mount->kind == MOUNT_PIN) // no cover
         return;
     place->mount = mount;
     place->is_mount = true;
@@ -56,6 +56,8 @@ Place view_child(Arena *arena, const Place *folder, ViewName name) {
 
 Place view_place(Arena *arena, const Plan *plan, const char *path) {
     Place place = {"/", DT_DIR, .below = plan->mounts, .below_count = plan->mount_count};
+    if (plan_rootfs(plan))
+        enter_mount(&place);
     for (char *rest = arena_strdup(arena, path), *name; (name = strtok_r(rest, "/", &rest));) {
         if (place.type != DT_DIR)
             place.host = NULL;
@@ -147,6 +149,10 @@ bool view_is_writable(const Place *place) {
 
 bool view_is_users(const Place *place) {
     return place->mount && place->mount->from_user;
+}
+
+bool view_is_layered(const Place *place) {
+    return place->mount && place->mount->layer && !place->is_mount && !place->below_count;
 }
 
 bool view_is_scratch(const Place *place) {

@@ -44,6 +44,8 @@ bool view_can_enter(const Plan *plan, const Place *folder);
 bool view_is_writable(const Place *place);
 // In a mount that the config names.
 bool view_is_users(const Place *place);
+// In a staged mount whose layer may hold changes from an earlier start.
+bool view_is_layered(const Place *place);
 bool view_is_scratch(const Place *place);
 // /proc or a device.
 bool view_is_kernels(const Place *place);

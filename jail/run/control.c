@@ -1,21 +1,10 @@
 #include "jail/run/control.h"
 
+#include "jail/config/allocator.h"
 #include "jail/config/units.h"
 
 #include <errno.h>
 #include <signal.h>
-
-static void *allocate(void *arena, size_t size) {
-    return arena_alloc(arena, size);
-}
-
-static void keep(void *arena, void *memory) {
-    (void)arena, (void)memory;
-}
-
-ProtobufCAllocator control_allocator(Arena *arena) {
-    return (ProtobufCAllocator){allocate, keep, arena};
-}
 
 int control_send(int socket, const ProtobufCMessage *message, const Fds *fds) {
     AUTO_FREE uint8_t *packed = xrealloc(NULL, protobuf_c_message_get_packed_size(message));
@@ -28,7 +17,7 @@ static int receive(int socket, Arena *arena, const ProtobufCMessageDescriptor *d
     int status = packet_receive(socket, &packed, fds);
     if (status <= 0)
         return status;
-    ProtobufCAllocator allocator = control_allocator(arena);
+    ProtobufCAllocator allocator = arena_allocator(arena);
     *message = protobuf_c_message_unpack(descriptor, &allocator, packed.length,
                                          (const uint8_t *)packed.data);
     if (*message)

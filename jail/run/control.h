@@ -12,9 +12,6 @@
 // The time between SIGTERM and SIGKILL.
 enum { GRACE_MS = 1000 };
 
-// A protobuf-c allocator that takes from an arena.
-ProtobufCAllocator control_allocator(Arena *arena);
-
 // Both are as packet_send() and packet_receive(). A received message lives in `arena`.
 int control_send(int socket, const ProtobufCMessage *message, const Fds *fds) MUST_CHECK;
 int control_receive_request(int socket, Arena *arena, Stockade__Request **request, Fds *fds)

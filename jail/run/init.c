@@ -1,6 +1,7 @@
 #include "jail/run/init.h"
 
 #include "jail/base/fd.h"
+#include "jail/kernel/namespaces.h"
 #include "jail/net/gateway.h"
 #include "jail/run/jobs.h"
 #include "jail/run/memory_guard.h"
@@ -61,6 +62,13 @@ static void on_gateway(void *owner, short revents) {
         fd_close(&init->gateway.fd);
 }
 
+static bool has_staged_mount(const Plan *plan) {
+    for (size_t i = 0; i < plan->mount_count; i++)
+        if (plan->mounts[i].staged)
+            return true;
+    return false;
+}
+
 static int open_for_jobs(Init *init, Error *err) {
     int *ends = init->jobs.reports;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ||
@@ -70,7 +78,10 @@ static int open_for_jobs(Init *init, Error *err) {
     loop_add(&init->loop, &init->reports);
     Stockade__Event event = STOCKADE__EVENT__INIT;
     PROTO_SET(&event, ready, true);
-    return control_send(init->control.fd, &event.base, NULL) < 0
+    CLEANUP(fds_close) Fds namespaces = {0};
+    if (has_staged_mount(init->jobs.plan) && namespaces_open_own(&namespaces, err) < 0)
+        return -1;
+    return control_send(init->control.fd, &event.base, &namespaces) < 0
                ? fail_errno(err, "cannot reach the supervisor")
                : 0;
 }

@@ -40,7 +40,7 @@ static int await_supervisor(InitFds *fds, bool *pinned, Error *err) {
 }
 
 // One launch, from the clone to the drop of privilege.
-static int build_jail(const Plan *plan, int *trees, InitFds *fds, Error *err) {
+static int build_jail(const Plan *plan, MountSource *sources, InitFds *fds, Error *err) {
     bool pinned = false;
     if (network_enter(plan, fds->gateway, err) < 0)
         return -1;
@@ -48,7 +48,7 @@ static int build_jail(const Plan *plan, int *trees, InitFds *fds, Error *err) {
         return -1;
     if (waits_for_supervisor(plan) && await_supervisor(fds, &pinned, err) < 0)
         return -1;
-    if (mount_open_sources(plan, trees, err) < 0) {
+    if (mount_open_sources(plan, sources, err) < 0) {
         if (err->code == EPERM)
             namespaces_explain(err);
         return -1;
@@ -61,24 +61,25 @@ static int build_jail(const Plan *plan, int *trees, InitFds *fds, Error *err) {
         return fail_errno(err, "cannot tie the jail to its launcher");
     if (plan->own_network && !plan->config->no_loopback && netns_loopback_up(err) < 0)
         return -1;
-    if (mount_build_root(plan, trees, err) < 0)
+    if (mount_build_root(plan, sources, err) < 0)
         return -1;
     const int keep[] = {fds->control, fds->memory_events, fds->oom_score, fds->gateway};
     return confine(plan, pinned, keep, COUNT(keep), err);
 }
 
-static _Noreturn void become_init(const Plan *plan, int *trees, int control, int gateway) {
+static _Noreturn void become_init(const Plan *plan, MountSource *sources, int control,
+                                  int gateway) {
     Error err;
     title_replace("stockade-init");
     InitFds fds = {.control = control, .memory_events = -1, .oom_score = -1, .gateway = gateway};
-    if (build_jail(plan, trees, &fds, &err) == 0 && init_serve(plan, fds, &err) == 0)
+    if (build_jail(plan, sources, &fds, &err) == 0 && init_serve(plan, fds, &err) == 0)
         _exit(0);
     Stockade__Ended ended = control_failure(&err, EXIT_SETUP_FAILED);
     (void)!control_send_ended(control, 0, &ended);
     _exit(EXIT_SETUP_FAILED);
 }
 
-static int start_init(const Plan *plan, int *trees, Jail *jail, Error *err) {
+static int start_init(const Plan *plan, MountSource *sources, Jail *jail, Error *err) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(err, "cannot create the control socket");
@@ -87,7 +88,7 @@ static int start_init(const Plan *plan, int *trees, Jail *jail, Error *err) {
     jail->init = namespaces_fork(plan, &jail->pidfd, err);
     if (jail->init == 0) {
         fd_close(&jail->control);
-        become_init(plan, trees, inner, jail->network.inside);
+        become_init(plan, sources, inner, jail->network.inside);
     }
     return jail->init < 0 ? -1 : 0;
 }
@@ -115,14 +116,13 @@ int jail_launch(const Plan *plan, Jail *jail, Error *err) {
     for (size_t i = 0; i < plan->warnings.count; i++)
         strings_add(&jail->arena, &jail->warnings, plan->warnings.items[i]);
     rlimits_lift_own();
-    AUTO_FREE int *trees = xcalloc(plan->mount_count, sizeof *trees);
-    int status = sources_prepare(plan, trees, err);
+    AUTO_FREE MountSource *sources = xcalloc(plan->mount_count, sizeof *sources);
+    int status = sources_prepare(plan, sources, &jail->layers, &jail->arena, err);
     if (status == 0)
         status = network_prepare(plan, &jail->network, err);
     if (status == 0)
-        status = start_init(plan, trees, jail, err);
-    for (size_t i = 0; i < plan->mount_count; i++)
-        fd_close(&trees[i]);
+        status = start_init(plan, sources, jail, err);
+    sources_close(plan, sources);
     if (status == 0)
         status = assist_init(plan, jail, err);
     // Only now, since the supervisor must be alone in its cgroup to make one for the jail.
@@ -156,6 +156,7 @@ void jail_close(Jail *jail) {
     network_close(&jail->network);
     fd_close(&jail->pidfd);
     fd_close(&jail->control);
+    temporary_layers_remove(&jail->layers);
     cgroup_remove(&jail->cgroup);
     arena_free(&jail->arena);
 }

@@ -1,6 +1,7 @@
 // Starting and ending a jail, as seen from its supervisor.
 #pragma once
 
+#include "jail/run/layer_folders.h"
 #include "jail/run/mechanisms.h"
 #include "jail/run/network.h"
 
@@ -10,6 +11,7 @@ typedef struct {
     int pidfd;
     int control; // Requests to init and Events from it; see control.proto
     Cgroup cgroup;
+    TemporaryLayers layers;
     Stockade__Mechanisms mechanisms;
     Strings warnings;
     Arena arena;

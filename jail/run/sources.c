@@ -58,14 +58,41 @@ static int prepare(const Plan *plan, const PlanMount *mount, int *tree, Mapping 
                                                  : 0;
 }
 
-int sources_prepare(const Plan *plan, int *trees, Error *err) {
+static int prepare_layer(const Plan *plan, size_t index, MountSource *source,
+                         TemporaryLayers *layers, Arena *arena, Error *err) {
+    const PlanMount *mount = &plan->mounts[index];
+    if (!mount->staged || (!mount->layer && !plan->layers_on_disk))
+        return 0;
+    if (!mount->layer && temporary_layers_make(layers, err) < 0)
+        return -1;
+    const char *folder =
+        mount->layer ? mount->layer : arena_printf(arena, "%s/%zu", layers->path, index);
+    if (layer_folders_make(&plan->ids, mount, folder, err) < 0)
+        return -1;
+    source->layer_path = host_path(arena, folder).real;
+    if (plan->ids.by_root)
+        source->layer = mount_open_layer(source->layer_path, err);
+    return plan->ids.by_root && source->layer < 0 && err->code != EPERM ? -1 : 0;
+}
+
+int sources_prepare(const Plan *plan, MountSource *sources, TemporaryLayers *layers, Arena *arena,
+                    Error *err) {
     Mapping mapping = {.userns = -1};
     int status = 0;
     for (size_t i = 0; i < plan->mount_count; i++) {
-        trees[i] = -1;
+        sources[i] = (MountSource){.tree = -1, .layer = -1};
         if (status == 0)
-            status = prepare(plan, &plan->mounts[i], &trees[i], &mapping, err);
+            status = prepare(plan, &plan->mounts[i], &sources[i].tree, &mapping, err);
+        if (status == 0)
+            status = prepare_layer(plan, i, &sources[i], layers, arena, err);
     }
     fd_close(&mapping.userns);
     return status;
+}
+
+void sources_close(const Plan *plan, MountSource *sources) {
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        fd_close(&sources[i].tree);
+        fd_close(&sources[i].layer);
+    }
 }

@@ -1,0 +1,47 @@
+// Entering namespaces to work on a jail's files from outside.
+#include "jail/kernel/namespaces.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/securebits.h>
+#include <sched.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+void namespaces_override_own_modes(void) {
+    Error ignored; // what then cannot be read says so
+    PlanIds same = {
+        .uid = geteuid(), .host_uid = geteuid(), .gid = getegid(), .host_gid = getegid()};
+    if (same.uid != 0 && unshare(CLONE_NEWUSER) == 0)
+        (void)!namespaces_map_ids(&same, 0, &ignored);
+}
+
+// Root stays in its own user namespace, where it can read the host's files. But the jail's file
+// systems take new files only from the jail's ids.
+static int write_as_jail(const PlanIds *ids) {
+    if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0)
+        return -1;
+    setfsgid(ids->host_gid);
+    setfsuid(ids->host_uid);
+    return 0;
+}
+
+int namespaces_open_own(Fds *namespaces, Error *err) {
+    *namespaces = (Fds){{open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC),
+                         open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC)},
+                        2};
+    if (namespaces->items[0] < 0 || namespaces->items[1] < 0)
+        return fail_errno(err, "cannot open the jail's namespaces");
+    return 0;
+}
+
+// The jail's processes cannot see the visitor, which is in no pid namespace of theirs.
+int namespaces_visit(const Fds *namespaces, const PlanIds *ids, Error *err) {
+    errno = EBADF;
+    if (namespaces->count != 2 ||
+        (!ids->by_root && setns(namespaces->items[0], CLONE_NEWUSER) < 0) ||
+        setns(namespaces->items[1], CLONE_NEWNS) < 0 || (ids->by_root && write_as_jail(ids) < 0))
+        return fail_errno(err, "cannot enter the jail's file system");
+    return 0;
+}

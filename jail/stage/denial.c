@@ -1,0 +1,24 @@
+#include "jail/stage/denial.h"
+
+#include "jail/base/path.h"
+
+// Where .git/hooks is denied, a symlink named .git would bring the jail's own folder to that path.
+static bool leads_to_denied(const Ruling *ruling) {
+    for (size_t i = 0; i < ruling->state.count; i++) {
+        const GlobNode *node = ruling->state.items[i];
+        if (node->kind != GLOB_DEEP && ruling_yields_to(ruling, node, OP_WRITE))
+            return true;
+    }
+    return false;
+}
+
+void changes_mark_denied(const Changes *changes, const Permissions *rules, const char *dst) {
+    for (size_t i = 0; rules && i < changes->count; i++) {
+        AUTO_ARENA Arena arena = {0};
+        Change *change = changes->items[i];
+        AUTO_RULING Ruling ruling = ruling_at(rules, path_join(&arena, dst, change->path));
+        change->hidden = !ruling_allows(&ruling, OP_READ);
+        change->denied = !ruling_allows(&ruling, OP_WRITE) ||
+                         (S_ISLNK(change->staged.mode) && leads_to_denied(&ruling));
+    }
+}

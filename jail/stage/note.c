@@ -1,0 +1,74 @@
+#include "jail/stage/note.h"
+
+int layer_note(Layer *layer, Error *err) {
+    int64_t began = stage_now();
+    Changes changes;
+    if (changes_skim(layer, &changes, err) < 0)
+        return -1;
+    bool any_new = false, hides_folder = false;
+    for (size_t i = 0; i < changes.count; i++) {
+        Change *change = changes.items[i];
+        bool covers = change->hides && S_ISDIR(change->host.mode);
+        if (change->is_new)
+            layer_add_base(layer, change->base);
+        any_new |= change->is_new;
+        hides_folder |= change->is_new && covers;
+    }
+    // What lies in a deleted folder is judged by time alone.
+    if (hides_folder)
+        stage_wait_past(layer->noted_at);
+    layer->noted_at = began;
+    return any_new ? layer_save(layer, err) : layer_save_time(layer, err);
+}
+
+void layer_keep_bases(Layer *layer, const Changes *changes) {
+    layer->bases->items = NULL;
+    layer->bases->n_items = layer->sorted = 0;
+    for (size_t i = 0; i < changes->count; i++)
+        if (changes->items[i]->base)
+            layer_add_base(layer, changes->items[i]->base);
+}
+
+static bool has_settled(const Layer *layer) {
+    for (size_t i = 0; i < layer->bases->n_items; i++)
+        if (layer->bases->items[i]->settled)
+            return true;
+    return false;
+}
+
+// Below a folder that hides the host's, a missing entry would read as a deletion.
+static int prune(Layer *layer, Error *err) {
+    Changes changes;
+    if (changes_scan(layer, NULL, &changes, err) < 0)
+        return -1;
+    for (size_t i = 0; i < changes.count; i++) {
+        Change *change = changes.items[i];
+        const Change *parent = change->parent;
+        bool needless = !change->differs && !change->has_changes && !(parent && parent->hides);
+        if ((parent && !parent->base) || (needless && layer_drop(layer, change->path) == 0))
+            change->base = NULL;
+    }
+    layer_keep_bases(layer, &changes);
+    return 0;
+}
+
+// An empty layer starts afresh.
+static int forget_if_empty(Layer *layer, Error *err) {
+    Changes changes;
+    if (changes_skim(layer, &changes, err) < 0)
+        return -1;
+    if (!changes.count)
+        layer_keep_bases(layer, &changes);
+    return 0;
+}
+
+int layer_boot(Layer *layer, Error *err) {
+    // If the jail has made its layer unreadable, the old boot time stays, which errs to conflicts.
+    Error unreadable;
+    if (layer_save(layer, err) < 0)
+        return -1;
+    if (layer_note(layer, &unreadable) < 0 || (has_settled(layer) ? prune : forget_if_empty)(layer, &unreadable) < 0)
+        return 0;
+    layer->bases->booted_at = layer->noted_at = stage_now();
+    return layer_save(layer, err);
+}

@@ -1,0 +1,54 @@
+"""What the tests of staged mounts share."""
+
+import os
+import stat
+
+from named import Jail
+
+
+def snapshot(folder):
+    """{relative path: (kind, mode, contents)} of all in a folder."""
+    found = {}
+    for parent, folders, files in os.walk(folder):
+        for name in folders + files:
+            path = os.path.join(parent, name)
+            mode = os.lstat(path).st_mode
+            if stat.S_ISLNK(mode):
+                entry = ("link", 0, os.readlink(path))
+            elif stat.S_ISREG(mode):
+                with open(path, "rb") as file:
+                    entry = ("file", stat.S_IMODE(mode), file.read())
+            else:
+                entry = ("folder" if stat.S_ISDIR(mode) else "other", stat.S_IMODE(mode), None)
+            found[os.path.relpath(path, folder)] = entry
+    return found
+
+
+class Project(Jail):
+    """A jail whose workspace is the staged folder `dir`."""
+
+    def __init__(self, stockade, files, *args):
+        super().__init__(stockade)
+        self.dir = stockade.folder("project")
+        for name, content in files.items():
+            self.write(name, content)
+        self.start("--stage", self.dir, *args)
+
+    def write(self, name, content):
+        return self.stockade.file(f"project/{name}", content)
+
+    def changes(self, *paths):
+        outcome = self("diff", "--json", *paths)
+        outcome.ok()
+        return {change["path"]: change["change"] for change in outcome.json()["changes"]}
+
+    def carry(self, verb, *args, status=0):
+        outcome = self(verb, "--json", *args)
+        assert (outcome.status, outcome.stderr) == (status, ""), outcome.stdout
+        return outcome.json()
+
+    def unstaged(self, script, name="expected"):
+        """The snapshot that the script leaves of a copy of the folder, without any jail."""
+        self.stockade.program("cp", "-a", self.dir, name).ok()
+        self.stockade.program("sh", "-ec", script, cwd=self.stockade.dir / name).ok()
+        return snapshot(self.stockade.dir / name)

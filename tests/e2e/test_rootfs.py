@@ -1,0 +1,161 @@
+"""Jails on a root file system of their own."""
+
+import os
+import shutil
+import subprocess
+import zipfile
+
+import pytest
+from harness import WORKSPACE, mount, quote
+from named import Jail
+from staged import snapshot
+
+
+@pytest.fixture
+def busybox(stockade):
+    """A lone static BusyBox: no /etc, /tmp, /dev or /proc."""
+    program = stockade.file("image/bin/busybox", open_busybox(), mode=0o755)
+    for name in ("sh", "cat", "ls", "id", "mkdir", "mv", "ln", "rm", "touch", "whoami", "true"):
+        stockade.link(f"image/bin/{name}", "busybox")
+    return program.parents[1]
+
+
+def open_busybox():
+    with open(shutil.which("busybox"), "rb") as file:
+        return file.read()
+
+
+def staged(image):
+    return "--set", f"rootfs {{ src: {quote(image)} access: STAGED }}"
+
+
+def either(image, access):
+    return staged(image) if access == "STAGED" else ("--rootfs", image)
+
+
+ACCESSES = ["READ_ONLY", "STAGED"]
+
+
+@pytest.mark.parametrize("access", ACCESSES)
+def test_a_lone_busybox_is_a_working_jail_and_stays_unchanged(stockade, busybox, access):
+    before = snapshot(busybox)
+    script = "whoami; echo w >f; echo t >/tmp/f; echo h >~/f; cat f /tmp/f ~/f /etc/hostname; ls /"
+    seen = stockade.sh(script, *either(busybox, access)).ok().split()
+    assert " ".join(seen) == "agent w t h stockade bin dev etc home mnt proc tmp var"
+    assert snapshot(busybox) == before
+
+
+@pytest.mark.parametrize("path", ["/new", "/bin/new", "/etc/new", "/dev/new", "/mnt/skills/new"])
+def test_an_image_is_read_only(stockade, busybox, path):
+    assert "Read-only" in stockade.sh(f"touch {path}", "--rootfs", busybox).stderr
+
+
+@pytest.mark.parametrize("path", ["/dev/new", "/mnt/skills/new", "/mnt/user-data/uploads/new"])
+def test_what_is_read_only_stays_so_in_a_staged_image(stockade, busybox, path):
+    assert "Read-only" in stockade.sh(f"touch {path}", *staged(busybox)).stderr
+
+
+@pytest.mark.parametrize("access", ACCESSES)
+def test_symlinks_resolve_inside_the_image(stockade, busybox, access):
+    outside = stockade.folder("outside")
+    stockade.file("image/srv/real/own", "own\n")
+    links = {"data": "/srv/real", "var": outside, "home": "../../../srv/homes", "proc": outside}
+    links |= {"etc/resolv.conf": outside / "resolv.conf", "dev": "/", "tmp": "tmp"}
+    for name, target in links.items():
+        stockade.link(f"image/{name}", target)
+    before = snapshot(busybox)
+    args = (*either(busybox, access), *mount(stockade.file("extra", "extra\n"), "/data/extra"))
+    script = "touch /var/tmp/f /tmp/f ~/f; cat /data/own /srv/real/extra; ls /srv/homes/agent"
+    assert stockade.sh(f"{script}; ls /proc/1 >/dev/null", *args).ok() == "own\nextra\nf\n"
+    assert (os.listdir(outside), snapshot(busybox)) == ([], before)
+
+
+def test_a_symlink_made_in_a_staged_image_redirects_no_mount(stockade, busybox):
+    shared = stockade.folder("shared")
+    jail = Jail(stockade).start(*staged(busybox), *mount(shared, "/data", "READ_WRITE"))
+    jail.sh("echo kept >f; cd /; mv /mnt /old; ln -s /data /mnt").ok()
+    jail("stop").ok()
+    assert jail.sh(f"cat {WORKSPACE}/f").ok() == "kept\n"
+    assert os.listdir(shared) == []
+
+
+def test_jails_share_an_image_and_keep_their_own_changes(stockade, busybox):
+    before = snapshot(busybox)
+    one, two = (Jail(stockade, name).start(*staged(busybox)) for name in ("one", "two"))
+    one.sh("echo mine >/bin/tool; rm /bin/id").ok()
+    one("stop").ok()
+    assert one.sh("cat /bin/tool; ! ls /bin/id 2>/dev/null").ok() == "mine\n"
+    two.sh("ls /bin/id; ! ls /bin/tool 2>/dev/null").ok()
+    assert snapshot(busybox) == before
+
+
+@pytest.mark.parametrize("image", [False, True])
+def test_root_user_has_no_capabilities(stockade, busybox, image):
+    args = ("-w", "work", "--set", "root_user: true", *(staged(busybox) if image else ()))
+    script = "id -u; whoami; touch f; cat /proc/self/status; ! cat /proc/1/environ 2>/dev/null"
+    lines = stockade.sh(script, *args).ok().splitlines()
+    assert lines[:2] == ["0", "root"]
+    assert {line.split()[1] for line in lines if line.startswith("Cap")} == {"0" * 16}
+    assert (stockade.dir / "work/f").stat().st_uid == stockade.user.uid
+
+
+@pytest.mark.parametrize("access", ACCESSES)
+def test_file_tools_and_permissions_need_nothing_of_the_image(stockade, busybox, access):
+    stockade.file("image/opt/secret", "secret")
+    rule = 'permission { effect: DENY path: "/opt/secret" }'
+    Jail(stockade).start(*either(busybox, access), "--set", rule)
+    stockade("file", "write", "box", "notes/a.txt", input="needle\n").ok()
+    assert f"{WORKSPACE}/notes/a.txt" in stockade("file", "grep", "box", "needle").ok()
+    assert stockade("file", "glob", "box", "busy*", "/bin").ok() == "/bin/busybox\n"
+    assert stockade("file", "read", "box", "/opt/secret").status == 1
+    assert "denied" in Jail(stockade).sh("cat /opt/secret").stderr
+
+
+@pytest.mark.only("root")
+def test_what_only_root_may_read_stays_closed_in_a_read_only_image(stockade, busybox):
+    stockade.file("image/etc/shadow", "secret", mode=0o600)
+    assert "denied" in stockade.sh("cat /etc/shadow", "--rootfs", busybox).stderr
+
+
+def test_errors_name_the_cause(stockade, busybox):
+    stockade.run("--rootfs", "missing", "true").fails("missing", "does not exist")
+    stockade.run("--rootfs", busybox / "bin/busybox", "true").fails("not a folder")
+    stockade.run("--rootfs", busybox, "python3").fails("not found", status=127)
+    for text, word in [("access: READ_WRITE", "never modified"), ('dst: "/x"', "dst")]:
+        stockade.run("--rootfs", busybox, "--set", f"rootfs {{ {text} }}", "true").fails(word)
+    stockade.run("--set", "rootfs {}", "true").fails("src")
+
+
+@pytest.fixture(scope="session")
+def debian_tar(stage):
+    """Debian with Python and pip, from the archive that this machine's apt uses."""
+    targets = ["apt-get", "indextargets", "--format", "deb $(REPO_URI) $(RELEASE) main"]
+    source = subprocess.check_output([*targets, "Origin: Debian", "Label: Debian"], text=True)
+    packages = "dash,coreutils,python3-pip"
+    command = ["mmdebstrap", "-q", "--variant=extract", f"--include={packages}", "bookworm"]
+    subprocess.run([*command, stage / "debian.tar", source.splitlines()[0]], check=True)
+    return stage / "debian.tar"
+
+
+@pytest.mark.toolchain
+def test_pip_installs_into_one_jails_system(stockade, debian_tar):
+    image = stockade.folder("image")
+    stockade.program("tar", "-xf", debian_tar, "-C", image, "--exclude=./dev/*").ok()
+    with zipfile.ZipFile(stockade.file("uploads/greet-1-py3-none-any.whl"), "w") as wheel:
+        wheel.writestr("greet.py", "print('hello')")
+        wheel.writestr(
+            "greet-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: greet\nVersion: 1"
+        )
+        wheel.writestr("greet-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+        wheel.writestr("greet-1.dist-info/RECORD", "")
+    args = (*staged(image), "--uploads", "uploads", "--set", "root_user: true")
+    one, two = (Jail(stockade, name).start(*args) for name in ("one", "two"))
+    pip = "python3 -m pip install -q --no-index --break-system-packages --root-user-action=ignore"
+    for _ in range(2):
+        one.sh(f"{pip} --force-reinstall ../uploads/*.whl").ok()
+    one("stop").ok()
+    assert one.python("import greet; print(greet.__file__[:10])").ok() == "hello\n/usr/local\n"
+    assert "No module named" in two.python("import greet").stderr
+    assert not list(image.rglob("greet*"))
+    assert "/greet.py" in stockade("file", "glob", "one", "**/greet.py", "/usr/local").ok()
+    assert stockade.python("import ssl; print(os.getuid())", "--rootfs", image).ok() == "1000\n"
