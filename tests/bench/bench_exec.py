@@ -1,73 +1,75 @@
-"""Named jails: /bin/true through exec and without a jail, and what an idle jail costs."""
+"""Named jails: exec against a plain spawn, and what an idle jail costs, among 10 and 1,000."""
 
 import json
-import os
-import signal
 import subprocess
 import time
 from pathlib import Path
 
 IDLE_SECONDS = 5
-CROWD = 20  # jails that share the program's pages
+CROWDS = (1, 10, 1000)
+KERNEL_KEYS = ("Slab", "KernelStack", "PageTables", "Percpu", "Shmem")
 SWITCHES = ("voluntary_ctxt_switches", "nonvoluntary_ctxt_switches")
 
 
-def call(bench, *argv):
-    return subprocess.check_output(argv, cwd=bench.dir, env=bench.env)
+def stockade(bench, *args):
+    return subprocess.check_output([bench.stockade, *args], cwd=bench.dir, env=bench.env)
 
 
-def start_measurable(bench, name):
-    """Init hides its memory from all but the owner of the user namespace that it was run in."""
-    command = ("unshare", "--map-current-user", bench.stockade, "start", name, "--json")
-    return json.loads(call(bench, *command, "--", "/bin/true"))["pid"]
+def processes(bench):
+    """Every jail's supervisor and all below it."""
+    found = [jail["pid"] for jail in json.loads(stockade(bench, "list", "--json"))["jails"]]
+    for pid in found:
+        found += Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return found
 
 
-def children(pid):
-    return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+def total(text, keys):
+    return sum(int(line.split()[1]) for line in text.splitlines() if line.split(":")[0] in keys)
 
 
-def total(pids, file, *keys):
-    lines = [line for pid in pids for line in Path(f"/proc/{pid}/{file}").read_text().splitlines()]
-    return sum(int(line.split()[1]) for line in lines if line.partition(":")[0] in keys)
+def status_total(pids, keys):
+    return sum(total(Path(f"/proc/{pid}/status").read_text(), keys) for pid in pids)
 
 
-def report_idle(supervisors):
-    time.sleep(1)  # the last command has to be over
-    pids = [pid for supervisor in supervisors for pid in (supervisor, *children(supervisor))]
-    before = total(pids, "status", *SWITCHES)
+def pss(bench, pids):
+    """Only root sees an untraceable process's figure. Otherwise its resident size stands in."""
+    texts = {pid: bench.read_as_root(f"/proc/{pid}/smaps_rollup") for pid in pids}
+    hidden = [pid for pid in pids if not texts[pid]]
+    size = sum(total(text, ["Pss"]) for text in texts.values()) + status_total(hidden, ["VmRSS"])
+    return size, "at most " if hidden else ""
+
+
+def kernel_memory():
+    return total(Path("/proc/meminfo").read_text(), KERNEL_KEYS)
+
+
+def measure_idle(bench, count, kernel_before):
+    pids = processes(bench)
+    time.sleep(1)  # the last request has to be over
+    before = status_total(pids, SWITCHES)
     time.sleep(IDLE_SECONDS)
-    wake_ups = total(pids, "status", *SWITCHES) - before
-    pss = total(pids, "smaps_rollup", "Pss") / len(supervisors)
-    print(
-        f"  {len(supervisors):2} idle: {pss:4.0f} KiB PSS each, "
-        f"{wake_ups} wake-ups in {IDLE_SECONDS} s"
-    )
-
-
-def measure_idle(bench):
-    supervisors = []
-    try:
-        for index in range(CROWD):
-            supervisors.append(start_measurable(bench, f"idle{index}"))
-            if len(supervisors) in (1, CROWD):
-                report_idle(supervisors)
-    finally:
-        for pid in supervisors:
-            os.kill(pid, signal.SIGTERM)
-
-
-def measure_exec(bench):
-    call(bench, bench.stockade, "start", "busy")
-    try:
-        commands = {
-            "no jail": ["/bin/true"],
-            "stockade exec": [bench.stockade, "exec", "busy", "--", "/bin/true"],
-        }
-        bench.compare(commands, baseline="no jail")
-    finally:
-        call(bench, bench.stockade, "rm", "busy")
+    wake_ups = status_total(pids, SWITCHES) - before
+    size, bound = pss(bench, pids)
+    line = f"  {count:,} idle: {bound}{size / count:.0f} KiB PSS each"
+    if count == CROWDS[-1]:  # the machine's own drift drowns it in a smaller crowd
+        line += f", and {(kernel_memory() - kernel_before) / count:.0f} KiB of the kernel's"
+    print(f"{line}; {wake_ups} wake-ups in {IDLE_SECONDS} s")
 
 
 def run(bench):
-    measure_idle(bench)
-    measure_exec(bench)
+    names = []
+    kernel_before = kernel_memory()
+    try:
+        for count in CROWDS:
+            while len(names) < count:
+                stockade(bench, "exec", f"bench{len(names)}", "--create", "--", "/bin/true")
+                names.append(f"bench{len(names)}")
+            measure_idle(bench, count, kernel_before)
+            commands = {
+                "no jail": ["/bin/true"],
+                f"exec among {count:,}": [bench.stockade, "exec", names[0], "--", "/bin/true"],
+            }
+            bench.compare(commands, baseline="no jail")
+    finally:
+        for name in names:
+            stockade(bench, "rm", name)

@@ -1,37 +1,42 @@
-"""Launch: /bin/true in the default jail, and in bubblewrap with equal mounts and namespaces."""
+"""Launch: /bin/true in the default jail, and under other launchers with equal mounts."""
 
 import shutil
-from pathlib import Path
+import subprocess
+from contextlib import ExitStack
 
-SYSTEM = ("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
-GENERATED = ("passwd", "group", "hosts", "hostname", "resolv.conf")
-SCRATCH = ("/tmp", "/var/tmp", "/home/agent", "/mnt/user-data/workspace", "/mnt/user-data/outputs")
-EMPTY = ("/mnt/user-data/uploads", "/mnt/skills")
+import peers
+
+TRUE = "/bin/true"
+SLOW_ROUNDS = 200  # where a peer takes a good part of a second
 
 
-def bubblewrap(bench):
-    """The default jail as nearly as bubblewrap builds it. It gets no seccomp or Landlock."""
-    argv = [shutil.which("bwrap"), "--unshare-all", "--die-with-parent", "--new-session"]
-    argv += ["--uid", "1000", "--gid", "1000", "--hostname", "stockade", "--clearenv"]
-    for path in map(Path, SYSTEM):
-        if path.is_symlink():
-            argv += ["--symlink", path.readlink(), path]
-        elif path.exists():
-            argv += ["--ro-bind", path, path]
-    for name in GENERATED:
-        if Path("/etc", name).is_file() and not Path("/etc", name).is_symlink():
-            (bench.dir / name).touch()
-            argv += ["--ro-bind", bench.dir / name, f"/etc/{name}"]
-    argv += ["--proc", "/proc", "--dev", "/dev"]
-    argv += [word for path in SCRATCH for word in ("--tmpfs", path)]
-    argv += [word for path in EMPTY for word in ("--dir", path)]
-    return [*argv, "--remount-ro", "/", "--chdir", "/mnt/user-data/workspace"]
+def keep_running(bench, stack, start, stop):
+    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    subprocess.run(start, env=bench.env, check=True, **quiet)
+    stack.callback(subprocess.run, stop, env=bench.env, check=True)
 
 
 def run(bench):
+    stockade, runc = bench.stockade, peers.runc(bench)
     commands = {
-        "no jail": ["/bin/true"],
-        "bubblewrap": [*bubblewrap(bench), "/bin/true"],
-        "stockade run": [bench.stockade, "run", "--", "/bin/true"],
+        "no jail": [TRUE],
+        "stockade exec": [stockade, "exec", "warm", "--", TRUE],
+        "stockade run": [stockade, "run", "--", TRUE],
+        "bubblewrap": [*peers.bubblewrap(bench), TRUE],
     }
-    bench.compare(commands, baseline="bubblewrap")
+    with ExitStack() as stack:
+        keep_running(bench, stack, [stockade, "start", "warm"], [stockade, "rm", "warm"])
+        if shutil.which("nsjail"):
+            commands["nsjail"] = [*peers.nsjail(bench), TRUE]
+        if shutil.which("runc"):
+            sleeper = peers.runc_bundle(bench, ["/bin/sleep", "infinity"])
+            start = [*runc, "run", "--detach", "--bundle", sleeper, "warm"]
+            keep_running(bench, stack, start, [*runc, "delete", "--force", "warm"])
+            commands["runc exec"] = [*runc, "exec", "warm", TRUE]
+            commands["runc run"] = [*runc, "run", "--bundle", peers.runc_bundle(bench, [TRUE]), "x"]
+        if shutil.which("srt"):
+            commands["sandbox-runtime"] = [shutil.which("srt"), TRUE]
+        rounds = SLOW_ROUNDS if shutil.which("srt") else None
+        medians = bench.compare(commands, "bubblewrap", rounds)
+    print(f"  exec takes {medians['stockade exec'] / medians['no jail']:.2f} times no jail")
+    bench.chart(medians)
