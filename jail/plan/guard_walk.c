@@ -155,8 +155,11 @@ static void visit_folder(Survey *survey, Visit *visit, Level above) {
     AUTO_ARENA Arena arena = {0};
     ViewNames names = {0};
     // These cannot be covered, so what is in them is guarded piece by piece.
-    if (strcmp(visit->place.path, "/") == 0 || strcmp(visit->place.path, "/dev") == 0)
+    if (strcmp(visit->place.path, "/") == 0 || strcmp(visit->place.path, "/dev") == 0) {
+        if (view_is_writable(&visit->place) && !ruling_allows(&visit->ruling, OP_WRITE))
+            survey_flaw(survey, FLAW_OPEN_ROOT, visit->place.path);
         visit->level = LEVEL_OPEN;
+    }
     if (!gather(survey, &arena, visit, &names)) {
         // Its owner could open it up again, and what is in it would have no guard.
         if (view_is_users(&visit->place))
