@@ -25,7 +25,7 @@
 // From a copy of the exact size, so that a sanitizer sees any read past the end.
 static Head parse(const void *data, size_t length) {
     AUTO_FREE uint8_t *copy = xcalloc(length ? length : 1, 1);
-    return head_parse(memcpy(copy, data, length), length);
+    return head_parse(data ? memcpy(copy, data, length) : copy, length);
 }
 
 static void http_heads(void **state) {
