@@ -17,7 +17,7 @@ CHUNK = 1 << 20
 TOTAL = 1 << 30  # bytes in each direction
 UNPRIVILEGED = ["setpriv", "--inh-caps=-all", "--ambient-caps=-all", "--"]
 SERVER, PORT = "203.0.113.1", 5201
-ROUNDS = 7
+ROUNDS = 5
 DIRECTIONS = ("download", "upload")
 
 

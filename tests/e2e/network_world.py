@@ -40,6 +40,7 @@ NAMES = {
     "missing.test": [],
 }
 ANY_OTHER_NAME = ["203.0.113.7"]
+UNATTENDED = []  # listeners that never accept, which holds many connections without a thread each
 LOG = os.open("world.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
 
 
@@ -190,6 +191,7 @@ def build_internet():
     services = {7: echo, 9: swallow, 13: reset, 19: pour, 25: greet, 80: web, 8080: web}
     for port, handler in (services | {443: functools.partial(secure, context)}).items():
         serve(port, handler)
+    UNATTENDED.append(socket.create_server(("", 11), backlog=4096))
 
 
 def build_host():

@@ -451,12 +451,12 @@ def test_a_thousand_connections_at_once(world):
 @pytest.mark.only("ordinary")
 def test_connections_past_the_limit_are_reset(world):
     code = r"""
-    held = [connect(address, 7) for _ in range(2048)]
+    held = [connect(address, port) for port in [7, *[11] * 2046, 7]]
     assert echoes(held[-1], b"\0") and exchange(address, 7, b"\0") is None
     held[0].shutdown(socket.SHUT_WR)
     assert rest(held[0]) == b"" and exchange(address, 7, b"\0") == b"\0"
     """
-    world.python(MANY + code, *allow("a.test:7"))
+    world.python(MANY + code, *allow("a.test:7", "a.test:11"))
 
 
 def test_a_server_in_the_jail_can_listen_on_an_allowed_port(world):
