@@ -432,8 +432,6 @@ MANY = """
     import resource
     resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
     address = socket.gethostbyname("a.test")
-    def echoes(connection, text):
-        return attempt(connection.sendall, text) == "ok" and attempt(connection.recv, 9) == "ok"
 """
 
 
@@ -451,8 +449,13 @@ def test_a_thousand_connections_at_once(world):
 @pytest.mark.only("ordinary")
 def test_connections_past_the_limit_are_reset(world):
     code = r"""
-    held = [connect(address, port) for port in [7, *[11] * 2046, 7]]
-    assert echoes(held[-1], b"\0") and exchange(address, 7, b"\0") is None
+    held = [connect(address, 7)]
+    held[0].sendall(b"\0")
+    assert held[0].recv(1) == b"\0"
+    held += [connect(address, 11) for _ in range(2047)]
+    assert attempt(lambda: connect(address, 11).recv(1)) == "ECONNRESET"
+    held[-1].setblocking(False)
+    assert attempt(held[-1].recv, 1) == "EAGAIN"
     held[0].shutdown(socket.SHUT_WR)
     assert rest(held[0]) == b"" and exchange(address, 7, b"\0") == b"\0"
     """
