@@ -5,6 +5,7 @@ runs in a new network namespace, where the only server is its own.
 """
 
 import os
+import signal
 import socket
 import statistics
 import subprocess
@@ -18,6 +19,7 @@ TOTAL = 1 << 30  # bytes in each direction
 UNPRIVILEGED = ["setpriv", "--inh-caps=-all", "--ambient-caps=-all", "--"]
 SERVER, PORT = "203.0.113.1", 5201
 ROUNDS = 5
+PATIENCE = 15  # seconds, after which a stream counts as broken
 DIRECTIONS = ("download", "upload")
 
 
@@ -39,17 +41,26 @@ def receive(connection):
 
 
 def serve(listener):
-    while True:
-        with listener.accept()[0] as connection, suppress(ConnectionError):
+    def answer(connection):
+        with connection, suppress(ConnectionError):
             (send if connection.recv(1) == b"\1" else receive)(connection)
+
+    while True:
+        threading.Thread(target=answer, args=[listener.accept()[0]], daemon=True).start()
+
+
+def give_up(*_):
+    raise ConnectionError("the stream stalled")
 
 
 def client(host):
+    signal.signal(signal.SIGALRM, give_up)
     for request, transfer in ((b"\1", receive), (b"\2", send)):
         with socket.create_connection((host, PORT)) as connection:
             start = time.monotonic()
             connection.sendall(request)
             try:
+                signal.alarm(PATIENCE)
                 transfer(connection)
                 print(TOTAL * 8 / 1e9 / (time.monotonic() - start))
             except ConnectionError:
