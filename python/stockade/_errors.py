@@ -1,0 +1,80 @@
+"""The package's exceptions."""
+
+from __future__ import annotations
+
+import errno
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stockade._results import Result
+
+
+class StockadeError(Exception):
+    """stockade could not do what was asked. The message names the cause."""
+
+
+class JailNotFoundError(StockadeError):
+    """There is no jail of that name."""
+
+
+class CommandError(StockadeError):
+    """A command failed, and Result.check() was called."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        cause = self.result.error or f"the command exited with status {self.result.exit_code}"
+        return f"{cause}\n{(self.result.stderr or self.result.stdout)[-2000:]}".rstrip()
+
+
+class FileError(StockadeError, OSError):
+    """A file tool failed. Where a builtin such as FileNotFoundError fits, it is that too."""
+
+    code: str
+    """The tool's error code, such as "file_not_found" or "not_unique"."""
+
+    def __str__(self) -> str:
+        return str(self.strerror)
+
+
+class _NotFoundError(FileError, FileNotFoundError): ...
+
+
+class _DeniedError(FileError, PermissionError): ...
+
+
+class _IsDirectoryError(FileError, IsADirectoryError): ...
+
+
+class _NotDirectoryError(FileError, NotADirectoryError): ...
+
+
+class _ExistsError(FileError, FileExistsError): ...
+
+
+_FILE_ERRORS: dict[str, tuple[type[FileError], int]] = {
+    "file_not_found": (_NotFoundError, errno.ENOENT),
+    "permission_denied": (_DeniedError, errno.EACCES),
+    "is_directory": (_IsDirectoryError, errno.EISDIR),
+    "not_a_directory": (_NotDirectoryError, errno.ENOTDIR),
+    "already_exists": (_ExistsError, errno.EEXIST),
+    "no_space": (FileError, errno.ENOSPC),
+    "too_large": (FileError, errno.EFBIG),
+    "busy": (FileError, errno.EBUSY),
+    "io_error": (FileError, errno.EIO),
+}
+
+
+def file_error(code: str, message: str, path: str | None) -> FileError:
+    kind, number = _FILE_ERRORS.get(code, (FileError, errno.EINVAL))
+    error = kind(number, message, path)
+    error.code = code
+    return error
+
+
+def failure(message: str) -> StockadeError:
+    """The exception for one of stockade's own failures, which carry no code."""
+    missing = message.startswith("there is no jail named ")
+    return JailNotFoundError(message) if missing else StockadeError(message)

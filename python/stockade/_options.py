@@ -1,0 +1,214 @@
+"""Keyword options, and the command line and config text that they become."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Literal, TypedDict
+
+from stockade._cli import Call, StrPath, flags
+
+Duration = float | str | timedelta
+"""Seconds, or a text such as "90s" or "1h30m"."""
+Size = int | str
+"""Bytes, or a text such as "512M"."""
+
+
+@dataclass(frozen=True, slots=True)
+class Mount:
+    """A host file or folder, shown at `dst` or else at the same place."""
+
+    src: StrPath
+    dst: str | None = None
+    writable: bool = False
+    optional: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Permission:
+    """A rule over jail paths. For each operation, the first rule that matches decides."""
+
+    effect: Literal["allow", "deny"]
+    paths: str | Sequence[str]
+    operations: Sequence[Literal["read", "write"]] = ("read", "write")
+
+
+class JailOptions(TypedDict, total=False):
+    """What a jail is made of. Each wins over `config` and `config_text`."""
+
+    config: StrPath | Sequence[StrPath] | None
+    config_text: str | None
+    vars: Mapping[str, str] | None
+    workspace: StrPath | None
+    uploads: StrPath | None
+    outputs: StrPath | None
+    skills: StrPath | None
+    data: StrPath | None
+    rootfs: StrPath | None
+    mounts: Sequence[Mount] | None
+    net: Literal["none", "filtered", "host"] | None
+    allow: str | Sequence[str] | None
+    deny: str | Sequence[str] | None
+    hosts: Mapping[str, str] | None
+    publish: Mapping[int, int] | None
+    memory: Size | None
+    pids: int | None
+    cpus: float | None
+    timeout: Duration | None
+    max_output: Size | None
+    idle_timeout: Duration | None
+    ephemeral: bool
+    env: Mapping[str, str] | None
+    rules: Sequence[Permission] | None
+
+
+class CommandOptions(TypedDict, total=False):
+    """How one command runs. Each wins over the jail's config."""
+
+    cwd: StrPath | None
+    env: Mapping[str, str] | None
+    timeout: Duration | None
+    max_output: Size | None
+    merge_output: bool
+
+
+class SearchOptions(TypedDict, total=False):
+    """What ls, glob and grep have in common."""
+
+    limit: int | None
+    exclude: str | Sequence[str] | None
+    hidden: bool
+    timeout: Duration | None
+
+
+def check_keys(options: Mapping[str, object], schema: type) -> None:
+    """A misspelt limit must not be dropped silently."""
+    for key in options.keys() - schema.__annotations__.keys():
+        raise TypeError(f"unknown option {key!r}; there are: {', '.join(schema.__annotations__)}")
+
+
+def as_list(value: object) -> list[Any]:
+    """An option that may be absent, one value, or several."""
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return list(value)
+    return [] if value is None else [value]
+
+
+def duration(value: Duration | None) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    seconds = value.total_seconds() if isinstance(value, timedelta) else value
+    if not 0 <= seconds < float("inf"):
+        raise ValueError(f"{value!r} is not a duration; 0 means none")
+    return f"{max(round(seconds * 1000), 1)}ms" if seconds else "0"
+
+
+def quote(text: object) -> str:
+    """A string of the config's text format."""
+    escaped = re.sub(
+        rb'[^ -~]|["\\]', lambda found: b"\\%03o" % found[0][0], os.fsencode(str(text))
+    )
+    return f'"{escaped.decode()}"'
+
+
+def literal(text: str) -> str:
+    """The template that stands for `text`, whatever braces it has."""
+    return re.sub(r"\{[A-Za-z_][A-Za-z0-9_]*\}", lambda found: f"{{{found[0]}}}", text)
+
+
+def _pairs(mapping: Mapping[Any, Any] | None, separator: str) -> list[str]:
+    return [f"{key}{separator}{value}" for key, value in (mapping or {}).items()]
+
+
+def _folder(path: StrPath | None) -> str | None:
+    """The program takes a path that exists literally, and any other as a template."""
+    if path is None:
+        return None
+    return os.fspath(path) if os.path.exists(path) else literal(os.fspath(path))
+
+
+def _variables(env: Mapping[str, str] | None) -> list[tuple[str, str]]:
+    """Errors do not quote a value, which may be a secret."""
+    for key, value in (env or {}).items():
+        if not key or "=" in key or "\0" in key:
+            raise ValueError("a variable's name cannot be empty, or hold '=' or NUL")
+        if not isinstance(value, str) or "\0" in value:
+            raise ValueError(f"the value of {key} must be a string without NUL")
+    return list((env or {}).items())
+
+
+def _mount_text(mount: Mount) -> str:
+    fields = f"src: {quote(literal(os.fspath(mount.src)))}"
+    fields += f" dst: {quote(mount.dst)}" if mount.dst is not None else ""
+    fields += " access: READ_WRITE" if mount.writable else ""
+    fields += " optional: true" if mount.optional else ""
+    return f"mount {{ {fields} }}"
+
+
+def _permission_text(rule: Permission) -> str:
+    operations = as_list(rule.operations)
+    if rule.effect not in {"allow", "deny"} or not {"read", "write"} >= set(operations) > set():
+        raise ValueError(f"{rule} needs the effect allow or deny, and read, write or both")
+    fields = [f"operation: {operation.upper()}" for operation in operations]
+    fields += [f"path: {quote(path)}" for path in as_list(rule.paths)]
+    return f"permission {{ effect: {rule.effect.upper()} {' '.join(fields)} }}"
+
+
+def _message_text(name: str, **fields: object) -> list[str]:
+    given = [f"{key}: {quote(value)}" for key, value in fields.items() if value is not None]
+    return [f"{name} {{ {' '.join(given)} }}"] if given else []
+
+
+def _config_text(options: JailOptions) -> str:
+    """The options that have no flag, or that may hold a secret."""
+    timeout = duration(options.get("timeout"))
+    lines = _message_text("limits", timeout=timeout, output=options.get("max_output"))
+    lines += _message_text("lifecycle", idle_timeout=duration(options.get("idle_timeout")))
+    lines += map(_mount_text, options.get("mounts") or ())
+    lines += map(_permission_text, options.get("rules") or ())
+    for key, value in _variables(options.get("env")):
+        lines += _message_text("env", key=key, value=value)
+    return "\n".join(lines)
+
+
+def variable_flags(options: JailOptions) -> list[str]:
+    return flags({"var": _pairs(options.get("vars"), "=")})
+
+
+def add_jail_options(call: Call, options: JailOptions) -> None:
+    check_keys(options, JailOptions)
+    call.add(flags({"config": [os.fspath(path) for path in as_list(options.get("config"))]}))
+    for text in options.get("config_text"), _config_text(options):
+        if text:
+            call.add_file("--config", os.fsencode(text))
+    given: Mapping[str, Any] = options
+    folders = ("workspace", "uploads", "outputs", "skills", "data", "rootfs")
+    call.add(flags({key: _folder(given.get(key)) for key in folders}))
+    plain = ("net", "allow", "deny", "memory", "pids", "cpus")
+    call.add(flags({key: [str(item) for item in as_list(given.get(key))] for key in plain}))
+    call.add(flags({"add_host": _pairs(options.get("hosts"), "=")}))
+    call.add(flags({"publish": _pairs(options.get("publish"), ":")}))
+    call.add(variable_flags(options))
+    if options.get("ephemeral"):
+        call.add(["--set", "lifecycle { ephemeral: true }"])
+
+
+def add_command_options(call: Call, options: CommandOptions) -> None:
+    check_keys(options, CommandOptions)
+    if variables := _variables(options.get("env")):
+        call.add_file("--env-file", os.fsencode("".join(f"{k}={v}\0" for k, v in variables)))
+    rest = {key: value for key, value in options.items() if key != "env"}
+    call.add(flags(rest | {"timeout": duration(options.get("timeout"))}))
+
+
+def search_flags(options: SearchOptions) -> dict[str, object]:
+    check_keys(options, SearchOptions)
+    return {
+        "limit": options.get("limit"),
+        "exclude": as_list(options.get("exclude")),
+        "no_hidden": not options.get("hidden", True),
+        "timeout": duration(options.get("timeout")),
+    }

@@ -1,0 +1,122 @@
+"""Turns deepagents' permissions into stockade rules that allow nothing which they deny."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+from typing import Literal
+
+import bracex
+from deepagents.middleware.filesystem import FilesystemPermission
+from wcmatch import glob as wcglob
+
+from stockade._options import Permission
+from stockade.deepagents._globs import (
+    DEEP,
+    Glob,
+    covers,
+    excess,
+    is_dotted,
+    is_literal,
+    parse,
+    unescape,
+)
+
+Operation = Literal["read", "write"]
+Effect = Literal["allow", "deny"]
+Step = tuple[Effect, Glob]
+
+_OPERATIONS: tuple[Operation, ...] = ("read", "write")
+_MOST_GLOBS = 2000
+
+
+def _globs(pattern: str, effect: Effect) -> Iterator[Glob]:
+    try:
+        for text in bracex.expand(pattern, keep_escapes=True):
+            # To deepagents a final slash matches no file, so it must not allow one.
+            if effect == "deny" or text == "/" or not text.endswith("/"):
+                yield parse(text)
+    except (ValueError, bracex.ExpansionLimitException) as error:
+        raise ValueError(f"the permission path {pattern!r} is not supported: {error}") from None
+
+
+def _folder_of(glob: Glob) -> Glob | None:
+    """The `/a` of `/a/**`, which has to be open for anything to be made in it."""
+    return glob[:-2] if glob[-2:] == ("*", DEEP) and all(map(is_literal, glob[:-2])) else None
+
+
+def _trimmed(glob: Glob) -> Glob:
+    """stockade matches what is below anyway."""
+    return glob[:-1] if glob[-1:] == (DEEP,) else glob
+
+
+def _in_safe_order(steps: list[Step]) -> Iterator[Step]:
+    """Allows in a row commute. In this order, what one takes back costs the others least."""
+    for _, run in groupby(steps, key=lambda step: step[0]):
+        yield from sorted(run, key=lambda s: (not any(map(is_dotted, s[1])), s[1][-1:] != (DEEP,)))
+
+
+def _widened(steps: list[Step]) -> Iterator[Step]:
+    """Each glob means more to stockade. For a deny that is safe; an allow gets denies before it."""
+    for index, (effect, glob) in enumerate(steps):
+        later = [deny for kind, deny in steps[index:] if kind == "deny"]
+        for deny in later if effect == "allow" else ():
+            yield from (("deny", _trimmed(extra)) for extra in excess(glob, deny))
+        if later:
+            folder = _folder_of(glob)
+            yield effect, _trimmed(glob) if folder is None else folder
+
+
+def _rules(steps: list[Step], operation: Operation) -> Iterator[Permission]:
+    widened = list(islice(_widened(list(_in_safe_order(steps))), _MOST_GLOBS + 1))
+    if len(widened) > _MOST_GLOBS:
+        raise ValueError(f"the {operation} permissions need more than {_MOST_GLOBS} globs")
+    kept: list[Step] = []
+    for effect, glob in widened:  # stockade refuses a rule that has nothing left to decide
+        if not any(covers(earlier, glob) for _, earlier in kept):
+            kept.append((effect, glob))
+    for effect, run in groupby(kept, key=lambda step: step[0]):
+        yield Permission(effect, ["/" + "/".join(glob) for _, glob in run], [operation])
+
+
+class Policy:
+    """deepagents' permissions, as `rules` for the jail and as a check of a requested path."""
+
+    def __init__(self, permissions: Sequence[FilesystemPermission]) -> None:
+        self.rules: list[Permission] = []
+        self.folders: set[str] = set()
+        """Paths that `rules` take for folders, and allow."""
+        self._steps: dict[str, list[Step]] = {operation: [] for operation in _OPERATIONS}
+        self._matchers: dict[str, list[tuple[Effect, wcglob.WcMatcher[str]]]] = {
+            operation: [] for operation in _OPERATIONS
+        }
+        for permission in permissions:
+            self._add(permission)
+        for operation in _OPERATIONS:
+            self.rules += _rules(self._steps[operation], operation)
+
+    def _add(self, permission: FilesystemPermission) -> None:
+        effect = permission.mode
+        if effect != "allow" and effect != "deny":
+            raise ValueError(
+                f"the mode {effect!r} cannot be honoured, as a command cannot be paused at a file; "
+                "use allow or deny, and create_deep_agent's interrupt_on for approvals"
+            )
+        if unknown := set(permission.operations) - set(_OPERATIONS):
+            raise ValueError(f"the operation {unknown.pop()!r} is neither read nor write")
+        globs = [glob for pattern in permission.paths for glob in _globs(pattern, effect)]
+        matcher = wcglob.compile(permission.paths, flags=wcglob.BRACE | wcglob.GLOBSTAR)
+        for operation in permission.operations:
+            self._steps[operation] += [(effect, glob) for glob in globs]
+            self._matchers[operation].append((effect, matcher))
+        if effect == "allow":
+            folders = filter(None, map(_folder_of, globs))
+            self.folders |= {unescape("/" + "/".join(folder)) for folder in folders}
+
+    def denies(self, operation: Operation, path: str) -> bool:
+        """deepagents' own verdict on an absolute path."""
+        for effect, matcher in self._matchers[operation]:
+            if matcher.match("/" + posixpath.normpath(path).lstrip("/")):
+                return effect == "deny"
+        return False

@@ -1,0 +1,210 @@
+"""DeerFlow's Sandbox on a jail. Its virtual paths are the jail's real ones."""
+
+from __future__ import annotations
+
+import logging
+import os
+import posixpath
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from deerflow.config.paths import VIRTUAL_PATH_PREFIX
+from deerflow.sandbox.exceptions import SandboxRuntimeError
+from deerflow.sandbox.sandbox import Sandbox, _validate_extra_env
+from deerflow.sandbox.search import IGNORE_PATTERNS, GrepMatch, path_matches, truncate_line
+
+from stockade._agent import add_lines, notes, provide_python, relative
+from stockade._errors import FileError, JailNotFoundError, StockadeError, file_error
+from stockade._jail import Jail
+from stockade._results import Content, Result
+
+T = TypeVar("T")
+logger = logging.getLogger("stockade")
+
+_LARGEST_FILE = 100 * 1024 * 1024  # as in DeerFlow's own sandboxes
+
+
+@contextmanager
+def as_sandbox_error() -> Iterator[None]:
+    """A FileError is one of the OSErrors that DeerFlow's tools expect; any other is not."""
+    try:
+        yield
+    except FileError:
+        raise
+    except StockadeError as error:
+        raise SandboxRuntimeError(f"stockade: {error}") from error
+
+
+def _describe(result: Result) -> str:
+    lines = notes(result)
+    if result.truncated:
+        lines.append("[stockade: the rest of the output was dropped]")
+    if result.reason == "timeout":
+        lines.append("[stockade: start a server in the background, with `> server.log 2>&1 &`]")
+    if not result.ok:
+        lines.append(f"Exit Code: {result.exit_code}")
+    return add_lines(result.stdout, lines) or "(no output)"
+
+
+def _last_name(pattern: str) -> str:
+    """A native glob for at least the names that DeerFlow's pattern can end in."""
+    name = posixpath.basename(pattern.rstrip("/"))
+    return name if re.fullmatch(r"[^[{}\\]+", name) and name not in {"**", ".", ".."} else "*"
+
+
+def _environment(configured: dict[str, str]) -> dict[str, str]:
+    return {
+        key: os.environ.get(value[1:], "") if value.startswith("$") else value
+        for key, value in configured.items()
+    }
+
+
+class StockadeSandbox(Sandbox):
+    """One thread's sandbox. When its jail has idled out, the next call starts another."""
+
+    def __init__(self, id: str, start: Callable[[], Jail], settings: Any) -> None:
+        super().__init__(id)
+        self._start = start
+        self._timeout: int = settings.bash_command_timeout
+        # They go with each command, because a jail's config is stored on disk.
+        self._env = _environment(settings.environment)
+        self._lock = threading.Lock()
+        self._jail: Jail | None = None
+        self._prefix = ""
+        self._closed = False
+
+    def refresh(self) -> Jail:
+        """Starts the jail unless it runs on the present folders and settings."""
+        with self._lock:
+            if self._closed:
+                raise StockadeError(f"the sandbox {self.id} has been shut down")
+            jail = self._start()
+            if not self._jail or self._jail.info.pid != jail.info.pid:
+                self._prefix = provide_python(jail)
+                for warning in jail.info.warnings:
+                    logger.warning("%s: %s", jail.name, warning)
+            self._jail = jail
+            return jail
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._jail:
+                self._jail.remove(grace=1)
+
+    def _use(self, action: Callable[[Jail], T]) -> T:
+        with as_sandbox_error():
+            try:
+                return action(self._jail or self.refresh())
+            except JailNotFoundError:
+                return action(self.refresh())
+
+    def execute_command(
+        self, command: str, env: dict[str, str] | None = None, timeout: float | None = None
+    ) -> str:
+        _validate_extra_env(env)
+        limit = self._timeout if timeout is None else timeout
+        variables = self._env | (env or {})
+
+        def run(jail: Jail) -> Result:
+            return jail.exec(
+                self._prefix + command, env=variables, timeout=limit, merge_output=True
+            )
+
+        return _describe(self._use(run))
+
+    def _read(self, path: str, first: int | None = None, last: int | None = None) -> Content:
+        content = self._use(
+            lambda jail: jail.read(path, start_line=first, end_line=last, max_bytes=_LARGEST_FILE)
+        )
+        if content.truncated:  # str_replace would write the part back as the whole
+            raise file_error("too_large", f"{path} is larger than 100 MiB", path)
+        return content
+
+    def read_file(
+        self, path: str, start_line: int | None = None, end_line: int | None = None
+    ) -> str:
+        if start_line is None and end_line is None:
+            return self._read(path).data.decode()
+        first = max(start_line or 1, 1)
+        if end_line is not None and end_line < first:
+            return ""
+        text = self._read(path, first, end_line).data.decode()
+        return text.replace("\r\n", "\n").removesuffix("\n")
+
+    def download_file(self, path: str) -> bytes:
+        def check(place: str) -> None:
+            if not f"{posixpath.normpath(place)}/".startswith(f"{VIRTUAL_PATH_PREFIX}/"):
+                message = f"{path} is not under {VIRTUAL_PATH_PREFIX}"
+                raise file_error("permission_denied", message, path)
+
+        check(path)
+        try:
+            content = self._read(path)
+        except SandboxRuntimeError as error:  # callers handle OSError alone
+            raise file_error("io_error", str(error), path) from error
+        check(content.path)
+        return content.data
+
+    def write_file(self, path: str, content: str, append: bool = False) -> None:
+        self._use(lambda jail: jail.write(path, content, append=append))
+
+    def update_file(self, path: str, content: bytes) -> None:
+        self._use(lambda jail: jail.write(path, content))
+
+    def list_dir(self, path: str, max_depth: int = 2) -> list[str]:
+        found = self._use(
+            lambda jail: jail.ls(path, depth=max_depth, exclude=IGNORE_PATTERNS, limit=0)
+        )
+        return sorted(e.path + "/" * ("directory" in {e.type, e.target_type}) for e in found)
+
+    def glob(
+        self, path: str, pattern: str, *, include_dirs: bool = False, max_results: int = 200
+    ) -> tuple[list[str], bool]:
+        native = f"**/{_last_name(pattern)}"
+        found = self._use(lambda jail: jail.glob(native, path, exclude=IGNORE_PATTERNS, limit=0))
+        paths = [
+            entry.path
+            for entry in found
+            if (include_dirs or "directory" not in {entry.type, entry.target_type})
+            and path_matches(pattern, relative(entry.path, found.path))
+        ]
+        return paths[:max_results], found.truncated or len(paths) > max_results
+
+    def grep(
+        self,
+        path: str,
+        pattern: str,
+        *,
+        glob: str | None = None,
+        literal: bool = False,
+        case_sensitive: bool = False,
+        max_results: int = 100,
+    ) -> tuple[list[GrepMatch], bool]:
+        names = None if glob is None else _last_name(glob)
+        filters_here = glob not in {names, f"**/{names}"}
+        try:
+            found = self._use(
+                lambda jail: jail.grep(
+                    pattern,
+                    path,
+                    literal=literal,
+                    ignore_case=not case_sensitive,
+                    glob=names,
+                    exclude=IGNORE_PATTERNS,
+                    limit=0 if filters_here else max_results,
+                )
+            )
+        except FileError as error:
+            if error.code == "invalid_pattern":
+                raise re.error(str(error)) from error
+            raise
+        matches = [
+            GrepMatch(match.path, match.line, truncate_line(match.text))
+            for match in found
+            if glob is None or path_matches(glob, relative(match.path, found.path))
+        ]
+        return matches[:max_results], found.truncated or len(matches) > max_results

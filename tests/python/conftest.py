@@ -1,0 +1,42 @@
+"""Runs the package from the checkout, on the built program, with jails in a folder of its own."""
+
+import os
+import shutil
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from stockade import Jail
+from support import REPOSITORY
+
+os.environ.setdefault("STOCKADE_BINARY", str(REPOSITORY / "build/stockade"))
+for switch in ("LANGSMITH", "LANGCHAIN", "LANGFUSE", "MONOCLE"):
+    os.environ[f"{switch}_TRACING"] = os.environ[f"{switch}_TRACING_V2"] = "false"
+
+# DeerFlow is not published as a package; docs/deerflow.md says how to run its tests.
+collect_ignore = [] if find_spec("deerflow") else ["test_deerflow.py"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def state():
+    folder = os.environ["STOCKADE_HOME"] = tempfile.mkdtemp(prefix="stockade-python-")
+    yield Path(folder)
+    for info in Jail.list():
+        Jail.attach(info.name).remove(grace=0)
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def jail():
+    with Jail() as instance:
+        yield instance
+
+
+@pytest.fixture
+def name(request):
+    """A name for a jail that is removed after the test."""
+    chosen = request.node.originalname
+    yield chosen
+    if chosen in [info.name for info in Jail.list()]:
+        Jail.attach(chosen).remove(grace=0)

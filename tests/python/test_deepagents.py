@@ -1,0 +1,155 @@
+"""StockadeSandbox on its own, and under a real agent with a scripted model."""
+
+import asyncio
+import shutil
+
+import pytest
+from deepagents import create_deep_agent
+from deepagents.middleware.filesystem import FilesystemPermission
+from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage, ToolMessage
+from stockade import Jail
+from stockade.deepagents import StockadeSandbox, _sandbox
+from support import WORKSPACE, eventually, fetch, loopback_server, runs, state_of
+
+PRIMES = """print(sum(n for n in range(2, 1000) if all(n % d for d in range(2, n))))\n"""
+
+
+class ScriptedModel(GenericFakeChatModel):
+    def bind_tools(self, *_, **__):
+        return self
+
+
+def run_agent(sandbox, *calls, asynchronous=False):
+    """Has an agent make the tool calls in turn, and returns what it was told."""
+    script = [
+        AIMessage("", tool_calls=[{"name": name, "args": args, "id": f"call{number}"}])
+        for number, (name, args) in enumerate(calls)
+    ]
+    model = ScriptedModel(messages=iter([*script, AIMessage("done")]))
+    agent = create_deep_agent(model=model, backend=sandbox)
+    request = {"messages": [{"role": "user", "content": "go"}]}
+    state = asyncio.run(agent.ainvoke(request)) if asynchronous else agent.invoke(request)
+    return [message.text for message in state["messages"] if isinstance(message, ToolMessage)]
+
+
+@pytest.fixture
+def sandbox():
+    with StockadeSandbox() as instance:
+        yield instance
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_an_agent_sums_the_primes(sandbox, asynchronous):
+    told = run_agent(
+        sandbox,
+        ("write_file", {"file_path": f"{WORKSPACE}/primes.py", "content": PRIMES}),
+        ("execute", {"command": "python primes.py"}),
+        asynchronous=asynchronous,
+    )
+    assert "76127" in told[1]
+    assert sandbox.jail.exec(["python3", "primes.py"]).stdout == "76127\n"
+
+
+@pytest.mark.parametrize("kind", ["temporary", "named", "attached"])
+def test_a_large_result_offloads_and_reads_back(kind, name, jail):
+    sandbox = {
+        "temporary": StockadeSandbox,
+        "named": lambda: StockadeSandbox(name),
+        "attached": lambda: StockadeSandbox.attach(jail.name),
+    }[kind]()
+    with sandbox:
+        told = run_agent(
+            sandbox,
+            ("execute", {"command": "seq -f 'row %g' 40000"}),
+            ("read_file", {"file_path": "/large_tool_results/call0", "offset": 23455, "limit": 1}),
+            ("grep", {"pattern": "row 31415", "path": "/large_tool_results/"}),
+        )
+    assert "/large_tool_results/call0" in told[0]
+    assert "row 23456" not in told[0]
+    assert "row 23456" in told[1]
+    assert told[2].strip() == "/large_tool_results/call0"
+
+
+def test_a_named_sandbox_keeps_its_history(name):
+    paths = ["/conversation_history/media/1.md", "/blobs/2"]
+    with StockadeSandbox(name) as first:
+        assert [first.write(path, "said").error for path in paths] == [None, None]
+    assert state_of(name) == "stopped"
+    with StockadeSandbox(name) as second:
+        assert second.id == name
+        assert [file.content for file in second.download_files(paths)] == [b"said", b"said"]
+        assert second.ls("/blobs").entries == [{"path": "/blobs/2", "is_dir": False}]
+
+
+def test_an_agent_is_held_to_permissions(tmp_path):
+    (tmp_path / ".env").write_text("hush")
+    rules = [FilesystemPermission(["read", "write"], ["/**/.env"], "deny")]
+    with StockadeSandbox(workspace=tmp_path, permissions=rules) as sandbox:
+        told = run_agent(
+            sandbox,
+            ("read_file", {"file_path": f"{WORKSPACE}/.env"}),
+            ("execute", {"command": "cat .env; echo changed > .env"}),
+        )
+    assert all("denied" in text and "hush" not in text for text in told)
+    assert (tmp_path / ".env").read_text() == "hush"
+
+
+def test_attaching_leaves_the_jail_running(jail):
+    jail.write("f", "text")
+    with StockadeSandbox.attach(jail.name) as sandbox:
+        assert sandbox.execute("cat f").output == "text"
+    assert state_of(jail.name) == "running"
+    assert "closed" in sandbox.execute("true").output
+
+
+def test_python_resolves_for_programs_too(sandbox):
+    assert sandbox.execute("env python -c 'print(1)'").output == "1\n"
+
+
+def test_an_image_without_bash_python_or_gnu_grep(tmp_path):
+    (tmp_path / "bin").mkdir()
+    shutil.copy(shutil.which("busybox"), tmp_path / "bin/sh")
+    with StockadeSandbox(rootfs=tmp_path) as sandbox:
+        assert sandbox.execute("echo needle > f; test ! -e /bin/bash").exit_code == 0
+        assert sandbox.grep("needle").matches == [{"path": "./f", "line": 1, "text": "needle"}]
+        assert sandbox.read("f").file_data["content"] == "needle"
+
+
+def test_timeouts(monkeypatch):
+    monkeypatch.setattr(_sandbox, "_DEFAULT_TIMEOUT", 0.05)
+    with StockadeSandbox() as default, StockadeSandbox(timeout="60ms") as configured:
+        assert "after 50ms" in default.execute("sleep 600").output
+        assert "after 60ms" in configured.execute("sleep 600").output
+        assert configured.execute("sleep 0.2", timeout=0).exit_code == 0
+        late = configured.execute("printf begun; sleep 600", timeout=1)
+    assert late.exit_code == 124
+    assert late.output.endswith("[stockade: the command timed out after 1s]")
+
+
+def test_the_model_learns_what_the_network_refused():
+    hosts = {"open.test": "127.0.0.1", "shut.test": "127.0.0.1"}
+    with loopback_server() as port, StockadeSandbox(allow=f"open.test:{port}", hosts=hosts) as box:
+        assert box.execute(fetch(f"http://open.test:{port}")).output == "hello from the host\n"
+        assert "policy refused shut.test" in box.execute(fetch(f"http://shut.test:{port}")).output
+
+
+def test_failures_are_values(sandbox):
+    for text in "a\0b", "\ud800":
+        assert sandbox.execute(text).exit_code == 125
+        assert sandbox.read(f"/tmp/{text}").error
+        assert sandbox.grep(text, "/tmp").error
+    assert sandbox.write("/tmp/f", "\ud800").error
+    Jail.attach(sandbox.id).remove()
+    assert "no jail named" in sandbox.ls("/tmp").error
+    assert "no jail named" in sandbox.download_files(["/tmp/f"])[0].error
+
+
+def test_cancelling_ends_the_command(sandbox):
+    async def main():
+        task = asyncio.create_task(sandbox.aexecute("sleep 600"))
+        await asyncio.to_thread(eventually, lambda: runs(sandbox.jail, "sleep"))
+        task.cancel()
+
+    asyncio.run(main())
+    eventually(lambda: not runs(sandbox.jail, "sleep"))

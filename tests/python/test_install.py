@@ -1,0 +1,102 @@
+"""The wheel, and the three ways to install. pip fetches nothing: hatchling is already here."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import zipfile
+
+import pytest
+import stockade
+from support import REPOSITORY
+
+PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
+OFFLINE = ["--no-build-isolation", "--no-index", "--no-deps", "--no-cache-dir"]
+USE = """import stockade, sys
+assert stockade.binary_path().startswith(sys.argv[1]), stockade.binary_path()
+with stockade.Jail() as jail:
+    jail.write("f", "it runs")
+    print(jail.exec("cat f").stdout)"""
+
+
+def run(*argv, prebuilt=True, **options):
+    env = {key: value for key, value in os.environ.items() if key != "STOCKADE_BINARY"}
+    if prebuilt:
+        env["STOCKADE_WHEEL_BINARY"] = os.environ["STOCKADE_BINARY"]
+    env |= options.pop("env", {})
+    done = subprocess.run(argv, env=env, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def check_install(target):
+    """With -S, the installed folder is all that there is beside the standard library."""
+    env = {"PYTHONPATH": str(target)}
+    assert run(sys.executable, "-S", "-c", USE, target, cwd="/", env=env) == "it runs\n"
+    assert run(target / "bin/stockade", "--version") == f"stockade {stockade.__version__}\n"
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(*PIP, "wheel", *OFFLINE, "-w", folder, REPOSITORY / "python")
+    [path] = folder.iterdir()
+    return path
+
+
+def test_the_wheel_is_tagged_typed_and_has_every_notice(wheel):
+    assert f"-py3-none-manylinux_2_17_{platform.machine()}." in wheel.name
+    with zipfile.ZipFile(wheel) as archive:
+        names = "\n".join(archive.namelist())
+        metadata = archive.read(f"stockade-{stockade.__version__}.dist-info/METADATA").decode()
+    assert all("extra ==" in line for line in re.findall("Requires-Dist: .*", metadata))
+    for name in "stockade/py.typed", "/LICENSE", "/NOTICE", "third-party/glibc/":
+        assert name in names
+    builds = [*REPOSITORY.glob("jail/*/*.cmake"), *REPOSITORY.glob("[cjp]*/CMakeLists.txt")]
+    uses = re.findall(r"stockade_use\(\S+ (.*)\)", "".join(path.read_text() for path in builds))
+    renamed = {"libcares": "c-ares", "libnl-3.0": "libnl", "libpcre2-8": "pcre2"}
+    renamed |= {"libprotobuf-c": "protobuf-c", "libnl-route-3.0": "libnl"}
+    assert uses
+    for library in " ".join(uses).split():
+        assert f"third-party/{renamed.get(library, library)}/" in names
+
+
+def test_from_a_wheel(wheel, tmp_path):
+    run(*PIP, "install", *OFFLINE, "--target", tmp_path, wheel)
+    check_install(tmp_path)
+
+
+def test_from_the_checkout(tmp_path):
+    run(*PIP, "install", *OFFLINE, "--target", tmp_path, "./python", cwd=REPOSITORY)
+    check_install(tmp_path)
+
+
+def test_from_a_git_url_which_compiles_the_program(tmp_path):
+    clone = tmp_path / "repository"
+    ignored = shutil.ignore_patterns(".*", "build*", "tests", "__pycache__")
+    shutil.copytree(REPOSITORY, clone, ignore=ignored)
+    git = ["git", "-C", clone, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for words in ["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "all"]:
+        run(*git, *words)
+    url = f"stockade @ git+file://{clone}#subdirectory=python"
+    run(*PIP, "install", *OFFLINE, "--target", tmp_path / "site", url, prebuilt=False)
+    check_install(tmp_path / "site")
+
+
+def test_the_sdist_has_the_c_and_builds_a_wheel(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", tmp_path]
+    run(*build, cwd=REPOSITORY / "python")
+    [sdist] = tmp_path.iterdir()
+    with tarfile.open(sdist) as archive:
+        assert f"stockade-{stockade.__version__}/c/cli/main.c" in archive.getnames()
+    run(*PIP, "install", *OFFLINE, "--target", tmp_path / "site", sdist)
+    check_install(tmp_path / "site")
+
+
+def test_a_dynamic_program_is_refused(tmp_path):
+    env = {"STOCKADE_WHEEL_BINARY": shutil.which("true")}
+    with pytest.raises(AssertionError, match="linked dynamically"):
+        run(*PIP, "wheel", *OFFLINE, "-w", tmp_path, REPOSITORY / "python", env=env)
