@@ -47,9 +47,9 @@ void namespaces_explain(Error *err) {
         error_suffix(err, "%s", cause);
 }
 
-pid_t namespaces_fork(const Plan *plan, int *pidfd, Error *err) {
+pid_t namespaces_fork(bool with_network, int *pidfd, Error *err) {
     unsigned long flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWUTS;
-    if (plan->own_network)
+    if (with_network)
         flags |= CLONE_NEWNET;
     // Not clone3(), which containers refuse. Without an exit signal, the child can be waited for
     // even if the caller left SIGCHLD ignored.

@@ -4,9 +4,9 @@
 #include "jail/base/packet.h"
 #include "jail/plan/plan.h"
 
-// Like fork(), with the child in new user, mount, pid, ipc and uts namespaces, and a new network
-// namespace if the plan has one. The parent gets the child's pidfd.
-pid_t namespaces_fork(const Plan *plan, int *pidfd, Error *err) MUST_CHECK;
+// Like fork(), with the child in new user, mount, pid and uts namespaces, and perhaps a network
+// namespace. The parent gets the child's pidfd.
+pid_t namespaces_fork(bool with_network, int *pidfd, Error *err) MUST_CHECK;
 
 // Writes the id maps of `child`, or of the caller if that is 0. Only a parent can map ids other
 // than its own.

@@ -9,6 +9,7 @@
 #include "jail/run/confine.h"
 #include "jail/run/control.h"
 #include "jail/run/init.h"
+#include "jail/run/network_namespace.h"
 #include "jail/run/sources.h"
 
 #include <errno.h>
@@ -23,6 +24,11 @@
 // Only the supervisor can map ids for root, and find a cgroup.
 static bool waits_for_supervisor(const Plan *plan) {
     return plan->ids.by_root || limits_wanted(plan->config);
+}
+
+// With a gateway the supervisor has that to build, and init has its namespace from the start.
+static bool joins_network(const Plan *plan, int gateway) {
+    return plan->own_network && gateway < 0;
 }
 
 static int await_supervisor(InitFds *fds, bool *pinned, Error *err) {
@@ -59,9 +65,11 @@ static int build_jail(const Plan *plan, MountSource *sources, InitFds *fds, Erro
     // the control socket closed.
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
         return fail_errno(err, "cannot tie the jail to its launcher");
-    if (plan->own_network && !plan->config->no_loopback && netns_loopback_up(err) < 0)
+    if (fds->gateway >= 0 && netns_loopback_up(err) < 0)
         return -1;
     if (mount_build_root(plan, sources, err) < 0)
+        return -1;
+    if (joins_network(plan, fds->gateway) && network_namespace_join(plan, fds->control, err) < 0)
         return -1;
     const int keep[] = {fds->control, fds->memory_events, fds->oom_score, fds->gateway};
     return confine(plan, pinned, keep, COUNT(keep), err);
@@ -85,7 +93,7 @@ static int start_init(const Plan *plan, MountSource *sources, Jail *jail, Error 
         return fail_errno(err, "cannot create the control socket");
     jail->control = ends[0];
     AUTO_CLOSE int inner = ends[1];
-    jail->init = namespaces_fork(plan, &jail->pidfd, err);
+    jail->init = namespaces_fork(jail->network.inside >= 0, &jail->pidfd, err);
     if (jail->init == 0) {
         fd_close(&jail->control);
         become_init(plan, sources, inner, jail->network.inside);
@@ -125,6 +133,8 @@ int jail_launch(const Plan *plan, Jail *jail, Error *err) {
     sources_close(plan, sources);
     if (status == 0)
         status = assist_init(plan, jail, err);
+    if (status == 0 && joins_network(plan, jail->network.inside))
+        status = network_namespace_offer(plan, jail->pidfd, jail->control, err);
     // Only now, since the supervisor must be alone in its cgroup to make one for the jail.
     if (status == 0)
         status = network_connect(plan, &jail->network, err);

@@ -2,6 +2,7 @@
 #include "jail/base/fd.h"
 #include "jail/base/packet.h"
 #include "jail/base/title.h"
+#include "jail/base/visit.h"
 #include "jail/kernel/seccomp.h"
 #include "jail/kernel/veth.h"
 #include "jail/net/gateway.h"
@@ -116,20 +117,15 @@ static int link_jail(void *argument) {
            gateway_send_sockets(linking->orders, linking->policy, ipv6, linking->err) < 0;
 }
 
-// There is no way back from another namespace, so a child goes. It shares this process's memory,
-// which costs less than a fork.
 static int link_in_child(const Plan *plan, const Network *network, Error *err) {
-    enum { STACK_SIZE = 256 << 10 };
     AUTO_BUFFER Buffer nothing = {0};
     CLEANUP(fds_close) Fds namespace = {0};
     if (packet_receive(network->outside, &nothing, &namespace) <= 0 || !namespace.count)
         return fail(err, EPIPE, "the jail's init did not pass on its network namespace");
     Linking linking = {&plan->config->policy, namespace.items[0], network->channel.fd, err};
-    AUTO_FREE char *stack = xrealloc(NULL, STACK_SIZE);
     error_set(err, EINTR, "the process that links the jail to its network gateway was killed");
-    pid_t child = clone(link_jail, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK, &linking);
-    int status = 0;
-    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, __WALL)) < 0)
+    int status = visit_in_child(link_jail, &linking);
+    if (status < 0)
         return fail_errno(err, "cannot link the jail to its network gateway");
     return status ? -1 : 0;
 }

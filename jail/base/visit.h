@@ -1,0 +1,8 @@
+// Work in another namespace, from which there is no way back.
+#pragma once
+
+#include "jail/base/macros.h"
+
+// Runs `work` in a child that shares the caller's memory, which costs less than a fork, and waits
+// for it. Returns its wait status, or -1 with errno.
+int visit_in_child(int (*work)(void *argument), void *argument) MUST_CHECK;
