@@ -85,7 +85,7 @@ static const ProtobufCMessage *nested(const ProtobufCMessage *message, const Fie
 static void compare(const Report *report, const char *prefix,
                     const ProtobufCMessageDescriptor *type, const ProtobufCMessage *before,
                     const ProtobufCMessage *after) {
-    for (const Field *field = type->fields; field < type->fields + type->n_fields; field++) {
+    for (const Field *field = type->fields; field != fields_end(type); field++) {
         Strings old = printed_values(report->arena, before, field);
         Strings new = printed_values(report->arena, after, field);
         if (equal(&old, &new))

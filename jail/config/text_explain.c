@@ -98,7 +98,7 @@ static const char *nearest(const char *word, const Strings *names) {
 static const char *misplaced_hint(Arena *arena, const Block *block, const char *name) {
     const ProtobufCMessageDescriptor *type = block->message->descriptor;
     Strings homes = {0};
-    for (const Field *field = type->fields; field < type->fields + type->n_fields; field++)
+    for (const Field *field = type->fields; field != fields_end(type); field++)
         if (field_is_message(field) && field_named(field->descriptor, name, strlen(name)))
             strings_add(arena, &homes, field->name);
     if (homes.count)

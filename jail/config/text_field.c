@@ -70,7 +70,7 @@ const Field *field_rival(const ProtobufCMessage *message, const Field *field) {
 }
 
 const Field *field_named(const ProtobufCMessageDescriptor *type, const char *name, size_t length) {
-    for (const Field *field = type->fields; field < type->fields + type->n_fields; field++)
+    for (const Field *field = type->fields; field != fields_end(type); field++)
         if (field->name[0] == name[0] && strncmp(field->name, name, length) == 0 &&
             !field->name[length])
             return field;

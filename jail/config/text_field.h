@@ -18,6 +18,11 @@ static inline bool field_is_unsigned(const Field *field) {
            field->type == PROTOBUF_C_TYPE_UINT64 || field->type == PROTOBUF_C_TYPE_FIXED64;
 }
 
+// A message without fields has NULL for them, to which C does not even allow adding 0.
+static inline const Field *fields_end(const ProtobufCMessageDescriptor *type) {
+    return type->n_fields ? type->fields + type->n_fields : type->fields;
+}
+
 // The size of one value in memory.
 size_t field_size(const Field *field);
 // How many values are set: 0 or 1 unless the field is repeated. A NULL message has none.

@@ -61,7 +61,7 @@ static void print_enum(Buffer *out, const Field *field, const void *value) {
 // protobuf-c keeps the fields sorted by number.
 static void print_fields(Buffer *out, const ProtobufCMessage *message, char separator) {
     const ProtobufCMessageDescriptor *type = message->descriptor;
-    for (const Field *field = type->fields; field < type->fields + type->n_fields; field++) {
+    for (const Field *field = type->fields; field != fields_end(type); field++) {
         for (size_t i = 0; i < field_count(message, field); i++) {
             buffer_add_text(out, field->name);
             buffer_add_text(out, field_is_message(field) ? " " : ": ");
