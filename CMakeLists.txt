@@ -3,6 +3,7 @@ project(stockade VERSION 0.1.0 DESCRIPTION "A jail launcher for AI agents" LANGU
 
 option(STOCKADE_STATIC "Link one static PIE, which launches faster" ON)
 option(STOCKADE_SANITIZE "Build with AddressSanitizer and UBSan (links dynamically)" OFF)
+option(STOCKADE_FUZZ "As STOCKADE_SANITIZE, and make tests/fuzz into fuzzers (needs clang)" OFF)
 option(BUILD_TESTING "Build the tests" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -17,7 +18,13 @@ add_compile_definitions(_GNU_SOURCE STOCKADE_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes
                     -Wmissing-prototypes -Wvla -fPIE -fstack-protector-strong
                     -fstack-clash-protection -ffunction-sections -fdata-sections)
+# Clang gives this warning for libseccomp's macros, which gcc passes over.
+add_compile_options($<$<C_COMPILER_ID:Clang>:-Wno-missing-field-initializers>)
 add_link_options(LINKER:--gc-sections,-z,relro,-z,now,-z,noexecstack)
+if(STOCKADE_FUZZ)
+  set(STOCKADE_SANITIZE ON)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
 if(STOCKADE_SANITIZE)
   set(STOCKADE_STATIC OFF)
   add_compile_definitions(STOCKADE_SANITIZE)

@@ -1,0 +1,17 @@
+# Each fuzz_NAME.c is one program. With STOCKADE_FUZZ it is a fuzzer, and otherwise it only replays
+# files. Either way its test runs it over inputs/NAME.
+file(GLOB programs CONFIGURE_DEPENDS fuzz_*.c)
+add_library(fuzz_support OBJECT fuzz.c)
+if(NOT STOCKADE_FUZZ)
+  target_sources(fuzz_support PRIVATE replay.c)
+endif()
+foreach(source IN LISTS programs)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE fuzz_support stockade_cli)
+  target_link_options(${name} PRIVATE $<$<BOOL:${STOCKADE_FUZZ}>:-fsanitize=fuzzer>)
+  string(REPLACE fuzz_ inputs/ folder ${name})
+  file(GLOB inputs CONFIGURE_DEPENDS ${folder}/*)
+  add_test(NAME ${name} COMMAND ${name} ${inputs})
+  set_tests_properties(${name} PROPERTIES LABELS fuzz)
+endforeach()
