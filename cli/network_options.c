@@ -112,11 +112,13 @@ void denied_print_hint(const Stockade__Ended *ended) {
     if (!ended->n_denied || !isatty(STDERR_FILENO))
         return;
     AUTO_BUFFER Buffer line = {0}, options = {0};
+    bool lacks_port = false; // the name was refused before the program could give one
     buffer_add_text(&line, "the network policy refused");
     for (size_t i = 0; i < ended->n_denied && i < MOST_SHOWN; i++) {
         const Stockade__Denial *denial = ended->denied[i];
         buffer_printf(&line, "%s %s", i ? "," : "",
                       endpoint_text(denial->host, (uint16_t)denial->port).text);
+        lacks_port |= denial->remedy && !denial->port;
         // Only the brackets of an IPv6 address mean anything to a shell.
         if (denial->remedy)
             buffer_printf(&options, denial->remedy[0] == '[' ? " --allow '%s'" : " --allow %s",
@@ -126,5 +128,7 @@ void denied_print_hint(const Stockade__Ended *ended) {
         buffer_printf(&line, " and %zu more", ended->n_denied - MOST_SHOWN);
     if (options.length)
         buffer_printf(&line, "; to allow, add%s", options.data);
+    if (lacks_port)
+        buffer_add_text(&line, " (NAME:PORT for a port other than 80 and 443)");
     print_message(line.data);
 }

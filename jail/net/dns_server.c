@@ -56,7 +56,8 @@ static void reply(Question *question, DnsCode code) {
 static void on_lookup(void *owner, const Lookup *lookup) {
     static const DnsCode codes[] = {[LOOKUP_FOUND] = DNS_OK,
                                     [LOOKUP_NO_SUCH_NAME] = DNS_NO_SUCH_NAME,
-                                    [LOOKUP_FAILED] = DNS_FAILED};
+                                    [LOOKUP_FAILED] = DNS_FAILED,
+                                    [LOOKUP_NOT_TRIED] = DNS_FAILED};
     reply(owner, codes[lookup->status]);
 }
 

@@ -99,13 +99,17 @@ static void dial_proxy(Connection *connection) {
         names_resolve(names_get(&connection->gateway->names, proxy->host), &connection->waiter);
 }
 
-// To a proxy, "loopback" and "private" would mean its own, so those go directly.
+// To a proxy, "loopback" and "private" would mean its own, so those alone go directly.
 static void dial_checked(Connection *connection, const Addresses *addresses, Origin origin) {
-    if (connection->gateway->policy->proxy.host && origin != ORIGIN_HOST_ENTRY &&
-        (!addresses->count || address_is_public(&addresses->items[0])))
+    bool by_proxy = connection->gateway->policy->proxy.host && origin != ORIGIN_HOST_ENTRY;
+    Addresses direct = {0};
+    for (size_t i = 0; i < addresses->count; i++)
+        if (!by_proxy || !address_is_public(&addresses->items[i]))
+            addresses_add(&direct, &addresses->items[i]);
+    if (by_proxy && !direct.count)
         dial_proxy(connection);
     else
-        dial_start(&connection->dial, addresses, connection->port);
+        dial_start(&connection->dial, &direct, connection->port);
 }
 
 static void on_resolved(void *owner, const Lookup *lookup) {
@@ -129,6 +133,8 @@ static void on_resolved(void *owner, const Lookup *lookup) {
     // A proxy is given the name, and might pick any of its addresses.
     if (refused && (!allowed.count || gateway->policy->proxy.host)) {
         gateway_report(gateway, name, connection->port, cause_of(why), refused);
+        relay_abort(&connection->relay);
+    } else if (lookup->status == LOOKUP_NOT_TRIED) { // a proxy would get the name unchecked
         relay_abort(&connection->relay);
     } else {
         dial_checked(connection, &allowed, origin);
@@ -164,7 +170,7 @@ static void take_connection(Gateway *gateway, int fd) {
     } else if (known && egress_permits(gateway, &address, port, &entry)) {
         open_connection(gateway, fd, &address, port, entry);
     } else {
-        socket_reset_on_close(fd);
+        socket_reset_on_close(fd, true);
         close(fd);
     }
 }

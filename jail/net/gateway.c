@@ -27,7 +27,7 @@ void gateway_report(Gateway *gateway, const char *host, uint16_t port, RefusalCa
 int gateway_accept(const Door *door) {
     int fd = accept4(door->source.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0 && door->gateway->relays.count >= door->gateway->max_relays) {
-        socket_reset_on_close(fd);
+        socket_reset_on_close(fd, true);
         fd_close(&fd);
     }
     return fd;

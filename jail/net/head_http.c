@@ -123,12 +123,15 @@ static bool has_version(Span line) {
 }
 
 // HTTP/0.9 has no version and no fields, but servers still take a whole URL in it.
-static HeadState read_simple_request(Span method, Span line, Head *head) {
+static bool is_simple_request(Span method, Span line) {
     take_while(&line, is_space);
-    Span target = take_while(&line, is_not_space);
-    bool has_url = method.length == 3 && memcmp(method.at, "GET", 3) == 0 &&
-                   (starts_with(target, "http://") || starts_with(target, "https://"));
-    return !has_url || read_target(method, target, head) ? HEAD_COMPLETE : HEAD_MALFORMED;
+    return method.length == 3 && memcmp(method.at, "GET", 3) == 0 &&
+           (starts_with(line, "http://") || starts_with(line, "https://"));
+}
+
+static bool read_first_word(Span method, Span line, Head *head) {
+    take_while(&line, is_space);
+    return read_target(method, take_while(&line, is_not_space), head);
 }
 
 // A first line that fills the buffer is a request with a huge target, or else a stream of text.
@@ -146,16 +149,19 @@ HeadState head_parse_http(const char *data, size_t length, Head *head) {
     Span method = take_while(&rest, is_token);
     if (rest.length && !is_space(rest.at[0]))
         return HEAD_COMPLETE;
-    if (!take_line(&rest, &line))
+    if (!take_line(&rest, &line)) {
+        // Some servers take a lone CR, or the end of the stream, for the end of the line.
+        if (has_version(rest) || is_simple_request(method, rest))
+            return HEAD_INCOMPLETE;
         return length < HEAD_MAX_SIZE ? HEAD_UNDECIDED : judge_endless_line(method, rest);
+    }
     if (!has_version(line))
-        return read_simple_request(method, line, head);
+        return !is_simple_request(method, line) || read_first_word(method, line, head)
+                   ? HEAD_COMPLETE
+                   : HEAD_MALFORMED;
     if (equals(method, "PRI"))
         return HEAD_HTTP2;
-    if (memchr(line.at, '\r', line.length))
-        return HEAD_MALFORMED;
-    take_while(&line, is_space);
-    if (!read_target(method, take_while(&line, is_not_space), head))
+    if (memchr(line.at, '\r', line.length) || !read_first_word(method, line, head))
         return HEAD_MALFORMED;
     return read_fields(rest, head);
 }

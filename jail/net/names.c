@@ -102,7 +102,7 @@ void names_resolve(NameEntry *entry, Waiter *waiter) {
     } else if (entry->pending) {
         LIST_INSERT_HEAD(&entry->waiters, waiter, link);
     } else if (names->pending == MAX_LOOKUPS) {
-        waiter->done(waiter->owner, &(Lookup){.status = LOOKUP_FAILED});
+        waiter->done(waiter->owner, &(Lookup){.status = LOOKUP_NOT_TRIED});
     } else {
         LIST_INSERT_HEAD(&entry->waiters, waiter, link);
         entry->pending = true;

@@ -9,7 +9,8 @@
 #include <unistd.h>
 
 enum { PIPE_SIZE = 512 << 10, COPY_SIZE = 64 << 10, MAX_UNSENT = 512 << 10 };
-enum { HEAD_TIMEOUT_MS = 10000, RESET_TIMEOUT_MS = 2000 };
+enum { HEAD_TIMEOUT_MS = 10000, RESET_CHECK_MS = 2000, MAX_UNWANTED = 16 << 10 };
+enum { PROBE_AFTER_SECONDS = 60, PROBE_EVERY_SECONDS = 30 };
 
 static Side other(Side side) {
     return side == INSIDE ? OUTSIDE : INSIDE;
@@ -64,15 +65,15 @@ static void close_relay(Relay *relay) {
 }
 
 void relay_abort(Relay *relay) {
-    socket_reset_on_close(relay->ends[INSIDE].fd);
-    socket_reset_on_close(relay->ends[OUTSIDE].fd);
+    socket_reset_on_close(relay->ends[INSIDE].fd, true);
+    socket_reset_on_close(relay->ends[OUTSIDE].fd, true);
     close_relay(relay);
 }
 
-// What a side sent before its reset is still delivered, for a short while, and then the reset.
+// What a side sent before its reset is still delivered, and then the reset.
 static void mark_failed(Relay *relay, Side side) {
     if (!relay->failed[side])
-        poller_set_timeout(relay->relays->poller, &relay->ends[side], RESET_TIMEOUT_MS);
+        poller_set_timeout(relay->relays->poller, &relay->ends[side], RESET_CHECK_MS);
     relay->failed[side] = true;
     end_flow(relay, other(side));
 }
@@ -85,6 +86,7 @@ static size_t note_read(Relay *relay, Side from, ssize_t got) {
         mark_failed(relay, from);
     else if (!relay->failed[from])
         shutdown(relay->ends[other(from)].fd, SHUT_WR);
+    socket_reset_on_close(relay->ends[other(from)].fd, false);
     end_flow(relay, from);
     return 0;
 }
@@ -213,10 +215,31 @@ static void settle(Relay *relay) {
     watch(relay, OUTSIDE);
 }
 
-static void on_ready(Relay *relay, Side side, uint32_t events) {
-    if (!events && holds_head(relay) && side == INSIDE)
+// After a reset the other side may take as long as it likes to read what came before. One that is
+// busy writing might never read, and has to learn that its bytes go nowhere.
+static bool may_keep_reading(const Relay *relay, Side side) {
+    char unwanted[MAX_UNWANTED];
+    return is_connected(relay) && !relay->failed[side] &&
+           recv(relay->ends[side].fd, unwanted, sizeof unwanted, MSG_PEEK) < MAX_UNWANTED;
+}
+
+static void on_deadline(Relay *relay, Side side) {
+    if (side == INSIDE && holds_head(relay)) {
         relay->admit(relay->owner, &(Head){.state = HEAD_INCOMPLETE});
-    bool goes_on = events && !(awaits_reset(relay, side) && events & EPOLLOUT);
+        relay_abort(relay);
+    } else if (relay->failed[side] && may_keep_reading(relay, other(side))) {
+        poller_set_timeout(relay->relays->poller, &relay->ends[side], RESET_CHECK_MS);
+    } else {
+        relay_abort(relay);
+    }
+}
+
+static void on_ready(Relay *relay, Side side, uint32_t events) {
+    if (!events) {
+        on_deadline(relay, side);
+        return;
+    }
+    bool goes_on = !(awaits_reset(relay, side) && events & EPOLLOUT);
     if (goes_on && events & EPOLLERR)
         mark_failed(relay, side);
     if (goes_on && events & EPOLLOUT)
@@ -256,7 +279,14 @@ void relay_attach(Relay *relay, Side side, int fd) {
     // The sender has already chosen where its packets end.
     socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     socket_set(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, MAX_UNSENT);
+    // A program's own probes end here, and a NAT forgets an idle connection within minutes. They
+    // also free the relay of a program that has closed, if its server never does.
+    socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, PROBE_AFTER_SECONDS);
+    socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, PROBE_EVERY_SECONDS);
     socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    // Until it has been given everything. Should the gateway die or give up before that, the peer
+    // must not take a part for the whole.
+    socket_reset_on_close(fd, true);
     relay->ends[side].fd = fd;
     if (relay->head.data && !relay->flows[INSIDE].ended)
         write_head(relay);

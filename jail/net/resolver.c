@@ -7,6 +7,7 @@
 #include <ares.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { CLASS_INTERNET = 1, MAX_HOSTS_FILE = 32 << 20 };
@@ -143,6 +144,12 @@ static void on_ipv6(void *owner, int status, int timeouts, unsigned char *reply,
     count_answer(queries, status);
 }
 
+// These mean the loopback (RFC 6761), also to a proxy, whatever the host's servers say.
+static bool is_localhost(const char *name) {
+    const char *dot = strrchr(name, '.');
+    return strcmp(dot ? dot + 1 : name, "localhost") == 0;
+}
+
 void resolver_lookup(Resolver *resolver, const char *name,
                      void (*done)(void *owner, const Lookup *lookup), void *owner) {
     AUTO_BUFFER Buffer hosts = {0};
@@ -150,6 +157,8 @@ void resolver_lookup(Resolver *resolver, const char *name,
     if (lseek(resolver->hosts_file, 0, SEEK_SET) == 0 &&
         buffer_read_fd(&hosts, resolver->hosts_file, MAX_HOSTS_FILE) == 0)
         hosts_file_find(hosts.data, hosts.length, name, &listed.addresses);
+    if (!listed.addresses.count && is_localhost(name))
+        listed.addresses = (Addresses){{IPV4(127, 0, 0, 1), {{[15] = 1}}}, 2};
     if (listed.addresses.count) {
         done(owner, &listed);
         return;

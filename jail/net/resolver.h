@@ -4,7 +4,12 @@
 #include "jail/net/poller.h"
 #include "jail/net/sockets.h"
 
-typedef enum { LOOKUP_FOUND, LOOKUP_NO_SUCH_NAME, LOOKUP_FAILED } LookupStatus;
+typedef enum {
+    LOOKUP_FOUND,
+    LOOKUP_NO_SUCH_NAME,
+    LOOKUP_FAILED,
+    LOOKUP_NOT_TRIED, // too many were in progress
+} LookupStatus;
 
 typedef struct {
     LookupStatus status;

@@ -67,8 +67,8 @@ int socket_local_end(int fd, Address *address, uint16_t *port) {
     return 0;
 }
 
-void socket_reset_on_close(int fd) {
-    struct linger none = {.l_onoff = 1};
+void socket_reset_on_close(int fd, bool wanted) {
+    struct linger none = {.l_onoff = wanted};
     if (fd >= 0)
         setsockopt(fd, SOL_SOCKET, SO_LINGER, &none, sizeof none);
 }

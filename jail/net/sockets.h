@@ -32,4 +32,4 @@ int socket_start_connect(int fd, const Address *address, uint16_t port) MUST_CHE
 bool socket_did_connect(int fd, bool hung_up);
 int socket_local_end(int fd, Address *address, uint16_t *port) MUST_CHECK;
 // Makes close() send a reset, so that the peer does not take it for the end of the data.
-void socket_reset_on_close(int fd);
+void socket_reset_on_close(int fd, bool wanted);

@@ -9,6 +9,7 @@ its stdin ends. It uses these in its working folder:
 """
 
 import ctypes
+import fcntl
 import functools
 import hashlib
 import http.server
@@ -19,6 +20,7 @@ import ssl
 import struct
 import subprocess
 import sys
+import termios
 import threading
 import time
 from contextlib import suppress
@@ -38,6 +40,7 @@ NAMES = {
     "mixed.test": ["127.0.0.1", "203.0.113.7"],
     "proxy.test": ["127.0.0.1"],
     "missing.test": [],
+    "app.localhost": [],
 }
 ANY_OTHER_NAME = ["203.0.113.7"]
 UNATTENDED = []  # listeners that never accept, which holds many connections without a thread each
@@ -81,6 +84,8 @@ def resolve(server):
             at += query[at] + 1
         name, kind = ".".join(labels), query[at + 2]
         log("query", name)
+        if name.endswith(".silent.test"):
+            continue
         known = NAMES.get(name, ANY_OTHER_NAME)
         family = socket.AF_INET if kind == 1 else socket.AF_INET6
         found = [socket.inet_pton(family, x) for x in known if (":" in x) == (kind != 1)]
@@ -145,8 +150,10 @@ def swallow(connection, _):
 
 
 def reset(connection, _):
-    connection.recv(1)
-    connection.sendall(b"last words")
+    """Resets once its words have been acknowledged. A first byte of 1 asks for many."""
+    connection.sendall(b"last words" * (5000 if connection.recv(1) == b"\1" else 1))
+    while any(fcntl.ioctl(connection, termios.TIOCOUTQ, bytes(4))):
+        time.sleep(0.01)
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
 

@@ -345,6 +345,8 @@ def test_the_http_host_has_to_be_allowed(world):
         assert not get(b"GET http://target.test/bad HTTP/1.1\r\nHost: a.test\r\n\r\n")
         assert not get(b"GET /bad HTTP/1.1\r\nHost: 203.0.113.8\r\n\r\n")
         assert not get(b"GET /bad HTTP/1.1\r\nHost: a.test\r\nHost: twice.test\r\n\r\n")
+        assert not get(b"GET http://unended.test/bad HTTP/1.0")
+        assert not get(b"GET http://unended.test/bad")
         preface = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
         assert exchange("a.test", 443, preface) is None
         assert exchange("a.test", 7, preface) == preface
@@ -407,6 +409,38 @@ def test_resets_go_both_ways(world):
     """
     assert denied(world.python(code, *allow("a.test:13", "a.test:9", "a.test:1"))) == []
     wait_until(lambda: "reset" in world.log())
+
+
+@pytest.mark.only("ordinary")
+def test_a_reset_waits_for_a_slow_reader_but_not_for_a_writer(world):
+    code = r"""
+        reader, writer = socket.socket(), socket.socket()
+        for connection in (reader, writer):
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+            connection.settimeout(60)
+            connection.connect(("a.test", 13))
+            connection.sendall(b"\1")
+            connection.recv(1, socket.MSG_PEEK)
+        time.sleep(0.5)
+        assert attempt(writer.sendall, bytes(64 << 20)) in ("ECONNRESET", "EPIPE")
+        time.sleep(0.5)
+        assert reader.makefile("rb").read(50000) == b"last words" * 5000
+        assert attempt(reader.recv, 1) == "ECONNRESET"
+    """
+    world.python(code, *allow("a.test:13"))
+
+
+@pytest.mark.only("ordinary")
+def test_an_idle_connection_is_probed_within_a_minute(world):
+    code = "c = connect('a.test', 25); c.recv(99); print(flush=True); sys.stdin.read()"
+    process = world.spawn("run", *allow("a.test:25"), "--", *program(code))
+    process.read_line()
+    rows = [line.split() for line in proc_text(gateway_of(process), "net/tcp").splitlines()]
+    (timer,) = [row[5] for row in rows if row[2].endswith(":0019") and row[3] == "01"]
+    kind, ticks = (int(part, 16) for part in timer.split(":"))
+    assert kind == 2
+    assert ticks <= 60 * os.sysconf("SC_CLK_TCK")
+    process.finish().ok()
 
 
 def test_urgent_data_does_not_stall_a_connection(world):
@@ -515,7 +549,8 @@ def test_a_terminal_is_told_which_options_would_help(world):
         assert screen.readline().decode().strip() == (
             "stockade: the network policy refused b.test, a.test:81, own.test:80, "
             "[2001:db8::7]:80; to allow, add --allow b.test --allow a.test:81 "
-            "--allow 192.0.2.2:80 --allow '[2001:db8::7]:80'"
+            "--allow 192.0.2.2:80 --allow '[2001:db8::7]:80' "
+            "(NAME:PORT for a port other than 80 and 443)"
         )
 
 
@@ -566,6 +601,37 @@ def test_allowed_traffic_goes_through_the_proxy(world, host):
     targets = ["a.test:80", "missing.test:80", "203.0.113.7:80", "a.test:25", "forbidden.test:80"]
     assert [request[2] for request in requests] == targets
     assert {request[-1] for request in requests} == {"bWU6cEBzcw=="}
+
+
+PROXY = ("--set", 'network { upstream_proxy: "127.0.0.1:3128" }')
+
+
+def proxied(world):
+    return [line.split()[2] for line in world.log() if line.startswith("proxy")]
+
+
+@pytest.mark.only("ordinary")
+def test_the_proxy_is_not_asked_for_its_own_loopback(world):
+    result = world.python("assert not where('app.localhost')", *allow("*"), *PROXY)
+    assert (denied(result), world.log()) == ([("app.localhost", 80)], [])
+
+
+@pytest.mark.only("ordinary")
+def test_a_busy_resolver_does_not_send_a_name_to_the_proxy_unchecked(world):
+    code = """
+        addresses = [socket.gethostbyname(f"n{i}.silent.test") for i in range(256)]
+        waiting = [connect(address, 80) for address in addresses]
+        assert not where("loopback.test")
+    """
+    world.python(code, *allow("*"), *PROXY)
+    assert "loopback.test:80" not in proxied(world)
+
+
+@pytest.mark.only("ordinary")
+def test_a_public_address_is_never_reached_around_the_proxy(world):
+    code = "print(where('mixed.test'), where('mixed.test', 8080))"  # no 8080 on the loopback
+    rules = allow("mixed.test", "127.0.0.1", "mixed.test:8080", "127.0.0.1:8080")
+    assert world.python(code, *rules, *PROXY)["stdout"] == "127.0.0.1 None\n"
 
 
 # publish
@@ -650,6 +716,22 @@ def test_the_network_closes_if_the_gateway_dies(world):
         assert process.finish("\n").ok().strip() in ("ECONNREFUSED", "ENETUNREACH")
         result.seek(0)
         assert "gateway has died" in result.read()
+
+
+@pytest.mark.only("ordinary")
+def test_a_stream_that_the_gateway_cuts_short_does_not_seem_complete(world):
+    code = """
+        upload, download = connect("a.test", 9), connect("a.test", 25)
+        download.recv(100)
+        download.sendall(b"x")
+        print(download.recv(1), flush=True)
+        print(attempt(download.recv, 1))
+    """
+    process = world.spawn("run", *allow("a.test:9", "a.test:25"), "--", *program(code))
+    process.read_line()
+    os.kill(gateway_of(process), signal.SIGKILL)
+    assert process.finish().ok() == "ECONNRESET\n"
+    assert wait_until(lambda: [x for x in world.log() if not x.startswith("query")]) == ["reset"]
 
 
 def test_the_gateway_dies_with_the_supervisor(world):
