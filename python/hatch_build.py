@@ -4,6 +4,7 @@ import os
 import platform
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -11,23 +12,6 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 C_SOURCES = ("CMakeLists.txt", "LICENSE", "cli", "configs", "jail", "proto")
-
-# Each library, and the packages that may hold its notice: Debian's first, then other systems'.
-LIBRARIES = {
-    "glibc": ("libc6-dev", "glibc"),
-    "libgcc": ("libgcc-s1", "libgcc", "gcc-libs"),
-    "c-ares": ("libc-ares-dev", "c-ares"),
-    "jansson": ("libjansson-dev", "jansson"),
-    "libcap-ng": ("libcap-ng-dev", "libcap-ng"),
-    "libmd": ("libmd-dev", "libmd"),
-    "libnl": ("libnl-3-dev", "libnl3", "libnl"),
-    "libseccomp": ("libseccomp-dev", "libseccomp"),
-    "pcre2": ("libpcre2-dev", "pcre2"),
-    "protobuf-c": ("libprotobuf-c-dev", "protobuf-c"),
-    "zlib": ("zlib1g-dev", "zlib"),
-}
-# Debian's notices refer to these instead of quoting them.
-COMMON_LICENSES = [Path("/usr/share/common-licenses", name) for name in ("LGPL-2.1", "GPL-3")]
 
 
 def run(*argv: str | Path) -> str:
@@ -45,18 +29,9 @@ def run(*argv: str | Path) -> str:
 def compile_program(source: Path, folder: Path) -> Path:
     options = ("-DBUILD_TESTING=OFF", "-DSTOCKADE_STATIC=ON")
     jobs = str(len(os.sched_getaffinity(0)))
-    run("cmake", "-S", source, "-B", folder, *options)
+    run("cmake", "-S", source, "-B", folder, *options, "-DSTOCKADE_REFERENCE=OFF")
     run("cmake", "--build", folder, "--target", "stockade", "--parallel", jobs)
     return folder / "stockade"
-
-
-def find_notices(packages: tuple[str, ...]) -> list[Path]:
-    for package in packages:
-        places = [Path("/usr/share/doc", package, "copyright")]
-        places += Path("/usr/share/licenses", package).glob("*")
-        if found := [path for path in places if path.is_file()]:
-            return found
-    return []
 
 
 class ProgramHook(BuildHookInterface):  # type: ignore[type-arg]
@@ -98,11 +73,10 @@ class ProgramHook(BuildHookInterface):  # type: ignore[type-arg]
         build_data["tag"] = f"py3-none-manylinux_2_17_{machine}.musllinux_1_1_{machine}"
 
     def _notices(self, source: Path) -> dict[str, str]:
-        files = {source / "LICENSE": "LICENSE", Path(self.root, "NOTICE"): "NOTICE"}
-        files |= {path: f"third-party/{path.name}" for path in COMMON_LICENSES if path.is_file()}
-        for library, packages in LIBRARIES.items():
-            found = find_notices(packages)
-            if not found:
-                self.app.display_warning(f"no notice found for {library}: do not share this wheel")
-            files |= {path: f"third-party/{library}/{path.name}" for path in found}
-        return {str(path): name for path, name in files.items()}
+        folder = self._folder / "notices"
+        script = source / "configs/package/notices.py"
+        for warning in run(sys.executable, "-B", script, folder).splitlines():
+            self.app.display_warning(warning)
+        shutil.copyfile(source / "LICENSE", folder / "LICENSE")
+        files = (path for path in folder.rglob("*") if path.is_file())
+        return {str(path): str(path.relative_to(folder)) for path in files}

@@ -5,6 +5,12 @@
 #include <errno.h>
 #include <string.h>
 
+static const OptionGroup list_options = {
+    NULL, (const Option[]){
+              {"names", 0, "", "print only the names, one a line, as other verbs take them", ""},
+              {.name = ""},
+          }};
+
 static int compare_stores(const void *left, const void *right) {
     return strcmp(((const Store *)left)->name, ((const Store *)right)->name);
 }
@@ -29,13 +35,31 @@ static void add_jail(Store store, json_t *jails, Buffer *text) {
     }
 }
 
+// Asks no supervisor, so that a shell's completion never waits for one.
+static int print_names(const Store *stores, size_t count, Error *err) {
+    AUTO_BUFFER Buffer text = {0};
+    for (size_t i = 0; i < count; i++) {
+        Record record;
+        Error unread;
+        bool readable = record_read(&stores[i], &record, &unread) == 0;
+        if (readable || unread.code != ENOENT)
+            add_line(&text, "",
+                     template_quote(stores[i].arena, readable ? record.name : stores[i].name));
+    }
+    return print_text(&text, err);
+}
+
 static int list(const Arguments *arguments, Error *err) {
     Store *stores = NULL;
     size_t count = 0;
+    if (option_value(arguments, "names") && option_value(arguments, "json"))
+        return fail(err, EINVAL, "--names does not go with --json");
     if (store_list(arguments->arena, &stores, &count, err) < 0)
         return -1;
     if (count)
         qsort(stores, count, sizeof *stores, compare_stores);
+    if (option_value(arguments, "names"))
+        return print_names(stores, count, err);
     AUTO_BUFFER Buffer text = {0};
     json_t *jails = json_array();
     buffer_printf(&text, "%-24s %-8s %s\n", "NAME", "STATE", "PROCESSES");
@@ -49,9 +73,9 @@ static int list(const Arguments *arguments, Error *err) {
 
 const Verb list_verb = {
     .name = "list",
-    .usage = "[--json]",
+    .usage = "[--names] [--json]",
     .summary = "list the named jails",
     .details = "Lists each named jail with its state and its running managed processes.",
-    .groups = {&json_options},
+    .groups = {&list_options, &json_options},
     .run = list,
 };

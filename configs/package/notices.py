@@ -1,0 +1,71 @@
+"""Gathers the notices of what the static program links, for an install, a .deb or a wheel.
+
+Usage: notices.py FOLDER [SYSROOT]
+"""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+# Each library's licence, and the packages that may hold its notice: Debian's, then other systems'.
+LIBRARIES = {
+    "glibc": ("LGPL-2.1-or-later", "libc6-dev", "glibc"),
+    "libgcc": ("GPL-3.0-or-later WITH GCC-exception-3.1", "libgcc-s1", "libgcc", "gcc-libs"),
+    "c-ares": ("MIT", "libc-ares-dev", "c-ares"),
+    "jansson": ("MIT", "libjansson-dev", "jansson"),
+    "libcap-ng": ("LGPL-2.1-or-later", "libcap-ng-dev", "libcap-ng"),
+    "libmd": ("BSD-2-Clause, BSD-3-Clause, ISC and others", "libmd-dev", "libmd"),
+    "libnl": ("LGPL-2.1-only", "libnl-3-dev", "libnl3", "libnl"),
+    "libseccomp": ("LGPL-2.1-only", "libseccomp-dev", "libseccomp"),
+    "pcre2": ("BSD-3-Clause", "libpcre2-dev", "pcre2"),
+    "protobuf-c": ("BSD-2-Clause", "libprotobuf-c-dev", "protobuf-c"),
+    "zlib": ("Zlib", "zlib1g-dev", "zlib"),
+}
+# Debian's notices refer to these instead of quoting them.
+COMMON_LICENSES = [Path("/usr/share/common-licenses", name) for name in ("LGPL-2.1", "GPL-3")]
+
+
+def find_notices(packages: list[str]) -> list[Path]:
+    for package in packages:
+        places = [Path("/usr/share/doc", package, "copyright")]
+        places += Path("/usr/share/licenses", package).glob("*")
+        if found := [path for path in places if path.is_file()]:
+            return found
+    return []
+
+
+def source_of(package: str, sysroot: Path | None) -> str:
+    """The Debian source package and its version, or nothing on another system."""
+    form = "${source:Package} ${source:Version}\n"
+    query = ["dpkg-query", "--show", f"--showformat={form}", package]
+    if sysroot and (archives := sorted(sysroot.glob(f"archives/{package}_*.deb"))):
+        query = ["dpkg-deb", "--show", f"--showformat={form}", str(archives[-1])]
+    elif sysroot and package != "libseccomp-dev":  # the toolchain's own libraries
+        query[-1] += "-arm64-cross"
+    if not shutil.which(query[0]):
+        return ""
+    return subprocess.run(query, capture_output=True, text=True, check=False).stdout.split("\n")[0]
+
+
+def copy(files: list[Path], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in files:
+        shutil.copyfile(file, folder / file.name)
+
+
+def gather(folder: Path, sysroot: Path | None = None) -> None:
+    copy([path for path in COMMON_LICENSES if path.is_file()], folder / "third-party")
+    lines = []
+    for library, (licence, *packages) in LIBRARIES.items():
+        found = find_notices(packages)
+        if not found:
+            sys.stderr.write(f"warning: no notice found for {library}: do not share this build\n")
+        copy(found, folder / "third-party" / library)
+        lines.append(f"    {library:12}{licence:44}{source_of(packages[0], sysroot)}".rstrip())
+    template = Path(__file__).with_name("NOTICE").read_text("utf-8")
+    (folder / "NOTICE").write_text(template.format(libraries="\n".join(lines)), "utf-8")
+
+
+if __name__ == "__main__":
+    gather(*map(Path, sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""Writes the man pages and the shell completions. The build runs it."""
