@@ -65,22 +65,24 @@ static int dispatch(Arguments *arguments, char **argv, Error *err) {
         return nsjail_verb.run_words(arguments->arena, argv, argv + 1);
     if (!argv[0] || !argv[1])
         return fail(err, EINVAL, "a verb is missing; see `stockade --help`");
+    bool explains = strcmp(argv[1], "help") == 0 && argv[2];
+    char **words = argv + 1 + explains, *help[] = {"--help", NULL};
     for (const Verb *const *verb = verbs; *verb; verb++) {
-        int length = match(*verb, argv + 1);
+        int length = match(*verb, words);
         if (length) {
             arguments->verb = *verb;
-            return run_verb_with(arguments, argv, argv + 1 + length, err);
+            return run_verb_with(arguments, argv, explains ? help : words + length, err);
         }
     }
     AUTO_BUFFER Buffer text = {0};
-    if (strcmp(argv[1], "--version") == 0)
+    if (strcmp(words[0], "--version") == 0)
         buffer_add_text(&text, "stockade " STOCKADE_VERSION "\n");
-    else if (is_help(argv[1]))
+    else if (is_help(words[0]))
         help_overview(&text);
-    else if (help_verbs(&text, arena_printf(arguments->arena, "%s ", argv[1])))
-        return list_family(argv + 1, &text, err);
+    else if (help_verbs(&text, arena_printf(arguments->arena, "%s ", words[0])))
+        return list_family(words, &text, err);
     else
-        return fail_unknown_verb(arguments->arena, argv + 1, err);
+        return fail_unknown_verb(arguments->arena, words, err);
     return print_text(&text, err);
 }
 

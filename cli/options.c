@@ -117,9 +117,11 @@ int option_number(const Arguments *arguments, const char *name, long long least,
     char *end = NULL;
     errno = 0;
     long long value = strtoll(text, &end, 10);
-    if (errno || end == text || *end || value < least || value > most)
-        return fail(err, EINVAL, "--%s needs a whole number from %lld to %lld, not \"%s\"", name,
-                    least, most, text);
+    if (value > most || (errno && value > 0))
+        return fail(err, EINVAL, "--%s is at most %lld, not \"%s\"", name, most, text);
+    if (errno || end == text || *end || value < least)
+        return fail(err, EINVAL, "--%s needs a whole number, %lld or more, not \"%s\"", name, least,
+                    text);
     *number = value;
     return 0;
 }

@@ -5,7 +5,8 @@
 
 #include <limits.h>
 
-json_t *result_json(const Result *result, bool captured) {
+// `captured` adds stdout and stderr.
+static json_t *result_json(const Result *result, bool captured) {
     const Stockade__Ended *ended = &result->ended;
     json_t *object = json_object();
     json_object_set_new(object, "reason", json_text(result_reason(ended->reason)));

@@ -19,7 +19,7 @@ static const char *type_name(mode_t mode) {
 }
 
 static json_t *mode_json(mode_t mode) {
-    return mode ? json_sprintf("%04o", mode & ACCESSPERMS) : json_null();
+    return mode ? json_integer(mode & ACCESSPERMS) : json_null();
 }
 
 static json_t *change_json(const Change *change, const PatchCounts *counts) {

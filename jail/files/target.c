@@ -26,7 +26,7 @@ bool is_in_proc(int fd) {
     return fstatfs(fd, &status) < 0 || status.f_type == PROC_SUPER_MAGIC;
 }
 
-int fail_by_rule(Error *err, Operation operation, const char *path) {
+static int fail_by_rule(Error *err, Operation operation, const char *path) {
     return fail(err, EACCES, "%s: a permission rule denies %s it", path,
                 operation == OP_READ ? "reading" : "writing");
 }

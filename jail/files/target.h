@@ -37,4 +37,3 @@ void target_close(Target *target);
 
 // Through /proc, a tool would reach its own memory and descriptors, and the launcher's binary.
 bool is_in_proc(int fd);
-int fail_by_rule(Error *err, Operation operation, const char *path);

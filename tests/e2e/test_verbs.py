@@ -58,3 +58,41 @@ def test_check_reports_an_error_as_json(stockade):
     outcome = stockade("check", "--json", "--ro", "absent")
     assert outcome.status == 125
     assert "absent" in outcome.json()["error"]
+
+
+@pytest.mark.parametrize("verb", ["run", "file", "file grep", "nsjail"])
+def test_help_takes_a_verb(stockade, verb):
+    assert stockade("help", *verb.split()).ok() == stockade(*verb.split(), "--help").ok()
+
+
+def test_help_on_an_unknown_verb(stockade):
+    stockade("help", "chekc").fails("chekc", "check")
+
+
+def test_every_verb_with_json_reports_a_usage_error_alike(stockade):
+    verbs = re.findall(r"^  (\w+(?: \w+)?)  ", stockade("--help").ok(), re.MULTILINE)
+    for verb in sorted(set(verbs) - {"mcp", "nsjail"}):
+        outcome = stockade(*verb.split(), "--json", "--zzzzzz")
+        report = outcome.json()
+        text = report.get("message", report["error"])
+        assert (outcome.status, outcome.stderr) == (125, f"stockade: {text}\n")
+        assert "--zzzzzz" in text
+    assert len(verbs) > 20
+
+
+def test_listed_names_are_taken_by_other_verbs(stockade):
+    names = ["a b", "long" * 99, "{{odd}}"]
+    for name in names:
+        stockade("start", name).ok()
+    assert stockade("list", "--names").ok().splitlines() == names
+    assert "does not go with" in stockade("list", "--names", "--json").json()["error"]
+    for name in names:
+        stockade("rm", name).ok()
+    assert stockade("list", "--names").ok() == ""
+
+
+def test_diff_and_the_file_tools_give_a_mode_alike(stockade):
+    stockade("start", "j", "--stage", stockade.folder("project")).ok()
+    stockade("exec", "j", "install", "-m", "750", "/dev/null", "new").ok()
+    [change] = stockade("diff", "j", "--json").json()["changes"]
+    assert change["mode"] == stockade("file", "stat", "j", "new", "--json").json()["mode"] == 0o750
