@@ -17,16 +17,20 @@ from stockade._results import (
     Result,
     Skipped,
 )
+from stockade._staging import Carried, Change, Diff
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AsyncJail",
     "AsyncProcess",
+    "Carried",
+    "Change",
     "CommandError",
     "CommandOptions",
     "Content",
     "Destination",
+    "Diff",
     "Entry",
     "FileError",
     "Found",

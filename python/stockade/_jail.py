@@ -26,6 +26,7 @@ from stockade._options import (
 )
 from stockade._process import Process
 from stockade._results import Info, Result, parse_info, parse_result
+from stockade._staging import Carried, Diff, parse_carried, parse_diff
 
 Command = str | Sequence[StrPath]
 """A text for the shell, or a program and its arguments."""
@@ -143,6 +144,18 @@ class Jail(FileTools):
     def logs(self) -> str:
         """What the managed processes wrote, and stockade's notes about the jail."""
         return str(self._verb("logs")["log"])
+
+    def diff(self, *paths: StrPath, stat: bool = False) -> Diff:
+        """The staged changes, or those at or below the paths. `stat` leaves out the patch."""
+        return parse_diff(self._verb("diff", *map(os.fspath, paths), stat=stat))
+
+    def apply(self, *paths: StrPath, force: bool = False) -> Carried:
+        """Writes staged changes to the host. With `force`, the jail's version wins a conflict."""
+        return parse_carried(self._verb("apply", *map(os.fspath, paths), force=force), "applied")
+
+    def discard(self, *paths: StrPath) -> Carried:
+        """Drops staged changes, so that the jail sees the host's files again."""
+        return parse_carried(self._verb("discard", *map(os.fspath, paths)), "discarded")
 
     def stop(self, grace: Duration | None = None) -> None:
         """Ends every process. The next call wakes a named jail; a temporary one is gone."""

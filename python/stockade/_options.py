@@ -25,6 +25,7 @@ class Mount:
     dst: str | None = None
     writable: bool = False
     optional: bool = False
+    staged: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +49,9 @@ class JailOptions(TypedDict, total=False):
     skills: StrPath | None
     data: StrPath | None
     rootfs: StrPath | None
+    stage: StrPath | None
+    stage_rootfs: bool
+    root_user: bool
     mounts: Sequence[Mount] | None
     net: Literal["none", "filtered", "host"] | None
     allow: str | Sequence[str] | None
@@ -143,7 +147,8 @@ def _variables(env: Mapping[str, str] | None) -> list[tuple[str, str]]:
 def _mount_text(mount: Mount) -> str:
     fields = f"src: {quote(literal(os.fspath(mount.src)))}"
     fields += f" dst: {quote(mount.dst)}" if mount.dst is not None else ""
-    fields += " access: READ_WRITE" if mount.writable else ""
+    if mount.staged or mount.writable:
+        fields += f" access: {'STAGED' if mount.staged else 'READ_WRITE'}"
     fields += " optional: true" if mount.optional else ""
     return f"mount {{ {fields} }}"
 
@@ -169,6 +174,8 @@ def _config_text(options: JailOptions) -> str:
     lines += _message_text("lifecycle", idle_timeout=duration(options.get("idle_timeout")))
     lines += map(_mount_text, options.get("mounts") or ())
     lines += map(_permission_text, options.get("rules") or ())
+    lines += ["rootfs { access: STAGED }"] if options.get("stage_rootfs") else []
+    lines += ["root_user: true"] if options.get("root_user") else []
     for key, value in _variables(options.get("env")):
         lines += _message_text("env", key=key, value=value)
     return "\n".join(lines)
@@ -180,12 +187,14 @@ def variable_flags(options: JailOptions) -> list[str]:
 
 def add_jail_options(call: Call, options: JailOptions) -> None:
     check_keys(options, JailOptions)
+    if options.get("stage") is not None and options.get("workspace") is not None:
+        raise ValueError("`stage` is the workspace, so give only one of the two")
     call.add(flags({"config": [os.fspath(path) for path in as_list(options.get("config"))]}))
     for text in options.get("config_text"), _config_text(options):
         if text:
             call.add_file("--config", os.fsencode(text))
     given: Mapping[str, Any] = options
-    folders = ("workspace", "uploads", "outputs", "skills", "data", "rootfs")
+    folders = ("workspace", "uploads", "outputs", "skills", "data", "rootfs", "stage")
     call.add(flags({key: _folder(given.get(key)) for key in folders}))
     plain = ("net", "allow", "deny", "memory", "pids", "cpus")
     call.add(flags({key: [str(item) for item in as_list(given.get(key))] for key in plain}))
