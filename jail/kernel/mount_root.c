@@ -152,11 +152,12 @@ static int seal(int tree) {
     return mount_setattr(tree, "", AT_EMPTY_PATH, &change, sizeof change);
 }
 
-static int seal_root(const Builder *builder, Error *err) {
+static int seal_root(const Builder *builder, bool even_if_staged, Error *err) {
     for (size_t i = 0; i < builder->unsealed_count; i++)
         if (seal(builder->unsealed[i]) < 0)
             return fail_errno(err, "cannot make a folder read-only");
-    if (!(builder->image && builder->image->staged) && seal(builder->root) < 0)
+    bool stays_writable = builder->image && builder->image->staged && !even_if_staged;
+    if (!stays_writable && seal(builder->root) < 0)
         return fail_errno(err, "cannot make the jail's root read-only");
     return 0;
 }
@@ -176,10 +177,10 @@ static int build(Builder *builder, const Plan *plan, MountSource *sources, Error
     for (size_t i = builder->image ? 1 : 0; i < plan->mount_count; i++)
         if (apply(builder, &plan->mounts[i], &sources[i], err) < 0)
             return -1;
-    if (seal_root(builder, err) < 0)
+    if (seal_root(builder, false, err) < 0)
         return -1;
-    if (plan->guards.count &&
-        (mount_guards(builder, &plan->guards, err) < 0 || seal_root(builder, err) < 0))
+    if (plan->guards.count && (mount_guards(builder, &plan->guards, err) < 0 ||
+                               seal_root(builder, plan->guards.seals_root, err) < 0))
         return -1;
     return enter_root(builder, err);
 }

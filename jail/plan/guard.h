@@ -28,4 +28,5 @@ typedef struct {
     const Permissions *rules;
     Guard *items; // a folder comes before what is in it; the pins come last
     size_t count;
+    bool seals_root; // a rule denies writing to "/", which a staged image would allow
 } Guards;

@@ -102,9 +102,6 @@ int survey_report(const Survey *survey, Strings *warnings, Error *err) {
          "a symlink in a read-only folder leads to something that commands can change"},
         {true, name_paths(survey, FLAW_UNEXAMINED),
          "a protected folder is too large or cannot be listed, so it was not checked for links"},
-        {true, name_paths(survey, FLAW_OPEN_ROOT),
-         "commands can create names at the top of a staged root file system, although it is "
-         "denied"},
         {false, name_globs(survey, GAP_ALLOW),
          "inside a denied folder, an ALLOW applies only to what exists at launch"},
         {false, name_paths(survey, FLAW_CLOSED),

@@ -13,14 +13,7 @@ typedef struct {
     const char *folder;
 } Spread;
 
-typedef enum {
-    FLAW_HARD_LINK,
-    FLAW_SYMLINK,
-    FLAW_UNEXAMINED,
-    FLAW_CLOSED,
-    FLAW_OPEN_ROOT,
-    FLAW_COUNT
-} Flaw;
+typedef enum { FLAW_HARD_LINK, FLAW_SYMLINK, FLAW_UNEXAMINED, FLAW_CLOSED, FLAW_COUNT } Flaw;
 
 typedef struct {
     Arena *arena;

@@ -38,7 +38,9 @@ static void guard(Survey *survey, const Visit *visit, Level above) {
                                       [LEVEL_READ_ONLY] = GUARD_READ_ONLY,
                                       [LEVEL_HIDDEN] = GUARD_HIDE};
     const Place *place = &visit->place;
-    if (visit->level == above)
+    // What is allowed in a sealed root needs a writable mount of its own.
+    bool sealed_in = survey->guards.seals_root && !place->is_mount && !strchr(place->path + 1, '/');
+    if (visit->level == above && !sealed_in)
         return;
     if (visit->level > above)
         strings_add(survey->arena, &survey->pinned, path_parent(survey->arena, place->path));
@@ -155,12 +157,15 @@ static void visit_folder(Survey *survey, Visit *visit, Level above) {
     AUTO_ARENA Arena arena = {0};
     ViewNames names = {0};
     // These cannot be covered, so what is in them is guarded piece by piece.
-    if (strcmp(visit->place.path, "/") == 0 || strcmp(visit->place.path, "/dev") == 0) {
-        if (view_is_writable(&visit->place) && !ruling_allows(&visit->ruling, OP_WRITE))
-            survey_flaw(survey, FLAW_OPEN_ROOT, visit->place.path);
+    bool is_root = strcmp(visit->place.path, "/") == 0;
+    bool in_pieces =
+        visit->level != LEVEL_OPEN && (is_root || strcmp(visit->place.path, "/dev") == 0);
+    if (in_pieces)
         visit->level = LEVEL_OPEN;
-    }
-    if (!gather(survey, &arena, visit, &names)) {
+    if (in_pieces && is_root)
+        survey->guards.seals_root = view_is_writable(&visit->place);
+    if ((in_pieces && !view_list(&arena, &visit->place, &names)) ||
+        !gather(survey, &arena, visit, &names)) {
         // Its owner could open it up again, and what is in it would have no guard.
         if (view_is_users(&visit->place))
             survey_flaw(survey, FLAW_CLOSED, visit->place.path);
@@ -211,8 +216,9 @@ static void visit_place(Survey *survey, const Visit *folder, Visit *visit) {
 static void visit_name(Survey *survey, Arena *arena, const Visit *folder, ViewName name) {
     Visit visit = {.ruling = ruling_step(&folder->ruling, name.name)};
     // Most of what a search meets is a plain file that no rule is about.
-    bool plain = name.type == DT_REG && folder->level == LEVEL_OPEN && !folder->place.below_count &&
-                 level_of(&visit) == LEVEL_OPEN && !is_on_the_way(&visit.ruling);
+    bool plain = name.type == DT_REG && !survey->guards.seals_root && folder->level == LEVEL_OPEN &&
+                 !folder->place.below_count && level_of(&visit) == LEVEL_OPEN &&
+                 !is_on_the_way(&visit.ruling);
     if (!plain) {
         visit.place = view_child(arena, &folder->place, name);
         if (visit.place.type != DT_UNKNOWN && !view_is_kernels(&visit.place))
@@ -224,6 +230,7 @@ static void visit_name(Survey *survey, Arena *arena, const Visit *folder, ViewNa
 void survey_walk(Survey *survey) {
     Visit root = {.place = view_place(survey->arena, survey->plan, "/"),
                   .ruling = ruling_at(survey->rules, "/")};
+    root.level = level_of(&root);
     visit_folder(survey, &root, LEVEL_OPEN);
     ruling_free(&root.ruling);
 }

@@ -221,15 +221,6 @@ def test_what_the_kernel_cannot_hold_is_named_and_can_be_refused(box):
     assert box.names() == before
 
 
-@ordinary
-def test_the_top_of_a_staged_root_is_named_as_open(box):
-    image = box.stockade.file("image/etc/f").parent.parent
-    for access, count in (("READ_ONLY", 0), ("STAGED", 1)):
-        options = ("--set", f'rootfs {{ src: "{image}" access: {access} }}')
-        found = warnings(box, *options, *rule("DENY", "/**", on="WRITE"))
-        assert len([text for text in found if "staged root" in text]) == count
-
-
 @pytest.mark.parametrize("name", [".env", "target"])
 def test_a_jail_that_has_lost_a_guard_runs_nothing(box, name):
     box.put(name, "old")

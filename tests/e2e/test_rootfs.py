@@ -111,6 +111,41 @@ def test_file_tools_and_permissions_need_nothing_of_the_image(stockade, busybox,
     assert "denied" in Jail(stockade).sh("cat /opt/secret").stderr
 
 
+@pytest.mark.parametrize("path", ["/", "/**"])
+def test_a_rule_over_the_root_holds_in_a_staged_image(stockade, busybox, path):
+    for name in ("opt/f", "srv/f", "top", "open"):
+        stockade.file(f"image/{name}")
+    stockade.link("image/link", "opt")
+    rules = 'permission { effect: ALLOW operation: WRITE path: ["/srv", "/open", "/tmp"] }'
+    rules += f'permission {{ effect: DENY operation: WRITE path: "{path}" }}'
+    script = "for f in /new /top /opt/f /opt/new ~/f /srv/new /open /tmp/f; do"
+    script += " if touch $f; then echo $f; fi; done; ! rm /link"
+    outcome = stockade.sh(script, *staged(busybox), "--set", rules)
+    assert (outcome.status, outcome.stdout) == (0, "/srv/new\n/open\n/tmp/f\n"), outcome.stderr
+
+
+@pytest.mark.parametrize("access", ACCESSES)
+def test_a_rule_over_the_root_hides_an_images_files(stockade, busybox, access):
+    stockade.file("image/opt/f", "secret")
+    stockade.file("image/top", "secret")
+    rules = 'permission { effect: ALLOW path: ["/bin", "/mnt"] } '
+    rules += 'permission { effect: DENY path: "/" }'
+    outcome = stockade.sh("cat /opt/f /top", *either(busybox, access), "--set", rules)
+    assert (outcome.stdout, outcome.stderr.count("denied")) == ("", 2), outcome.stderr
+
+
+@pytest.mark.parametrize("place", ["/data", "/srv/real"])
+def test_apply_obeys_rules_on_a_mount_behind_an_images_symlink(stockade, busybox, place):
+    stockade.folder("image/srv/real")
+    stockade.link("image/data", "/srv/real")
+    project = mount(stockade.folder("project"), "/data", "STAGED")
+    rule = f'permission {{ effect: DENY operation: WRITE path: "{place}/.env" }}'
+    jail = Jail(stockade).start("--rootfs", busybox, *project, "--set", rule)
+    jail.sh("touch /data/.env /data/f").ok()
+    assert jail("apply", "--json").json()["held_back"] == [".env"]
+    assert os.listdir(stockade.dir / "project") == ["f"]
+
+
 @pytest.mark.only("root")
 def test_what_only_root_may_read_stays_closed_in_a_read_only_image(stockade, busybox):
     stockade.file("image/etc/shadow", "secret", mode=0o600)
@@ -128,12 +163,15 @@ def test_errors_name_the_cause(stockade, busybox):
 
 @pytest.fixture(scope="session")
 def debian_tar(stage):
-    """Debian with Python and pip, from the archive that this machine's apt uses."""
-    targets = ["apt-get", "indextargets", "--format", "deb $(REPO_URI) $(RELEASE) main"]
-    source = subprocess.check_output([*targets, "Origin: Debian", "Label: Debian"], text=True)
-    packages = "dash,coreutils,python3-pip"
-    command = ["mmdebstrap", "-q", "--variant=extract", f"--include={packages}", "bookworm"]
-    subprocess.run([*command, stage / "debian.tar", source.splitlines()[0]], check=True)
+    """Debian with pip and dpkg, from this machine's archive if it has one, else the default."""
+    targets = ["apt-get", "indextargets", "--no-release-info", "--format"]
+    targets += ["deb $(REPO_URI) bookworm main", "Release: bookworm", "Component: main"]
+    source = subprocess.check_output(targets, text=True).splitlines()[:1]
+    command = ["mmdebstrap", "-q", "--variant=extract", "bookworm", stage / "debian.tar", *source]
+    command.append("--include=dash,coreutils,diffutils,libc-bin,dpkg,python3-pip")
+    if os.geteuid() != 0:
+        command.append("--mode=chrootless")  # which needs no subordinate ids
+    subprocess.run(command, check=True, start_new_session=True)  # on failure it signals its group
     return stage / "debian.tar"
 
 
@@ -159,3 +197,20 @@ def test_pip_installs_into_one_jails_system(stockade, debian_tar):
     assert not list(image.rglob("greet*"))
     assert "/greet.py" in stockade("file", "glob", "one", "**/greet.py", "/usr/local").ok()
     assert stockade.python("import ssl; print(os.getuid())", "--rootfs", image).ok() == "1000\n"
+
+
+@pytest.mark.toolchain
+def test_dpkg_installs_upgrades_and_removes_a_package(stockade, debian_tar):
+    image = stockade.folder("image")
+    stockade.program("tar", "-xf", debian_tar, "-C", image, "--exclude=./dev/*").ok()
+    fields = "Package: greet|Version: 1|Architecture: all|Maintainer: a@example.com|Description: a|"
+    stockade.file("package/DEBIAN/control", fields.replace("|", "\n"))
+    stockade.file("package/DEBIAN/postinst", "#!/bin/sh\necho hello >/etc/greeting\n", mode=0o755)
+    stockade.file("package/usr/bin/greet", "#!/bin/sh\ncat /etc/greeting\n", mode=0o755)
+    deb = stockade.folder("uploads") / "greet.deb"
+    stockade.program("dpkg-deb", "--root-owner-group", "--build", "package", deb).ok()
+    install = "dpkg -i ../uploads/greet.deb >/dev/null"
+    script = f"{install}; {install}; greet; dpkg -r greet >/dev/null; [ ! -e /usr/bin/greet ]"
+    args = (*staged(image), "--uploads", "uploads", "--set", "root_user: true")
+    assert stockade.sh(script, *args).ok() == "hello\n"
+    assert not list(image.rglob("greet*"))
