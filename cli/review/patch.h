@@ -27,3 +27,5 @@ int patch_flush(Patch *patch, Error *err) MUST_CHECK;
 
 // Appends `prefix` and `path`, in quotes if git would.
 void patch_add_path(Buffer *out, const char *prefix, const char *path);
+// Only the remark on a mode that git cannot show: for a new folder, which goes with its contents.
+void patch_add_mode(Patch *patch, const Change *change);

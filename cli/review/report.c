@@ -3,12 +3,17 @@
 #include "cli/name_options.h"
 #include "cli/print.h"
 
-int review_run(const Arguments *arguments, ReviewAction *action, Store *store, Review *review, Error *err) {
-    Selection selection = {.paths = {arguments->operands.items + 1, arguments->operands.count - 1}, .force = option_value(arguments, "force")};
+int review_run(const Arguments *arguments, ReviewAction *action, Store *store, Review *review,
+               Error *err) {
+    Selection selection = {.paths = {arguments->operands.items + 1, arguments->operands.count - 1},
+                           .force = option_value(arguments, "force")};
     if (name_options_store(arguments, store, err) < 0 || action(store, &selection, review, err) < 0)
         return -1;
-    for (size_t i = 0; !selection.paths.count && !option_value(arguments, "json") && i < review->others.count; i++)
-        print_message(arena_printf(arguments->arena, "%s is staged too; give it as the PATH", review->others.items[i]));
+    for (size_t i = 0;
+         !selection.paths.count && !option_value(arguments, "json") && i < review->others.count;
+         i++)
+        print_message(arena_printf(arguments->arena, "%s is staged too; give it as the PATH",
+                                   review->others.items[i]));
     return 0;
 }
 
@@ -18,8 +23,9 @@ const char *change_name(const Change *change) {
 }
 
 json_t *review_json(const Store *store, const Review *review) {
-    return json_pack("{so so so sn}", "name", json_text(store->name), "mount", json_text(review->mount->dst),
-                     "other_mounts", json_texts(review->others.items, review->others.count), "error");
+    return json_pack("{so so so sn}", "name", json_text(store->name), "mount",
+                     json_text(review->mount->dst), "other_mounts",
+                     json_texts(review->others.items, review->others.count), "error");
 }
 
 static const struct {
@@ -27,21 +33,28 @@ static const struct {
     char words[60];
     bool fails;
 } outcomes[] = {
-    [OUTCOME_CONFLICT] = {"conflicts", "conflict: the host changed it too, and both versions stay", true},
+    [OUTCOME_CONFLICT] = {"conflicts", "conflict: the host changed it too, and both versions stay",
+                          true},
     [OUTCOME_HELD_BACK] = {"held_back", "held back: a permission rule denies it", false},
-    [OUTCOME_SKIPPED] = {"skipped", "skipped: it is no file, folder or symlink", false},
+    [OUTCOME_SKIPPED] = {"skipped", "skipped: a special file, or a reserved name", false},
     [OUTCOME_FAILED] = {"failed", "failed", true},
 };
 
-static void add_outcome(Arena *arena, const Change *change, const char *done, json_t *report, Buffer *text) {
+static void add_outcome(Arena *arena, const Change *change, const char *done, json_t *report,
+                        Buffer *text) {
     json_t *path = json_text(change->path);
     if (change->outcome == OUTCOME_FAILED)
         path = json_pack("{so so}", "path", path, "error", json_text(change->error));
-    json_array_append_new(json_object_get(report, change->outcome == OUTCOME_DONE ? done : outcomes[change->outcome].key), path);
+    json_array_append_new(json_object_get(report, change->outcome == OUTCOME_DONE
+                                                      ? done
+                                                      : outcomes[change->outcome].key),
+                          path);
     if (change->outcome == OUTCOME_DONE)
         add_line(text, arena_printf(arena, "%s %-9s", done, change_name(change)), change->path);
     else
-        add_line(text, "", arena_printf(arena, "%s: %s%s%s", change->path, outcomes[change->outcome].words, change->error ? ": " : "", change->error ? change->error : ""));
+        add_line(text, "",
+                 arena_printf(arena, "%s: %s%s%s", change->path, outcomes[change->outcome].words,
+                              change->error ? ": " : "", change->error ? change->error : ""));
 }
 
 int review_carry(const Arguments *arguments, ReviewAction *action, const char *done, Error *err) {
@@ -52,18 +65,22 @@ int review_carry(const Arguments *arguments, ReviewAction *action, const char *d
     AUTO_BUFFER Buffer text = {0};
     json_t *report = review_json(&store, &review);
     for (Outcome outcome = OUTCOME_DONE; outcome < COUNT(outcomes); outcome++)
-        json_object_set_new(report, outcome == OUTCOME_DONE ? done : outcomes[outcome].key, json_array());
+        json_object_set_new(report, outcome == OUTCOME_DONE ? done : outcomes[outcome].key,
+                            json_array());
     size_t left = 0;
     for (size_t i = 0; i < review.changes.count; i++) {
         const Change *change = review.changes.items[i];
-        if (change->outcome && (change->is_listed || (change->outcome != OUTCOME_DONE && !change->explained)))
+        if (change->outcome &&
+            (change->is_listed || (change->outcome != OUTCOME_DONE && !change->explained)))
             add_outcome(arguments->arena, change, done, report, &text);
         left += outcomes[change->outcome].fails;
     }
-    int status = option_value(arguments, "json") ? print_json(json_incref(report), err) : print_text(&text, err);
+    int status = option_value(arguments, "json") ? print_json(json_incref(report), err)
+                                                 : print_text(&text, err);
     if (status == 0 && left && !option_value(arguments, "json"))
         print_message(json_array_size(json_object_get(report, "conflicts"))
-                          ? "there are conflicts; `apply --force` takes the jail's version, and `discard` the host's"
+                          ? "there are conflicts; `apply --force` takes the jail's version, and "
+                            "`discard` the host's"
                           : "some changes failed; run it again once the cause is mended");
     json_decref(report);
     return status < 0 ? -1 : left > 0;

@@ -1,6 +1,7 @@
 #include "jail/named/layers.h"
 
 #include "jail/base/fd.h"
+#include "jail/base/folder.h"
 #include "jail/base/path.h"
 #include "jail/run/layer_folders.h"
 #include "jail/stage/note.h"
@@ -14,8 +15,9 @@ int layers_boot(const Plan *plan, Error *err) {
             continue;
         AUTO_ARENA Arena arena = {0};
         AUTO_LAYER Layer layer = LAYER_NONE;
-        if (mount->create) // so there is nothing to conflict with yet
-            continue;
+        AUTO_CLOSE int made = mount->create ? folder_make(mount->src, 0777) : -1;
+        if (mount->create && made < 0)
+            return fail_errno(err, "cannot create the folder %s", mount->src);
         if (layer_folders_make(&plan->ids, mount, mount->layer, err) < 0 ||
             layer_open(&arena, mount->layer, mount->src, true, &layer, err) < 0 ||
             layer_boot(&layer, err) < 0)

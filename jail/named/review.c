@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -18,7 +19,8 @@ typedef struct {
     Arena *arena;
     const Store *store;
     Plan plan;
-    Strings paths; // relative to the mount
+    const PlanMount *planned;    // NULL if the mount is optional and absent
+    Strings paths, mount_points; // relative to the mount
     Review *review;
 } Context;
 
@@ -79,30 +81,29 @@ static int read_paths(Context *context, const Selection *selection, Error *err) 
     return 0;
 }
 
+static void find_planned(Context *context) {
+    const char *key = path_name(context->review->mount->layer);
+    for (size_t i = 0; i < context->plan.mount_count; i++) {
+        const PlanMount *mount = &context->plan.mounts[i];
+        const char *rest = context->planned ? path_below(context->planned->dst, mount->dst) : NULL;
+        if (rest && mount->kind != MOUNT_PIN)
+            strings_add(context->arena, &context->mount_points, rest);
+        if (mount->layer && strcmp(path_name(mount->layer), key) == 0)
+            context->planned = mount;
+    }
+}
+
 static int prepare(const Store *store, const Selection *selection, Review *review, Context *context,
                    Error *err) {
     Record record;
     *context = (Context){.arena = store->arena, .store = store, .review = review};
     if (record_read(store, &record, err) < 0 ||
         choose_mount(context, record.config, selection, err) < 0 ||
-        read_paths(context, selection, err) < 0)
+        read_paths(context, selection, err) < 0 ||
+        run_plan(store->arena, record.config, &context->plan, err) < 0)
         return -1;
-    return run_plan(store->arena, record.config, &context->plan, err);
-}
-
-// The planned mount, and the places of the mounts inside it. NULL if it is optional and absent.
-static const PlanMount *find_planned(const Context *context, Strings *mount_points) {
-    const PlanMount *planned = NULL;
-    for (size_t i = 0; i < context->plan.mount_count; i++) {
-        const PlanMount *mount = &context->plan.mounts[i];
-        const char *rest = planned ? path_below(planned->dst, mount->dst) : NULL;
-        if (rest && mount->kind != MOUNT_PIN)
-            strings_add(context->arena, mount_points, rest);
-        if (mount->layer &&
-            strcmp(path_name(mount->layer), path_name(context->review->mount->layer)) == 0)
-            planned = mount;
-    }
-    return planned;
+    find_planned(context);
+    return 0;
 }
 
 static int select_changes(const Context *context, Error *err) {
@@ -124,32 +125,46 @@ static int select_changes(const Context *context, Error *err) {
 }
 
 // Returns 1 once the layer is open, and 0 if there is none yet.
-static int open_layer(const Context *context, Strings *mount_points, Error *err) {
-    const PlanMount *planned = find_planned(context, mount_points);
+static int open_layer(const Context *context, Error *err) {
+    const PlanMount *planned = context->planned;
     if (planned && layer_open(context->arena, planned->layer, planned->src, true,
                               &context->review->layer, err) == 0)
         return 1;
     return !planned || err->code == ENOENT ? 0 : -1;
 }
 
-static int scan(const Context *context, const Strings *mount_points, Error *err) {
+static int scan(const Context *context, Error *err) {
     Review *review = context->review;
     Error ignored; // as in layers_note()
     (void)!layer_note(&review->layer, &ignored);
-    if (changes_scan(&review->layer, mount_points, &review->changes, err) < 0)
+    if (changes_scan(&review->layer, &context->mount_points, &review->changes, err) < 0)
         return -1;
-    changes_mark_denied(&review->changes, context->plan.guards.rules, review->mount->dst);
+    // The rules are about the place that an image's symlinks lead to.
+    changes_mark_denied(&review->changes, context->plan.guards.rules, context->planned->dst);
     return select_changes(context, err);
 }
 
-// Returns 1 if there is a layer.
+static bool shuts_owner_out(mode_t mode) {
+    mode_t needed = S_ISDIR(mode) ? S_IRWXU : S_IRUSR;
+    return mode && (mode & needed) != needed;
+}
+
+static bool needs_override(const Review *review) {
+    for (size_t i = 0; i < review->changes.count; i++)
+        if (shuts_owner_out(review->changes.items[i]->host.mode) ||
+            shuts_owner_out(review->changes.items[i]->staged.mode))
+            return true;
+    return false;
+}
+
+// Returns 1 if there is a layer. The override comes only at need, because under it apply cannot
+// give a file any group but the primary one.
 static int open_and_scan(const Context *context, Error *err) {
-    Strings mount_points = {0};
-    int found = open_layer(context, &mount_points, err);
-    if (found <= 0)
+    int found = open_layer(context, err);
+    if (found <= 0 || (scan(context, err) == 0 && !needs_override(context->review)))
         return found;
     namespaces_override_own_modes();
-    return scan(context, &mount_points, err) < 0 ? -1 : 1;
+    return scan(context, err) < 0 ? -1 : 1;
 }
 
 int review_diff(const Store *store, const Selection *selection, Review *review, Error *err) {
@@ -168,16 +183,20 @@ int review_apply(const Store *store, const Selection *selection, Review *review,
                       : changes_apply(&review->layer, &review->changes, selection->force, err);
 }
 
-// It works even on a layer that cannot be scanned, which then has nothing to list.
+// The way out of any trouble with a layer, so the scan serves only to list what goes.
 static int discard_whole_layer(const Context *context, Error *err) {
     Review *review = context->review;
-    if (open_and_scan(context, err) <= 0 && review->layer.upper < 0)
-        return err->code == ENOENT || !review->layer.arena ? 0 : -1;
+    int found = open_and_scan(context, err);
+    if (review->layer.upper < 0)
+        return found;
+    if (found < 0)
+        review->changes = (Changes){0};
+    namespaces_override_own_modes();
     if (layer_drop(&review->layer, "") < 0)
         return fail_errno(err, "cannot delete the layer of %s", review->mount->dst);
     for (size_t i = 0; i < review->changes.count; i++)
-        review->changes.items[i]->outcome =
-            review->changes.items[i]->differs ? OUTCOME_DONE : OUTCOME_NONE;
+        if (review->changes.items[i]->differs)
+            review->changes.items[i]->outcome = OUTCOME_DONE;
     return 0;
 }
 
@@ -192,25 +211,35 @@ static int ask_for_namespaces(int connection, void *namespaces, Error *err) {
     return 0;
 }
 
+// The jail can rename a folder above the mount, and leave something else in its place.
+static int open_view(const char *dst, Error *err) {
+    struct statx status;
+    AUTO_CLOSE int view =
+        fd_open_resolved(AT_FDCWD, dst, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+    if (view < 0 || statx(view, "", AT_EMPTY_PATH, 0, &status) < 0 ||
+        !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+        return fail(err, ESTALE,
+                    "the jail has moved or closed the way to %s; stop it, and discard again", dst);
+    return fd_take(&view);
+}
+
 // Writing through the jail's own view keeps the overlay coherent for the processes that use it.
 // From inside its mount namespace, a file that a permission rule covers cannot lose its cover.
 static int discard_in_jail(const Context *context, Error *err) {
     Review *review = context->review;
-    Strings mount_points = {0};
     CLEANUP(fds_close) Fds namespaces = {0};
     if (named_use(context->store, &(Wish){0}, ask_for_namespaces, &namespaces, err) < 0)
         return -1;
-    int found = open_layer(context, &mount_points, err);
+    int found = open_layer(context, err);
     if (found <= 0)
         return found;
     if (namespaces_visit(&namespaces, &context->plan.ids, err) < 0)
         return -1;
-    if (scan(context, &mount_points, err) < 0)
-        return fail_hint(err, "stop the jail, and then discard everything");
-    AUTO_CLOSE int view = open(review->mount->dst, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (view < 0)
-        return fail_errno(err, "cannot open %s in the jail", review->mount->dst);
-    return changes_discard(&review->layer, &review->changes, view, err);
+    if (scan(context, err) < 0)
+        return err->code == ENOENT ? -1
+                                   : fail_hint(err, "stop the jail, and then discard everything");
+    AUTO_CLOSE int view = open_view(context->planned->dst, err);
+    return view < 0 ? -1 : changes_discard(&review->layer, &review->changes, view, err);
 }
 
 int review_discard(const Store *store, const Selection *selection, Review *review, Error *err) {

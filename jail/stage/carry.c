@@ -1,6 +1,8 @@
 #include "jail/stage/carry.h"
 
 #include "jail/base/fd.h"
+#include "jail/base/path.h"
+#include "jail/stage/compare.h"
 #include "jail/stage/note.h"
 #include "jail/stage/transfer.h"
 
@@ -33,10 +35,20 @@ static Outcome obstacle(const Carry *carry, Change *change) {
         return change->parent->outcome;
     if (carry->transfer.to_host ? change->denied : change->hidden && change->host.mode)
         return OUTCOME_HELD_BACK;
-    if (node_is_special(wanted_of(carry, change)))
+    if (node_is_special(wanted_of(carry, change)) ||
+        (carry->transfer.to_host && strcmp(path_name(change->path), DRAFT) == 0))
         return OUTCOME_SKIPPED;
     return carry->transfer.to_host && change->conflict && !carry->force ? OUTCOME_CONFLICT
                                                                         : OUTCOME_NONE;
+}
+
+// What was applied, and has changed on the host since, is no change; but discard refreshes it too.
+static void take_in_outdated(const Layer *layer, const Changes *changes) {
+    for (size_t i = 0; i < changes->count; i++) {
+        Change *change = changes->items[i];
+        if (change->selected && !change->differs && change->base->settled)
+            change->differs = change_is_equal(layer, change) == 0;
+    }
 }
 
 // Leaves selected just what is to be written, with the folders that it needs.
@@ -61,7 +73,11 @@ static void choose(const Carry *carry, const Changes *changes) {
 static void note_failure(const Carry *carry, Change *change) {
     bool raced = carry->transfer.to_host && (errno == EEXIST || errno == ENOTEMPTY);
     change->outcome = raced ? OUTCOME_CONFLICT : OUTCOME_FAILED;
-    change->error = raced ? NULL : arena_strdup(carry->layer->arena, strerror(errno));
+    if (!carry->transfer.to_host && (errno == EBUSY || errno == EROFS))
+        change->error =
+            "a permission rule holds it in place; stop the jail, and discard everything";
+    else if (!raced)
+        change->error = arena_strdup(carry->layer->arena, strerror(errno));
 }
 
 // What is in a folder goes before the folder, which stays for the same reason as anything in it.
@@ -127,8 +143,12 @@ static void settle(const Carry *carry, Change *change) {
     if (change->hides || (done && S_ISDIR(staged->mode) && change->needed))
         PROTO_SET(base, complete, true);
     // One that only the host has moved on from keeps the base that says so.
-    if (!done && (change->differs || (base->settled && base->staged_ctime == staged->ctime)))
+    bool host_moved_on = (base->settled && base->staged_ctime == staged->ctime) ||
+                         ((host->mode ^ staged->mode) & ACCESSPERMS);
+    if (!done && (change->differs || host_moved_on))
         return;
+    if (done && !S_ISDIR(base->host_mode))
+        PROTO_SET(base, host_inode, host->inode);
     PROTO_SET(base, settled, true);
     PROTO_SET(base, stale, false);
     PROTO_SET(base, host_mode, host->mode);
@@ -137,6 +157,10 @@ static void settle(const Carry *carry, Change *change) {
 }
 
 static int carry_changes(const Carry *carry, const Changes *changes, Error *err) {
+    // Carrying moves the times that a missing Base is made from, and may be cut short.
+    layer_keep_bases(carry->layer, changes);
+    if (layer_save(carry->layer, err) < 0)
+        return -1;
     choose(carry, changes);
     // From here on, a write to a file on either side changes the ctime that was scanned.
     stage_wait_past(stage_now());
@@ -148,18 +172,17 @@ static int carry_changes(const Carry *carry, const Changes *changes, Error *err)
         return fail_errno(err, "cannot flush the changes to disk");
     for (size_t i = 0; i < changes->count; i++)
         settle(carry, changes->items[i]);
-    layer_keep_bases(carry->layer, changes);
     int status = layer_save(carry->layer, err);
     stage_wait_past(stage_now());
     return status;
 }
 
 int changes_apply(Layer *layer, const Changes *changes, bool force, Error *err) {
-    Transfer transfer = {
-        .from = layer->upper, .to = layer->host, .to_host = true, .set_owner = geteuid() == 0};
+    Transfer transfer = {.from = layer->upper, .to = layer->host, .to_host = true};
     return carry_changes(&(Carry){layer, transfer, force}, changes, err);
 }
 
 int changes_discard(Layer *layer, const Changes *changes, int view, Error *err) {
+    take_in_outdated(layer, changes);
     return carry_changes(&(Carry){layer, {.from = layer->host, .to = view}, false}, changes, err);
 }

@@ -51,6 +51,8 @@ int node_read(int folder, const char *name, bool in_layer, Node *node) {
     if (!in_layer || !S_ISCHR(status.stx_mode))
         *node = (Node){status.stx_mode,
                        status.stx_size,
+                       status.stx_ino,
+                       nanoseconds(status.stx_mtime),
                        nanoseconds(status.stx_ctime),
                        status.stx_mask & STATX_BTIME ? nanoseconds(status.stx_btime) : 0,
                        status.stx_uid,
@@ -62,12 +64,12 @@ bool node_is_special(const Node *node) {
     return node->mode && !S_ISREG(node->mode) && !S_ISDIR(node->mode) && !S_ISLNK(node->mode);
 }
 
-static int add_names(Arena *arena, int folder, Strings *names) {
+static int add_names(Arena *arena, int folder, bool in_layer, Strings *names) {
     if (folder < 0)
         return 0;
     AUTO_CLOSEDIR DIR *listing = dir_open(folder, ".");
     for (const struct dirent *entry; listing && (entry = dir_next(listing));)
-        if (strcmp(entry->d_name, DRAFT) != 0)
+        if (in_layer || strcmp(entry->d_name, DRAFT) != 0)
             strings_add(arena, names, entry->d_name);
     return errno && errno != ENOENT ? -1 : 0;
 }
@@ -124,7 +126,8 @@ static int descend(const Scan *scan, const Level *above, Change *change) {
     if (above->depth == MAX_DEPTH)
         return fail(scan->err, ELOOP, "the staged folders are nested more than %d deep at %.200s",
                     MAX_DEPTH, change->path);
-    bool complete = change->hides && (above->complete || change->base->complete);
+    bool hosts_own = staged < 0 && change->base->settled && !change->differs; // made after an apply
+    bool complete = change->hides && (above->complete || change->base->complete || hosts_own);
     return scan_folder(scan, &(Level){change, staged, host, above->depth + 1, complete});
 }
 
@@ -164,8 +167,9 @@ static int scan_entry(const Scan *scan, const Level *level, const char *name) {
 static int scan_folder(const Scan *scan, const Level *level) {
     AUTO_ARENA Arena arena = {0};
     Strings names = {0};
-    if (add_names(&arena, level->staged, &names) < 0 ||
-        (level->change && level->change->hides && add_names(&arena, level->host, &names) < 0))
+    if (add_names(&arena, level->staged, true, &names) < 0 ||
+        (level->change && level->change->hides &&
+         add_names(&arena, level->host, false, &names) < 0))
         return fail_errno(scan->err, "cannot list the staged folder %s",
                           level->change ? level->change->path : ".");
     if (names.count)

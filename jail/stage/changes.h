@@ -6,13 +6,13 @@
 #include <sys/stat.h>
 
 // What apply and discard write before they rename it. It is always the same name, so that the next
-// run clears away what a killed one left, and it is never a change.
+// run clears away what a killed one left. The jail's own file of that name is skipped.
 #define DRAFT ".stockade-draft"
 
 typedef struct {
     mode_t mode; // with its type; 0 if nothing is there
-    uint64_t size;
-    int64_t ctime, btime; // btime is 0 where the file system has none
+    uint64_t size, inode;
+    int64_t mtime, ctime, btime; // btime is 0 where the file system has none
     uid_t uid;
     gid_t gid;
 } Node;
@@ -22,7 +22,7 @@ typedef enum {
     OUTCOME_DONE,
     OUTCOME_CONFLICT,
     OUTCOME_HELD_BACK, // a permission rule denies it
-    OUTCOME_SKIPPED,   // it is no file, folder or symlink
+    OUTCOME_SKIPPED,   // it is no file, folder or symlink, or is named DRAFT
     OUTCOME_FAILED,
 } Outcome;
 

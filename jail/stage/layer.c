@@ -41,12 +41,15 @@ static int read_bases(Layer *layer, const char *folder, Error *err) {
     AUTO_BUFFER Buffer packed = {0};
     struct stat status = {0};
     AUTO_CLOSE int file = openat(layer->folder, BASES, O_RDONLY | O_CLOEXEC);
-    if (file < 0 ? errno != ENOENT : fstat(file, &status) < 0 || buffer_read_fd(&packed, file, 1 << 30) < 0)
+    if (file < 0 ? errno != ENOENT
+                 : fstat(file, &status) < 0 || buffer_read_fd(&packed, file, 1 << 30) < 0)
         return fail_errno(err, "cannot read %s/" BASES, folder);
     ProtobufCAllocator allocator = arena_allocator(layer->arena);
-    Stockade__Bases *bases = stockade__bases__unpack(&allocator, packed.length, (const uint8_t *)buffer_text(&packed));
+    Stockade__Bases *bases =
+        stockade__bases__unpack(&allocator, packed.length, (const uint8_t *)buffer_text(&packed));
     if (bases && bases->format_version > BASES_FORMAT_VERSION)
-        return fail(err, ENOTSUP, "%s/" BASES " has format version %u; upgrade stockade", folder, bases->format_version);
+        return fail(err, ENOTSUP, "%s/" BASES " has format version %u; upgrade stockade", folder,
+                    bases->format_version);
     layer->bases = arena_alloc(layer->arena, sizeof *layer->bases);
     stockade__bases__init(layer->bases);
     if (!bases || !bases->source)
@@ -61,11 +64,13 @@ static int read_bases(Layer *layer, const char *folder, Error *err) {
     return 0;
 }
 
-int layer_open(Arena *arena, const char *folder, const char *source, bool wait, Layer *layer, Error *err) {
+int layer_open(Arena *arena, const char *folder, const char *source, bool wait, Layer *layer,
+               Error *err) {
     *layer = LAYER_NONE;
     layer->arena = arena;
     layer->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (layer->folder < 0 || TEMP_FAILURE_RETRY(flock(layer->folder, LOCK_EX | (wait ? 0 : LOCK_NB))) < 0 ||
+    if (layer->folder < 0 ||
+        TEMP_FAILURE_RETRY(flock(layer->folder, LOCK_EX | (wait ? 0 : LOCK_NB))) < 0 ||
         (layer->upper = openat(layer->folder, "upper", O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
         return fail_errno(err, "cannot open the layer %s", folder);
     if (read_bases(layer, folder, err) < 0)
@@ -74,9 +79,11 @@ int layer_open(Arena *arena, const char *folder, const char *source, bool wait, 
         layer->bases->source = (char *)source;
     if (!layer->bases->source)
         return fail(err, ENOENT, "the layer %s was never mounted", folder);
-    layer->host = fd_open_resolved(AT_FDCWD, layer->bases->source, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+    layer->host =
+        fd_open_resolved(AT_FDCWD, layer->bases->source, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
     if (layer->host < 0)
-        return fail(err, ENOTDIR, "cannot open the staged folder %s: %s", layer->bases->source, strerror(errno));
+        return fail(err, ENOTDIR, "cannot open the staged folder %s: %s", layer->bases->source,
+                    strerror(errno));
     return 0;
 }
 
@@ -87,12 +94,15 @@ void layer_close(Layer *layer) {
 }
 
 static int compare_bases(const void *left, const void *right) {
-    return path_compare((*(Stockade__Base *const *)left)->path, (*(Stockade__Base *const *)right)->path);
+    return path_compare((*(Stockade__Base *const *)left)->path,
+                        (*(Stockade__Base *const *)right)->path);
 }
 
 Stockade__Base *layer_base(const Layer *layer, const char *path) {
     const Stockade__Base *key = &(Stockade__Base){.path = (char *)path};
-    Stockade__Base **found = layer->sorted ? bsearch(&key, layer->bases->items, layer->sorted, sizeof(Stockade__Base *), compare_bases) : NULL;
+    Stockade__Base **found = layer->sorted ? bsearch(&key, layer->bases->items, layer->sorted,
+                                                     sizeof(Stockade__Base *), compare_bases)
+                                           : NULL;
     return found ? *found : NULL;
 }
 
@@ -117,9 +127,11 @@ int layer_save(Layer *layer, Error *err) {
     PROTO_SET(bases, format_version, BASES_FORMAT_VERSION);
     bases->has_booted_at = true;
     AUTO_FREE uint8_t *packed = xrealloc(NULL, stockade__bases__get_packed_size(bases));
-    AUTO_CLOSE int file = openat(layer->folder, BASES ".new", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    AUTO_CLOSE int file =
+        openat(layer->folder, BASES ".new", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (file < 0 || fd_write_all(file, packed, stockade__bases__pack(bases, packed)) < 0 ||
-        set_time(layer, BASES ".new") < 0 || renameat(layer->folder, BASES ".new", layer->folder, BASES) < 0)
+        set_time(layer, BASES ".new") < 0 ||
+        renameat(layer->folder, BASES ".new", layer->folder, BASES) < 0)
         return fail_errno(err, "cannot write the layer's " BASES);
     return 0;
 }
@@ -127,7 +139,9 @@ int layer_save(Layer *layer, Error *err) {
 static int delete_dropped(const Layer *layer) {
     if (unlinkat(layer->folder, DROPPED, 0) == 0 || errno == ENOENT)
         return 0;
-    return folder_empty(layer->folder, DROPPED, NULL) < 0 ? -1 : unlinkat(layer->folder, DROPPED, AT_REMOVEDIR);
+    return folder_empty(layer->folder, DROPPED, NULL) < 0
+               ? -1
+               : unlinkat(layer->folder, DROPPED, AT_REMOVEDIR);
 }
 
 // Half of a folder that hides the host's would read as deletions, so it is moved out whole first.

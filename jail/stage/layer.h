@@ -23,7 +23,8 @@ typedef struct {
 
 // Opens and locks a layer. `source` NULL takes the host's folder from the layer. Fails with the
 // code ENOENT if the layer was never mounted, and without `wait`, with EAGAIN if it is locked.
-int layer_open(Arena *arena, const char *folder, const char *source, bool wait, Layer *layer, Error *err) MUST_CHECK;
+int layer_open(Arena *arena, const char *folder, const char *source, bool wait, Layer *layer,
+               Error *err) MUST_CHECK;
 void layer_close(Layer *layer);
 #define AUTO_LAYER CLEANUP(layer_close)
 

@@ -56,7 +56,8 @@ static Side keep_shared(Arena *arena, const Side *side, const Side *other) {
 }
 
 static bool same(const Item *a, const Item *b) {
-    return a->hash == b->hash && a->line->length == b->line->length && memcmp(a->line->start, b->line->start, a->line->length) == 0;
+    return a->hash == b->hash && a->line->length == b->line->length &&
+           memcmp(a->line->start, b->line->start, a->line->length) == 0;
 }
 
 typedef struct {
@@ -74,14 +75,16 @@ static long y_of(long x, long edits, long deletions) {
 }
 
 static bool comes_by_deletion(const Search *search, long edits, long deletions) {
-    return deletions == edits || (deletions > 0 && *cell(search, edits - 1, deletions - 1) >= *cell(search, edits - 1, deletions));
+    return deletions == edits || (deletions > 0 && *cell(search, edits - 1, deletions - 1) >=
+                                                       *cell(search, edits - 1, deletions));
 }
 
 // Where the run of equal lines that ends in this cell starts.
 static long run_start(const Search *search, long edits, long deletions) {
     if (!edits)
         return 0;
-    return comes_by_deletion(search, edits, deletions) ? *cell(search, edits - 1, deletions - 1) + 1 : *cell(search, edits - 1, deletions);
+    return comes_by_deletion(search, edits, deletions) ? *cell(search, edits - 1, deletions - 1) + 1
+                                                       : *cell(search, edits - 1, deletions);
 }
 
 // Unmarks the equal lines on the way to a cell, and leaves both sides with what lies after it.
@@ -89,7 +92,8 @@ static void take_path(Search *search, long edits, long deletions) {
     long end_x = *cell(search, edits, deletions), end_y = y_of(end_x, edits, deletions);
     for (; edits >= 0; edits--) {
         for (long x = run_start(search, edits, deletions); x < *cell(search, edits, deletions); x++)
-            search->a.items[x].line->changed = search->b.items[y_of(x, edits, deletions)].line->changed = false;
+            search->a.items[x].line->changed =
+                search->b.items[y_of(x, edits, deletions)].line->changed = false;
         deletions -= edits && comes_by_deletion(search, edits, deletions);
     }
     end_x = end_x < search->a.count ? end_x : search->a.count;
@@ -103,14 +107,18 @@ static void search_once(Search *search) {
         long best = 0, best_reach = -1;
         for (long deletions = 0; deletions <= edits; deletions++) {
             long x = run_start(search, edits, deletions), y = y_of(x, edits, deletions);
-            for (search->steps++; x < search->a.count && y < search->b.count && same(&search->a.items[x], &search->b.items[y]); search->steps++)
+            for (search->steps++; x < search->a.count && y < search->b.count &&
+                                  same(&search->a.items[x], &search->b.items[y]);
+                 search->steps++)
                 x++, y++;
             *cell(search, edits, deletions) = x;
-            long reach = (x < search->a.count ? x : search->a.count) + (y < search->b.count ? y : search->b.count);
+            long reach = (x < search->a.count ? x : search->a.count) +
+                         (y < search->b.count ? y : search->b.count);
             if (reach > best_reach)
                 best = deletions, best_reach = reach;
         }
-        if (best_reach == search->a.count + search->b.count || edits == MAX_EDITS || search->steps > MAX_STEPS) {
+        if (best_reach == search->a.count + search->b.count || edits == MAX_EDITS ||
+            search->steps > MAX_STEPS) {
             take_path(search, edits, best);
             return;
         }
@@ -121,7 +129,8 @@ void lines_compare(Lines *before, Lines *after) {
     AUTO_ARENA Arena arena = {0};
     Side a = hash_lines(&arena, before), b = hash_lines(&arena, after);
     Search search = {.a = keep_shared(&arena, &a, &b), .b = keep_shared(&arena, &b, &a)};
-    AUTO_FREE long *furthest = xrealloc(NULL, (size_t)(MAX_EDITS + 1) * (MAX_EDITS + 2) / 2 * sizeof(long));
+    AUTO_FREE long *furthest =
+        xrealloc(NULL, (size_t)(MAX_EDITS + 1) * (MAX_EDITS + 2) / 2 * sizeof(long));
     search.furthest = furthest;
     while (search.a.count && search.b.count && search.steps <= MAX_STEPS)
         search_once(&search);

@@ -23,10 +23,11 @@ int layer_note(Layer *layer, Error *err) {
 
 void layer_keep_bases(Layer *layer, const Changes *changes) {
     layer->bases->items = NULL;
-    layer->bases->n_items = layer->sorted = 0;
+    layer->bases->n_items = 0;
     for (size_t i = 0; i < changes->count; i++)
         if (changes->items[i]->base)
             layer_add_base(layer, changes->items[i]->base);
+    layer->sorted = layer->bases->n_items; // as a scan is
 }
 
 static bool has_settled(const Layer *layer) {
@@ -52,13 +53,21 @@ static int prune(Layer *layer, Error *err) {
     return 0;
 }
 
-// An empty layer starts afresh.
-static int forget_if_empty(Layer *layer, Error *err) {
+// The jail is about to see the host's folders afresh, and an empty layer has nothing to remember.
+static int refresh(Layer *layer, Error *err) {
     Changes changes;
     if (changes_skim(layer, &changes, err) < 0)
         return -1;
     if (!changes.count)
         layer_keep_bases(layer, &changes);
+    layer->bases->booted_at = layer->noted_at = stage_now();
+    for (size_t i = 0; i < changes.count; i++) {
+        const Change *change = changes.items[i];
+        if (!S_ISDIR(change->host.mode) || change->hides)
+            continue;
+        PROTO_SET(change->base, since, layer->noted_at);
+        PROTO_SET(change->base, host_inode, change->host.inode);
+    }
     return 0;
 }
 
@@ -67,8 +76,8 @@ int layer_boot(Layer *layer, Error *err) {
     Error unreadable;
     if (layer_save(layer, err) < 0)
         return -1;
-    if (layer_note(layer, &unreadable) < 0 || (has_settled(layer) ? prune : forget_if_empty)(layer, &unreadable) < 0)
+    if (layer_note(layer, &unreadable) < 0 || (has_settled(layer) && prune(layer, &unreadable) < 0))
         return 0;
-    layer->bases->booted_at = layer->noted_at = stage_now();
+    (void)!refresh(layer, &unreadable);
     return layer_save(layer, err);
 }

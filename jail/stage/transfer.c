@@ -83,10 +83,17 @@ static int draft(const Transfer *transfer, const char *path, int parent, mode_t 
     return status;
 }
 
+// A file keeps its predecessor's owner, or gets that of `to`. An ordinary user can keep only a
+// group of their own.
 static int give_owner(const Transfer *transfer, int parent, const Node *old) {
     Node like = *old;
-    if (!transfer->set_owner)
+    if (!transfer->to_host)
         return 0;
+    if (geteuid() != 0) {
+        if (old->mode)
+            (void)!fchownat(parent, DRAFT, (uid_t)-1, old->gid, AT_SYMLINK_NOFOLLOW);
+        return 0;
+    }
     if (!like.mode && node_read(transfer->to, "", false, &like) < 0)
         return -1;
     return fchownat(parent, DRAFT, like.uid, like.gid, AT_SYMLINK_NOFOLLOW);

@@ -8,10 +8,11 @@ typedef struct {
     // Writing to the host: each step first checks that the path is still as it was scanned, and
     // fails with EEXIST if not.
     bool to_host;
-    bool set_owner; // root gives a file its predecessor's owner, or that of `to`
+
 } Transfer;
 
 // Both return -1 with errno. `old` is what `to` has at the path.
 int transfer_remove(const Transfer *transfer, const char *path, const Node *old) MUST_CHECK;
 // Atomic. Makes a file, folder or symlink, without setuid or setgid bits. `*made` is the result.
-int transfer_put(const Transfer *transfer, const char *path, const Node *wanted, const Node *old, Node *made) MUST_CHECK;
+int transfer_put(const Transfer *transfer, const char *path, const Node *wanted, const Node *old,
+                 Node *made) MUST_CHECK;
