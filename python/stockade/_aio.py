@@ -70,7 +70,10 @@ def _close_unwanted(opening: Future[Jail]) -> None:
 class AsyncProcess:
     """As Process, with asyncio's streams."""
 
-    def __init__(self, call: Call, result_fd: int, process: asyncio.subprocess.Process) -> None:
+    def __init__(
+        self, jail: Jail, call: Call, result_fd: int, process: asyncio.subprocess.Process
+    ) -> None:
+        self._jail = jail  # a temporary jail goes with its last reference
         weakref.finalize(self, call.close)
         self._call, self._result_fd, self._process = call, result_fd, process
         self._result: Result | None = None
@@ -174,7 +177,7 @@ class AsyncJail:
             if isinstance(error, OSError):
                 raise StockadeError(f"cannot run stockade: {error.strerror}") from error
             raise
-        return AsyncProcess(call, result_fd, process)
+        return AsyncProcess(self.sync, call, result_fd, process)
 
     exec = _awaitable(Jail.exec)
     start = _awaitable(Jail.start)

@@ -39,7 +39,7 @@ def flags(options: Mapping[str, object]) -> list[str]:
             if item is True:
                 words.append(flag)
             elif item is not None and item is not False:
-                words += [flag, str(item)]
+                words.append(f"{flag}={item}")  # so that a value never becomes an operand
     return words
 
 

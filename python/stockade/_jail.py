@@ -8,6 +8,7 @@ import threading
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
+from contextvars import Context
 from functools import cached_property
 from typing import Self, Unpack
 
@@ -50,7 +51,7 @@ def _release(name: str, owner: int) -> None:
     if os.getpid() == owner:
         with Call("stop") as call, suppress(JailNotFoundError):
             call.add(flags({"grace": _CLOSING_GRACE}))
-            call.report(literal(name))
+            Context().run(call.report, literal(name))  # out of reach of a task's cancellation
 
 
 class Jail(FileTools):
@@ -92,7 +93,7 @@ class Jail(FileTools):
         self.info = info
         """The jail as it was when this object was made; inspect() gives the present."""
         self._owner = os.getpid()
-        self._closed = False
+        self._closed = self._stopped = False
         self._closing = threading.Lock()
 
     @classmethod
@@ -127,16 +128,26 @@ class Jail(FileTools):
             if self.owns and not was_closed:
                 _release(self.name, self._owner)
 
-    def _operand(self) -> str:
+    def _open_name(self) -> str:
         if self._closed:  # or the call would wake a jail that nobody is going to stop
             raise StockadeError(f'the jail "{self.name}" has been closed')
         return literal(self.name)
+
+    def _operand(self) -> str:
+        """The name, for a call that wakes the jail. A jail forgets its owner when it stops."""
+        name = self._open_name()
+        if self._stopped and self.owns:
+            with Call("start") as call:
+                call.add(flags({"owner": self._owner}))
+                call.report(name)
+            self._stopped = False
+        return name
 
     def _verb(self, verb: str, *operands: str, **options: object) -> Json:
         """Runs `stockade VERB --json OPTIONS NAME OPERANDS`, and returns its report."""
         with Call(verb) as call:
             call.add(flags(options))
-            return call.report(self._operand(), *operands)
+            return call.report(self._open_name(), *operands)
 
     def inspect(self) -> Info:
         return parse_info(self._verb("inspect"))
@@ -160,6 +171,7 @@ class Jail(FileTools):
     def stop(self, grace: Duration | None = None) -> None:
         """Ends every process. The next call wakes a named jail; a temporary one is gone."""
         self._verb("stop", grace=duration(grace))
+        self._stopped = not self.info.raw["ephemeral"]
 
     def remove(self, grace: Duration | None = None) -> None:
         """Stops the jail, deletes the files that stockade keeps for it, and closes this object."""
@@ -219,7 +231,7 @@ class Jail(FileTools):
 
     def spawn(self, command: Command, **options: Unpack[CommandOptions]) -> Process:
         """Starts a command with pipes for its stdin, stdout and stderr."""
-        return Process(*self._streaming_call(command, options))
+        return Process(self, *self._streaming_call(command, options))
 
     def start(self, command: Command, **options: Unpack[CommandOptions]) -> int:
         """Starts a managed process, whose output goes to logs(). Returns its id in inspect()."""

@@ -26,7 +26,8 @@ class Process:
     As with any pipe, the command waits when nobody reads its output.
     """
 
-    def __init__(self, call: Call, result_fd: int) -> None:
+    def __init__(self, jail: object, call: Call, result_fd: int) -> None:
+        self._jail = jail  # a temporary jail goes with its last reference
         weakref.finalize(self, call.close)
         self._call, self._result_fd = call, result_fd
         self._lock = threading.Lock()

@@ -110,6 +110,11 @@ def test_bad_options(options, kind, words):
     assert Jail.list() == before
 
 
+def test_a_switch_with_a_value_is_refused(jail):
+    with pytest.raises(StockadeError, match="takes no value"):
+        jail.exec(["true"], merge_output="yes")
+
+
 def test_a_missing_program_of_our_own(monkeypatch, tmp_path):
     monkeypatch.setenv("STOCKADE_BINARY", str(tmp_path / "gone"))
     with pytest.raises(StockadeError, match=r"cannot run .*gone"):

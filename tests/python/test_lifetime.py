@@ -25,6 +25,12 @@ def test_a_temporary_jail_goes_with_its_object():
     assert state_of(name) == "missing"
 
 
+def test_a_process_keeps_its_temporary_jail():
+    with Jail().spawn(["echo", "alive"]) as process:
+        gc.collect()
+        assert process.wait().ok
+
+
 def test_a_named_jail_stops_and_keeps_its_files(name):
     with Jail(name) as jail:
         jail.write("f", "kept")
@@ -88,11 +94,17 @@ def test_a_name_is_text_unless_there_are_vars():
     assert state_of(jail.name) == "missing"
 
 
-@pytest.mark.parametrize(("named", "after"), [(False, "missing"), (True, "stopped")])
-def test_a_jail_does_not_outlive_a_killed_python(name, named, after):
+@pytest.mark.parametrize(
+    ("named", "restarted", "after"),
+    [(False, False, "missing"), (True, False, "stopped"), (True, True, "stopped")],
+)
+def test_a_jail_does_not_outlive_a_killed_python(name, named, restarted, after):
     code = f"""import stockade
 jail = stockade.Jail({name if named else None!r})
 jail.start(["sleep", "600"])
+if {restarted}:
+    jail.stop()
+    jail.start(["sleep", "600"])
 print(jail.name, flush=True)
 jail.exec("sleep 600")"""
     with python(code) as child:
