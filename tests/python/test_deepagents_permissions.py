@@ -126,14 +126,17 @@ def test_usual_rules_are_exact_outside_dot_folders(rules, tmp_path):
 def test_a_workspace_and_nothing_else(tmp_path):
     rules = [
         Rule(["read"], SYSTEM_PATHS, "allow"),
-        Rule(BOTH, [f"{W}/**", *ARTIFACT_PATHS], "allow"),
+        Rule(BOTH, [W + "{,/**}", *ARTIFACT_PATHS], "allow"),
         Rule(BOTH, ["/**"], "deny"),
     ]
     make_files(tmp_path, {"private": "hush"})
     with StockadeSandbox(uploads=tmp_path, permissions=rules) as sandbox:
         assert sandbox.write(f"{W}/new/main.py", "print(6 * 7)").error is None
         assert sandbox.execute("python new/main.py > out && cat out").output == "42\n"
+        assert len(sandbox.ls(W).entries) == 2
         assert sandbox.write("/large_tool_results/1", "big").error is None
+        # To deepagents, "/a/**" does not match "/a".
+        assert sandbox.ls("/large_tool_results").error.endswith("permission_denied")
         assert sandbox.write("/tmp/f", "").error.endswith("permission_denied")
         for command in "echo > /tmp/f", "cat ../uploads/private":
             assert sandbox.execute(command).exit_code == 1

@@ -81,7 +81,7 @@ def test_from_a_git_url_which_compiles_the_program(tmp_path):
     git = ["git", "-C", clone, "-c", "user.name=test", "-c", "user.email=test@example.com"]
     for words in ["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "all"]:
         run(*git, *words)
-    url = f"stockade @ git+file://{clone}#subdirectory=python"
+    url = f"git+file://{clone}#subdirectory=python"
     run(*PIP, "install", *OFFLINE, "--target", tmp_path / "site", url, prebuilt=False)
     check_install(tmp_path / "site")
 
