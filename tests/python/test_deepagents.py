@@ -84,7 +84,7 @@ def test_a_named_sandbox_keeps_its_history(name):
 
 def test_an_agent_is_held_to_permissions(tmp_path):
     (tmp_path / ".env").write_text("hush")
-    rules = [FilesystemPermission(["read", "write"], ["/**/.env"], "deny")]
+    rules = [FilesystemPermission(["read", "write"], ["/mnt/**/.env"], "deny")]
     with StockadeSandbox(workspace=tmp_path, permissions=rules) as sandbox:
         told = run_agent(
             sandbox,
