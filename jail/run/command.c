@@ -179,18 +179,11 @@ void command_add_usage(Stockade__Ended *ended, const struct rusage *usage) {
     PROTO_SET(ended, max_rss_bytes, peak > ended->max_rss_bytes ? peak : ended->max_rss_bytes);
 }
 
-Stockade__Ended command_ended(int status) {
-    Stockade__Ended ended = STOCKADE__ENDED__INIT;
-    if (WIFSIGNALED(status)) {
-        PROTO_SET(&ended, reason, STOCKADE__REASON__REASON_SIGNALED);
-        PROTO_SET(&ended, signal, WTERMSIG(status));
-        PROTO_SET(&ended, exit_code, EXIT_SIGNAL_BASE + WTERMSIG(status));
-    } else {
-        PROTO_SET(&ended, reason, STOCKADE__REASON__REASON_EXITED);
-        PROTO_SET(&ended, exit_code, WEXITSTATUS(status));
-    }
-    struct rusage usage = {0};
-    getrusage(RUSAGE_CHILDREN, &usage);
-    command_add_usage(&ended, &usage);
-    return ended;
+void command_set_status(Stockade__Ended *ended, int status) {
+    bool signaled = WIFSIGNALED(status);
+    PROTO_SET(ended, reason,
+              signaled ? STOCKADE__REASON__REASON_SIGNALED : STOCKADE__REASON__REASON_EXITED);
+    PROTO_SET(ended, signal, signaled ? WTERMSIG(status) : 0);
+    PROTO_SET(ended, exit_code,
+              signaled ? EXIT_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status));
 }

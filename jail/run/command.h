@@ -12,8 +12,8 @@ pid_t command_start(const Plan *plan, const Stockade__Request *request, Fds *fds
 // Sends a signal as the command's caller would expect it to arrive.
 void command_signal(pid_t command, int signal);
 
-// The end of a command with this wait status, and the usage of the caller's reaped children.
-Stockade__Ended command_ended(int status);
+// Makes `ended` the end of a command with this wait status.
+void command_set_status(Stockade__Ended *ended, int status);
 void command_add_usage(Stockade__Ended *ended, const struct rusage *usage);
 
 // Sets `err` from the errno of a failed fork.

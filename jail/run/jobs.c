@@ -1,7 +1,6 @@
 #include "jail/run/jobs.h"
 
 #include "jail/run/command.h"
-#include "jail/run/keeper.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -19,13 +18,13 @@ Job *jobs_find(const Jobs *jobs, uint32_t id) {
 
 static Job *kept_by(const Jobs *jobs, pid_t keeper) {
     Job *job = jobs->newest;
-    while (job && job->keeper != keeper)
+    while (job && job->keeper.pid != keeper)
         job = job->next;
     return job;
 }
 
 bool job_has(const Job *job, const Process *process) {
-    return !job->jobs->plan->config->store || (job->keeper && process->root == job->keeper);
+    return !job->jobs->plan->config->store || (job->keeper.pid && process->root == job->keeper.pid);
 }
 
 // If the supervisor is gone, init sees that on its next turn.
@@ -69,6 +68,7 @@ static void finish(Job *job) {
         link = &(*link)->next;
     *link = job->next;
     loop_remove(job->jobs->loop, &job->timer);
+    keeper_release(&job->keeper);
     free(job);
 }
 
@@ -88,7 +88,7 @@ static void signal_tree(const Job *job, int signal) {
     AUTO_ARENA Arena arena = {0};
     Processes all = processes_scan(&arena);
     for (size_t i = 0; i < all.count; i++)
-        if (job_has(job, &all.items[i]) && all.items[i].pid != job->keeper)
+        if (job_has(job, &all.items[i]) && all.items[i].pid != job->keeper.pid)
             kill(all.items[i].pid, signal);
 }
 
@@ -101,8 +101,8 @@ void job_kill(Job *job, Stockade__Reason verdict) {
         return;
     job->state = JOB_DYING;
     job->timer.deadline = clock_ms() + DYING_MS;
-    if (job->keeper)
-        kill(job->keeper, SIGKILL);
+    if (job->keeper.pid)
+        kill(job->keeper.pid, SIGKILL);
     else if (!job->jobs->plan->config->store)
         kill(-1, SIGKILL);
 }
@@ -127,20 +127,23 @@ static void on_timer(void *owner, short revents) {
 
 static bool start_keeper(Job *job, const Stockade__Request *request, Fds *fds) {
     Error err;
-    job->keeper = keeper_start(job->jobs->plan, request, fds, job->jobs->reports[1]);
-    if (job->keeper < 0) {
+    Jobs *jobs = job->jobs;
+    if (keeper_assign(jobs->plan, &jobs->spare, request, fds, jobs->reports[1], &job->keeper) < 0) {
         command_explain_fork(&err);
         report_end(job, control_failure(&err, EXIT_SETUP_FAILED));
     }
     fds_close(fds);
-    return job->keeper > 0;
+    return job->keeper.pid > 0;
 }
 
 Job *jobs_start(Jobs *jobs, const Stockade__Request *request, Fds *fds) {
     Job *job = xcalloc(1, sizeof *job);
-    *job = (Job){
-        .next = jobs->newest, .jobs = jobs, .id = request->job, .ended = command_ended(SIGKILL)};
-    job->ended.cpu_us = job->ended.max_rss_bytes = 0;
+    *job = (Job){.next = jobs->newest,
+                 .jobs = jobs,
+                 .id = request->job,
+                 .keeper = KEEPER_NONE,
+                 .ended = STOCKADE__ENDED__INIT};
+    command_set_status(&job->ended, SIGKILL);
     clock_gettime(CLOCK_REALTIME_COARSE, &job->began);
     uint64_t timeout = request->spawn->timeout_ms;
     job->timer = (Watch){
@@ -158,6 +161,18 @@ Job *jobs_start(Jobs *jobs, const Stockade__Request *request, Fds *fds) {
     return NULL;
 }
 
+static void on_vacant(Job *job, const Stockade__Ended *usage) {
+    if (job->state == JOB_DYING) // its keeper has SIGKILL coming
+        return;
+    PROTO_SET(&job->ended, cpu_us, usage->cpu_us);
+    PROTO_SET(&job->ended, max_rss_bytes, usage->max_rss_bytes);
+    if (!job->jobs->spare.pid) {
+        job->jobs->spare = job->keeper;
+        job->keeper = KEEPER_NONE;
+    }
+    finish(job);
+}
+
 static void on_report(Job *job, Stockade__Event *event, const Fds *fds) {
     if (event->started) {
         job->command = event->started->pid;
@@ -171,6 +186,8 @@ static void on_report(Job *job, Stockade__Event *event, const Fds *fds) {
         // A job that stockade is ending is over only when its whole tree is.
         if (job->state == JOB_RUNNING)
             report_end(job, *event->ended);
+    } else if (event->vacant) {
+        on_vacant(job, event->vacant);
     } else {
         report_stop(job);
     }
@@ -201,7 +218,8 @@ static bool sweep_strays(const Jobs *jobs) {
         uint64_t before = seen;
         seen = 0;
         for (size_t i = 0; i < all.count; i++) {
-            if (all.items[i].root && !kept_by(jobs, all.items[i].root)) {
+            pid_t root = all.items[i].root;
+            if (root && root != jobs->spare.pid && !kept_by(jobs, root)) {
                 kill(all.items[i].pid, SIGKILL);
                 seen = seen * 31 + (uint64_t)all.items[i].pid;
             }
@@ -212,15 +230,8 @@ static bool sweep_strays(const Jobs *jobs) {
     return seen != 0;
 }
 
-static void keeper_changed(Job *job, int status, const struct rusage *usage) {
-    if (WIFSTOPPED(status)) {
-        kill(job->keeper, SIGCONT);
-        return;
-    }
-    jobs_read_reports(job->jobs);
-    job->keeper = 0;
-    job->ended.cpu_us = 0;
-    command_add_usage(&job->ended, usage);
+static void keeper_exited(Job *job, int status) {
+    keeper_release(&job->keeper);
     if (status == 0)
         finish(job);
     else
@@ -235,10 +246,15 @@ static void reap_named(Jobs *jobs) {
     int status = 0;
     struct rusage usage;
     for (pid_t child; (child = wait4(-1, &status, WNOHANG | WUNTRACED | __WALL, &usage)) > 0;) {
+        jobs_read_reports(jobs); // what a keeper said comes before its exit
         Job *job = kept_by(jobs, child);
-        if (job)
-            keeper_changed(job, status, &usage);
-        else if (!WIFSTOPPED(status) && (job = find_orphaned(jobs)))
+        if (WIFSTOPPED(status))
+            kill(child, job || child == jobs->spare.pid ? SIGCONT : SIGKILL);
+        else if (job)
+            keeper_exited(job, status);
+        else if (child == jobs->spare.pid)
+            keeper_release(&jobs->spare);
+        else if ((job = find_orphaned(jobs)))
             command_add_usage(&job->ended, &usage);
     }
     if (find_orphaned(jobs) && !sweep_strays(jobs))
@@ -254,13 +270,12 @@ static void reap_one_shot(Job *job) {
             report_stop(job);
         } else if (child == job->command) {
             job->command = 0;
-            job->ended = command_ended(status);
+            command_set_status(&job->ended, status);
         }
     }
     if (child < 0) {
         struct rusage usage = {0};
         getrusage(RUSAGE_CHILDREN, &usage);
-        job->ended.cpu_us = 0;
         command_add_usage(&job->ended, &usage);
         finish(job);
     } else if (!job->command && job->state == JOB_RUNNING) {

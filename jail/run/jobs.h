@@ -4,6 +4,7 @@
 #include "jail/base/loop.h"
 #include "jail/plan/plan.h"
 #include "jail/run/control.h"
+#include "jail/run/keeper.h"
 #include "jail/run/processes.h"
 
 #include <time.h>
@@ -12,7 +13,7 @@ typedef struct Job {
     struct Job *next; // the next older one
     struct Jobs *jobs;
     uint32_t id;
-    pid_t keeper;  // 0 once it is reaped, and in a one-shot jail, where init is the keeper
+    Keeper keeper; // none once it is reaped, and in a one-shot jail, where init is the keeper
     pid_t command; // 0 once it has ended
     struct timespec began;
     uint64_t memory_kills; // the cgroup's count when it began
@@ -34,6 +35,7 @@ typedef struct Jobs {
     Loop *loop;
     int control;
     int reports[2]; // keepers write to the second
+    Keeper spare;   // one without a job, or none
     Job *newest;
     bool any_ended;
     // Has the last word on each Ended before it is sent.

@@ -4,50 +4,123 @@
 #include "jail/base/title.h"
 #include "jail/run/command.h"
 
+#include <sched.h>
+#include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static int prepare(const Fds *fds, int report, Error *err) {
-    int keep[PACKET_MAX_FDS + 1] = {report};
-    for (size_t i = 0; i < fds->count; i++)
-        keep[i + 1] = fds->items[i];
-    title_replace("stockade-keeper");
-    if (fd_close_from(STDERR_FILENO + 1, keep, fds->count + 1) < 0 || setsid() < 0 ||
-        prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
-        return fail_errno(err, "cannot set up the command's keeper");
-    return 0;
+// What a command inherits from its keeper, and the jail is able to change in one.
+typedef struct {
+    struct rlimit limits[RLIM_NLIMITS];
+    cpu_set_t processors;
+    long nice, policy, io_priority;
+} Traits;
+
+static void read_traits(Traits *traits) {
+    enum { IOPRIO_PROCESS = 1 };
+    *traits = (Traits){.nice = getpriority(PRIO_PROCESS, 0),
+                       .policy = sched_getscheduler(0),
+                       .io_priority = syscall(SYS_ioprio_get, IOPRIO_PROCESS, 0)};
+    (void)sched_getaffinity(0, sizeof traits->processors, &traits->processors);
+    for (int resource = 0; resource < RLIM_NLIMITS; resource++)
+        (void)getrlimit(resource, &traits->limits[resource]);
 }
 
 // A failed send means that init is gone, and with it everything here.
-static void keep(pid_t command, uint32_t job, int report) {
+static void send_event(int report, uint32_t job, Stockade__Event *event) {
+    PROTO_SET(event, job, job);
+    (void)!control_send(report, &event->base, NULL);
+}
+
+// Reaps the tree to its last process, and adds up in `usage` what it used.
+static void keep(pid_t command, uint32_t job, int report, Stockade__Ended *usage) {
     int status = 0;
-    for (pid_t child; (child = waitpid(-1, &status, WUNTRACED | __WALL)) > 0;) {
+    struct rusage used;
+    for (pid_t child; (child = wait4(-1, &status, WUNTRACED | __WALL, &used)) > 0;) {
+        Stockade__Event event = STOCKADE__EVENT__INIT;
+        if (!WIFSTOPPED(status))
+            command_add_usage(usage, &used);
         if (child != command)
             continue;
-        Stockade__Event event = STOCKADE__EVENT__INIT;
-        Stockade__Ended ended = command_ended(status);
-        PROTO_SET(&event, job, job);
         if (WIFSTOPPED(status)) {
             PROTO_SET(&event, stopped, true);
         } else {
-            event.ended = &ended;
+            command_set_status(usage, status);
+            event.ended = usage;
             command = 0;
         }
-        (void)!control_send(report, &event.base, NULL);
+        send_event(report, job, &event);
     }
 }
 
-pid_t keeper_start(const Plan *plan, const Stockade__Request *request, Fds *fds, int report) {
-    pid_t keeper = fork();
-    if (keeper != 0)
-        return keeper;
-    Error err;
-    if (prepare(fds, report, &err) == 0) {
-        keep(command_start(plan, request, fds, report), request->job, report);
-    } else {
-        Stockade__Ended ended = control_failure(&err, EXIT_SETUP_FAILED);
+// Returns whether the keeper is fit for another job.
+static bool serve_job(const Plan *plan, int orders, int report, const Traits *fresh,
+                      const Error *flaw) {
+    AUTO_ARENA Arena arena = {0};
+    Stockade__Request *request = NULL;
+    Stockade__Event event = STOCKADE__EVENT__INIT;
+    Stockade__Ended usage = STOCKADE__ENDED__INIT;
+    Fds fds;
+    if (control_receive_request(orders, &arena, &request, &fds) <= 0)
+        return false;
+    if (flaw) {
+        Stockade__Ended ended = control_failure(flaw, EXIT_SETUP_FAILED);
         (void)!control_send_ended(report, request->job, &ended);
+        return false;
+    }
+    keep(command_start(plan, request, &fds, report), request->job, report, &usage);
+    Traits now;
+    read_traits(&now);
+    // A session keeps its terminal for good.
+    if (request->spawn->has_termios || memcmp(&now, fresh, sizeof now) != 0)
+        return false;
+    event.vacant = &usage;
+    send_event(report, request->job, &event);
+    return true;
+}
+
+static _Noreturn void become_keeper(const Plan *plan, int orders, int report) {
+    Error err = {0};
+    Traits fresh;
+    title_replace("stockade-keeper");
+    if (fd_close_from(STDERR_FILENO + 1, (int[]){orders, report}, 2) < 0 || setsid() < 0 ||
+        prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+        error_set_errno(&err, "cannot set up the command's keeper");
+    read_traits(&fresh);
+    while (serve_job(plan, orders, report, &fresh, err.code ? &err : NULL)) {
     }
     _exit(0);
+}
+
+static int start_keeper(const Plan *plan, int report, Keeper *keeper) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return -1;
+    AUTO_CLOSE int inner = ends[1];
+    *keeper = (Keeper){.pid = fork(), .orders = ends[0]};
+    if (keeper->pid == 0)
+        become_keeper(plan, inner, report);
+    return keeper->pid < 0 ? -1 : 0;
+}
+
+int keeper_assign(const Plan *plan, Keeper *spare, const Stockade__Request *request, const Fds *fds,
+                  int report, Keeper *keeper) {
+    *keeper = *spare;
+    *spare = KEEPER_NONE;
+    if (keeper->pid && control_send(keeper->orders, &request->base, fds) == 0)
+        return 0;
+    keeper_release(keeper);
+    if (start_keeper(plan, report, keeper) == 0 &&
+        control_send(keeper->orders, &request->base, fds) == 0)
+        return 0;
+    keeper_release(keeper);
+    return -1;
+}
+
+void keeper_release(Keeper *keeper) {
+    fd_close(&keeper->orders);
+    keeper->pid = 0;
 }
