@@ -68,3 +68,21 @@ void error_prefix(Error *err, const char *format, ...) {
 void error_suffix(Error *err, const char *format, ...) {
     COMPOSE(err, err->text, "; ", "", format);
 }
+
+bool error_is_answer(int code) {
+    static const int answers[] = {0,     ENOENT, ENOTDIR, ELOOP, ENAMETOOLONG, EINVAL,
+                                  ESRCH, EACCES, EPERM,   EROFS, ENOSYS,       EOPNOTSUPP};
+    for (size_t i = 0; i < COUNT(answers); i++)
+        if (code == answers[i])
+            return true;
+    return false;
+}
+
+void error_doubt(Error *doubt, const char *path) {
+    if (!doubt->code && !error_is_answer(errno))
+        error_set_errno(doubt, "cannot examine %s", path);
+}
+
+int error_if_doubted(const Error *doubt, Error *err) {
+    return doubt->code ? fail(err, doubt->code, "%s", doubt->text) : 0;
+}

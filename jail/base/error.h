@@ -3,6 +3,8 @@
 
 #include "jail/base/macros.h"
 
+#include <stdbool.h>
+
 // Plain data, so that it crosses a fork or a socket intact.
 typedef struct {
     int code; // an errno value
@@ -13,6 +15,15 @@ void error_set(Error *err, int code, const char *format, ...) PRINTF(3, 4);
 void error_set_errno(Error *err, const char *format, ...) PRINTF(2, 3);
 void error_prefix(Error *err, const char *format, ...) PRINTF(2, 3);
 void error_suffix(Error *err, const char *format, ...) PRINTF(2, 3);
+
+// Whether a failed look-up has still answered: the thing is absent, of another kind, or closed to
+// this user. A lack of memory or descriptors, or an I/O error, tells nothing, and must never pass
+// for "absent".
+bool error_is_answer(int code);
+// For code that carries on: call it after a failed look-up. It keeps in `doubt`, whose code starts
+// as 0, the first failure that was no answer, and leaves errno as it is.
+void error_doubt(Error *doubt, const char *path);
+int error_if_doubted(const Error *doubt, Error *err) MUST_CHECK;
 
 // Each evaluates to -1. They are macros so that the compiler and the analyzer can see that.
 #define fail(err, code, ...) (error_set(err, code, __VA_ARGS__), -1)

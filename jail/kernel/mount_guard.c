@@ -16,6 +16,7 @@ static int open_place(int root, const char *path) {
                             RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
 }
 
+// 0 with errno.
 static mode_t type_of(int fd) {
     struct stat status;
     return fstat(fd, &status) < 0 ? 0 : status.st_mode & S_IFMT;
@@ -26,6 +27,8 @@ static int open_as_planned(int root, const Guard *guard) {
     if (place < 0)
         return -1;
     mode_t type = type_of(place);
+    if (!type)
+        return -1;
     errno = ESTALE;
     return S_ISLNK(type) || S_ISDIR(type) != guard->is_folder ? -1 : fd_take(&place);
 }
@@ -35,7 +38,8 @@ static int make_place(int root, const Guard *guard) {
     AUTO_FREE char *path = xstrdup(guard->path + 1);
     for (char *slash = path; (slash = strchr(slash, '/')); *slash++ = '/') {
         *slash = '\0';
-        if (faccessat(root, path, F_OK, AT_EACCESS) < 0 && mkdirat(root, path, 0555) < 0)
+        if (faccessat(root, path, F_OK, AT_EACCESS) < 0 &&
+            (errno != ENOENT || mkdirat(root, path, 0555) < 0))
             return -1;
     }
     if (guard->link)
@@ -82,8 +86,8 @@ static int cover(Builder *builder, int original, const Guard *guard) {
 // and link() across the folder's edge fail with EXDEV.
 static int pin(Builder *builder, int original, const Guard *guard) {
     AUTO_CLOSE int point = open_place(original, guard->path);
-    AUTO_CLOSE int tree =
-        point < 0 ? -1 : tree_stage(builder, S_ISDIR(type_of(point)) ? NULL : "", 0);
+    mode_t type = point < 0 ? 0 : type_of(point);
+    AUTO_CLOSE int tree = type ? tree_stage(builder, S_ISDIR(type) ? NULL : "", 0) : -1;
     return tree < 0 ? -1 : tree_attach(tree, point);
 }
 
@@ -134,6 +138,7 @@ int mount_guards(Builder *builder, const Guards *guards, Error *err) {
 
 // The jail may close a folder of its own, and that must not stop it for good.
 static bool stands(const Guard *guard) {
+    errno = 0;
     char text[PATH_MAX] = "";
     struct statx status;
     if (guard->kind == GUARD_PIN && guard->link)
@@ -147,11 +152,15 @@ static bool stands(const Guard *guard) {
 }
 
 int mount_check_guards(const Guards *guards, Error *err) {
-    for (size_t i = 0; i < guards->count; i++)
-        if (!guards->items[i].absent && !stands(&guards->items[i]))
-            return fail(err, ESTALE,
-                        "%s was replaced or removed on the host, which ended its protection; stop "
-                        "the jail, and its next start will apply the permissions afresh",
-                        guards->items[i].path);
+    for (size_t i = 0; i < guards->count; i++) {
+        if (guards->items[i].absent || stands(&guards->items[i]))
+            continue;
+        if (!error_is_answer(errno))
+            return fail_errno(err, "cannot check that %s is protected", guards->items[i].path);
+        return fail(err, ESTALE,
+                    "%s was replaced or removed on the host, which ended its protection; stop "
+                    "the jail, and its next start will apply the permissions afresh",
+                    guards->items[i].path);
+    }
     return 0;
 }

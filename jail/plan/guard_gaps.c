@@ -50,7 +50,7 @@ static bool is_for_kernels(const Survey *survey, const RulePattern *pattern) {
         second = top;
     if (strcmp(top->text, "dev") != 0 || !second)
         return strcmp(top->text, "proc") == 0 || strcmp(top->text, "dev") == 0;
-    Place place = view_place(&arena, survey->plan, arena_printf(&arena, "/dev/%s", second->text));
+    Place place = view_place(&arena, survey->view, arena_printf(&arena, "/dev/%s", second->text));
     return second->kind != GLOB_LITERAL || view_is_kernels(&place);
 }
 

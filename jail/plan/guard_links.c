@@ -36,7 +36,7 @@ static void follow(Survey *survey, const Place *link, const Ruling *folder, cons
         if (!denies_within(survey, pattern, folder) || !passes_through(pattern, node))
             continue;
         if (!way.count)
-            target = view_resolve(&arena, survey->plan, link->path, &way);
+            target = view_resolve(&arena, survey->view, link->path, &way);
         if (target)
             spread(survey, pattern, node, target);
     }
@@ -47,11 +47,11 @@ static void follow(Survey *survey, const Place *link, const Ruling *folder, cons
 static void check_target(Survey *survey, const Place *link) {
     AUTO_ARENA Arena arena = {0};
     Strings way = {0};
-    const char *target = view_resolve(&arena, survey->plan, link->path, &way);
+    const char *target = view_resolve(&arena, survey->view, link->path, &way);
     if (target)
         strings_add(&arena, &way, target);
     for (size_t i = 1; i < way.count; i++) {
-        Place place = view_place(&arena, survey->plan, way.items[i]);
+        Place place = view_place(&arena, survey->view, way.items[i]);
         if (view_is_writable(&place) && permissions_allow(survey->rules, place.path, OP_WRITE)) {
             survey_flaw(survey, FLAW_SYMLINK, link->path);
             return;
@@ -86,7 +86,7 @@ static void spread_to_mount(Survey *survey, const Place *place, const PlanMount 
     AUTO_ARENA Arena arena = {0};
     const char *rest = path_below(other->src, place->host);
     if (rest) {
-        Place twin = view_place(&arena, survey->plan, path_join(&arena, other->dst, rest));
+        Place twin = view_place(&arena, survey->view, path_join(&arena, other->dst, rest));
         if (twin.mount == other)
             spread_rule(survey, rule, twin.path);
     } else if ((rest = path_below(place->host, other->src))) {
@@ -114,7 +114,7 @@ void survey_second_mounts(Survey *survey, const Place *place, const Ruling *fold
 
 void survey_hard_links(Survey *survey, const Place *file) {
     struct stat status;
-    if (file->host && lstat(file->host, &status) == 0 && status.st_nlink > 1)
+    if (view_status(file, &status) && status.st_nlink > 1)
         survey_flaw(survey, FLAW_HARD_LINK, file->path);
 }
 

@@ -18,6 +18,7 @@ typedef enum { FLAW_HARD_LINK, FLAW_SYMLINK, FLAW_UNEXAMINED, FLAW_CLOSED, FLAW_
 typedef struct {
     Arena *arena;
     const Plan *plan;
+    View view;
     Permissions *rules;
     Guards guards;
     Strings pinned; // these, and the folders above them, must stay where they are

@@ -228,7 +228,7 @@ static void visit_name(Survey *survey, Arena *arena, const Visit *folder, ViewNa
 }
 
 void survey_walk(Survey *survey) {
-    Visit root = {.place = view_place(survey->arena, survey->plan, "/"),
+    Visit root = {.place = view_place(survey->arena, survey->view, "/"),
                   .ruling = ruling_at(survey->rules, "/")};
     root.level = level_of(&root);
     visit_folder(survey, &root, LEVEL_OPEN);

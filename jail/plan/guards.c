@@ -15,7 +15,7 @@ static int compare_paths(const void *left, const void *right) {
 // Pins `path` and the folders above it, but for those that `done` already passed through.
 static void pin_way(Survey *survey, const char *path, const char *done) {
     AUTO_ARENA Arena arena = {0};
-    Place place = view_place(&arena, survey->plan, "/");
+    Place place = view_place(&arena, survey->view, "/");
     for (char *rest = arena_strdup(&arena, path), *name; (name = strtok_r(rest, "/", &rest));) {
         place = view_child(&arena, &place, (ViewName){name, *rest ? DT_DIR : DT_UNKNOWN});
         if (path_below(place.path, done) || place.is_mount || !view_is_writable(&place))
@@ -51,10 +51,12 @@ int plan_guards(Arena *arena, Plan *plan, Error *err) {
     if (!config->permissions)
         return 0;
     const Permissions *rules = config->permissions;
+    Error doubt = {0};
     // A DENY that spreads to another path can meet more links there.
     for (int pass = 0; pass < MOST_PASSES; pass++) {
         Survey survey = {.arena = arena,
                          .plan = plan,
+                         .view = {plan, &doubt},
                          .rules = permissions_copy(arena, rules),
                          .examinable =
                              config->message->require_enforced ? SIZE_MAX : MOST_EXAMINED};
@@ -64,6 +66,8 @@ int plan_guards(Arena *arena, Plan *plan, Error *err) {
             continue;
         add_pins(&survey);
         plan->guards = survey.guards;
+        if (error_if_doubted(&doubt, err) < 0)
+            return fail_context(err, "cannot apply the permissions");
         return survey_report(&survey, &plan->warnings, err);
     }
     return fail(err, ELOOP,

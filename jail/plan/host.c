@@ -27,7 +27,7 @@ static const char linked_files[][40] = {
 
 int host_landlock_abi(void) {
     long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
-    return abi < 0 ? 0 : (int)abi;
+    return abi < 0 && error_is_answer(errno) ? 0 : (int)abi;
 }
 
 static bool is_shown(const Host *host, const char *path) {
@@ -41,17 +41,26 @@ static bool is_shown(const Host *host, const char *path) {
 static void add_entry(Arena *arena, Host *host, const char *path, bool is_file) {
     char target[PATH_MAX];
     ssize_t length = readlink(path, target, sizeof target);
-    if (length < 0 && errno != EINVAL)
+    if (length < 0 && errno != EINVAL) {
+        error_doubt(&host->doubt, path);
         return;
+    }
     SystemEntry entry = {.path = path, .source = path, .is_file = is_file};
     if (length >= 0)
         entry.link = arena_strndup(arena, target, (size_t)length);
     ARENA_PUSH(arena, host->system, host->system_count, entry);
 }
 
+static HostPath survey_path(Arena *arena, Host *host, const char *path) {
+    HostPath found = host_path(arena, path);
+    errno = found.error;
+    error_doubt(&host->doubt, path);
+    return found;
+}
+
 // Adds whatever else it takes for `path` to resolve in the jail as it does on the host.
 static void add_link_targets(Arena *arena, Host *host, const char *path) {
-    HostPath found = host_path(arena, path);
+    HostPath found = survey_path(arena, host, path);
     if (found.error)
         return;
     for (size_t i = 0; i < found.links.count; i++)
@@ -73,11 +82,13 @@ static void survey_system(Arena *arena, Host *host) {
         add_link_targets(arena, host, linked_files[i]);
 }
 
-static bool is_mapped(const char *map_path, unsigned long id) {
+static bool is_mapped(Host *host, const char *map_path, unsigned long id) {
     AUTO_BUFFER Buffer map = {0};
-    if (buffer_read_file(&map, AT_FDCWD, map_path, 1 << 16) < 0 || !map.length)
+    if (buffer_read_file(&map, AT_FDCWD, map_path, 1 << 16) < 0) {
+        error_doubt(&host->doubt, map_path);
         return false;
-    for (char *at = map.data; *at && at[strspn(at, " \n")];) {
+    }
+    for (char *at = map.data; map.length && at[strspn(at, " \n")];) {
         unsigned long first = strtoul(at, &at, 10);
         (void)strtoul(at, &at, 10);
         unsigned long count = strtoul(at, &at, 10);
@@ -87,9 +98,11 @@ static bool is_mapped(const char *map_path, unsigned long id) {
     return false;
 }
 
-static bool proc_is_ours(void) {
+static bool proc_is_ours(Host *host) {
     char pid[16] = "";
-    return readlink("/proc/self", pid, sizeof pid - 1) > 0 && strtol(pid, NULL, 10) == getpid();
+    if (readlink("/proc/self", pid, sizeof pid - 1) < 0)
+        error_doubt(&host->doubt, "/proc/self");
+    return strtol(pid, NULL, 10) == getpid();
 }
 
 static int survey_caller(Host *host, Error *err) {
@@ -101,16 +114,17 @@ static int survey_caller(Host *host, Error *err) {
     struct stat status;
     if (lstat("/proc/self", &status) < 0)
         return fail_errno(err, "stockade needs /proc to be mounted");
-    host->maps_others = host->uid == 0 && is_mapped("/proc/self/uid_map", HOST_ID_FOR_ROOT) &&
-                        is_mapped("/proc/self/gid_map", HOST_ID_FOR_ROOT);
+    host->maps_others = host->uid == 0 && is_mapped(host, "/proc/self/uid_map", HOST_ID_FOR_ROOT) &&
+                        is_mapped(host, "/proc/self/gid_map", HOST_ID_FOR_ROOT);
     // Root maps ids through /proc/PID, which would be some other process.
-    if (host->maps_others && !proc_is_ours())
+    if (host->maps_others && !proc_is_ours(host) && !host->doubt.code)
         return fail(err, EINVAL,
                     "/proc belongs to another PID namespace; mount a new one, as with `unshare "
                     "--mount-proc`");
     // An owner that is not mapped shows as nobody, who may be the caller.
     host->is_root = status.st_uid == host->uid &&
-                    (host->uid == 0 || access("/proc/sys/kernel/core_pattern", W_OK) == 0);
+                    (host->uid == 0 || access("/proc/sys/kernel/core_pattern", W_OK) == 0 ||
+                     !error_is_answer(errno));
     for (int resource = 0; resource < RLIM_NLIMITS; resource++)
         if (getrlimit(resource, &host->rlimits[resource]) < 0)
             return fail_errno(err, "cannot read the resource limits");
@@ -152,9 +166,12 @@ const char *host_state_folder(Arena *arena) {
 }
 
 // overlayfs marks folders with user attributes, which tmpfs has had since Linux 6.6.
-static bool tmpfs_has_user_attributes(void) {
+static bool tmpfs_has_user_attributes(Host *host) {
     AUTO_CLOSE int file = memfd_create("probe", MFD_CLOEXEC);
-    return file >= 0 && fsetxattr(file, "user.probe", "", 0, 0) == 0;
+    if (file >= 0 && fsetxattr(file, "user.probe", "", 0, 0) == 0)
+        return true;
+    error_doubt(&host->doubt, "what a tmpfs can hold");
+    return false;
 }
 
 static void survey_sources(Arena *arena, const Config *config, Host *host) {
@@ -167,20 +184,27 @@ static void survey_sources(Arena *arena, const Config *config, Host *host) {
         if (config->mounts[i].role == ROLE_ROOTFS)
             image_survey(arena, config, host->sources[i].real, host);
         if (config->mounts[i].access == STOCKADE__ACCESS__STAGED && !config->store)
-            host->tmpfs_takes_layers = tmpfs_has_user_attributes();
+            host->tmpfs_takes_layers = tmpfs_has_user_attributes(host);
     }
+    errno = 0;
     const char *state = any ? host_state_folder(arena) : NULL;
     if (state)
-        host->state = host_path(arena, path_join(arena, state, STATE_JAILS));
+        host->state = survey_path(arena, host, path_join(arena, state, STATE_JAILS));
+    else
+        error_doubt(&host->doubt, "the state folder");
 }
 
 int host_survey(Arena *arena, const Config *config, Host *host, Error *err) {
     *host = (Host){.landlock_abi = host_landlock_abi()};
+    if (host->landlock_abi < 0)
+        return fail_errno(err, "cannot ask the kernel for its Landlock version");
     if (survey_caller(host, err) < 0)
         return -1;
     if (!config->no_system_folders)
         survey_system(arena, host);
     survey_sources(arena, config, host);
+    if (error_if_doubted(&host->doubt, err) < 0)
+        return -1;
     if (config->network != STOCKADE__NETWORK__MODE__HOST)
         return 0;
     if (read_if_present(arena, "/etc/hosts", &host->hosts, err) < 0)

@@ -38,6 +38,7 @@ typedef struct {
     const char *hosts, *resolv_conf; // their text, for network mode HOST
     HostPath *sources;               // one for each of the config's mounts
     HostPath state;                  // of named jails; surveyed only if the config mounts something
+    Error doubt;                     // see error_doubt()
 } Host;
 
 int host_survey(Arena *arena, const Config *config, Host *host, Error *err) MUST_CHECK;
@@ -53,4 +54,5 @@ const char *host_state_folder(Arena *arena);
 
 // Landlock's first version forbids moving a file to another folder, which breaks ordinary work.
 enum { LANDLOCK_LEAST_ABI = 2 };
+// 0 if the kernel has none, and -1 with errno if it did not say.
 int host_landlock_abi(void);

@@ -28,8 +28,8 @@ static int follow_first_link(Arena *arena, const char **path, Strings *links) {
         }
         target[length] = '\0';
         // The kernel has its own say in which links may be followed (fs.protected_symlinks).
-        if (access(place, F_OK) < 0 && errno == EACCES)
-            return EACCES;
+        if (access(place, F_OK) < 0 && (errno == EACCES || !error_is_answer(errno)))
+            return errno;
         strings_add(arena, links, place);
         *path = path_join(arena, path_join(arena, folder, target), rest + strspn(rest, "/"));
         return 0;

@@ -31,7 +31,10 @@ static const char *link_at(const Walk *walk, const char *place) {
     const char *link = known_link(walk->host, place);
     if (link || !walk->surveyed || path_below("/dev", place) || path_below("/proc", place))
         return link;
-    ssize_t length = readlink(path_join(walk->arena, walk->image, place + 1), target, sizeof target);
+    ssize_t length =
+        readlink(path_join(walk->arena, walk->image, place + 1), target, sizeof target);
+    if (length < 0)
+        error_doubt(&walk->surveyed->doubt, walk->image);
     if (length <= 0)
         return NULL;
     SystemEntry entry = {.path = place, .link = arena_strndup(walk->arena, target, (size_t)length)};
@@ -52,10 +55,12 @@ static const char *resolve(const Walk *walk, const char *dst, bool to_the_end) {
         if (++links > MAX_LINKS)
             return dst;
         folder = link[0] == '/' ? "/" : folder;
-        rest = *rest ? arena_printf(walk->arena, "%s/%s", link, rest) : arena_strdup(walk->arena, link);
+        rest = *rest ? arena_printf(walk->arena, "%s/%s", link, rest)
+                     : arena_strdup(walk->arena, link);
     }
     // Such a link is replaced with a folder instead.
-    bool reserved = strcmp(folder, "/") == 0 || strcmp(folder, "/dev") == 0 || path_below("/proc", folder);
+    bool reserved =
+        strcmp(folder, "/") == 0 || strcmp(folder, "/dev") == 0 || path_below("/proc", folder);
     return links && reserved ? dst : folder;
 }
 

@@ -180,6 +180,20 @@ static void hide_state(Arena *arena, const Host *host, Plan *plan) {
     sort_mounts(arena, plan);
 }
 
+// What cannot be reached cannot be hidden, and a jail that has closed the way can open it again.
+static int check_state(const Host *host, const Plan *plan, Error *err) {
+    for (size_t i = 0; host->state.error == EACCES && i < plan->mount_count; i++) {
+        const PlanMount *mount = &plan->mounts[i];
+        if (mount->kind == MOUNT_HOST && mount->writable &&
+            path_below(mount->src, host->state.real))
+            return fail(err, EACCES,
+                        "cannot hide the state folder %s from the jail, because a folder above it "
+                        "is closed; open that with chmod, or set STOCKADE_HOME to another place",
+                        host->state.real);
+    }
+    return 0;
+}
+
 static void mark_trusted_parts(Plan *plan) {
     const char *user_folder = NULL;
     for (size_t i = 0; i < plan->mount_count; i++) {
@@ -215,5 +229,5 @@ int plan_mounts(Arena *arena, const Host *host, Plan *plan, Error *err) {
     sort_mounts(arena, plan);
     hide_state(arena, host, plan);
     mark_trusted_parts(plan);
-    return 0;
+    return check_state(host, plan, err);
 }

@@ -37,10 +37,20 @@ static void enter_mount(Place *place) {
     place->host = mount->kind == MOUNT_HOST ? mount->src : NULL;
 }
 
+bool view_status(const Place *place, struct stat *status) {
+    if (!place->host)
+        return false;
+    if (lstat(place->host, status) == 0)
+        return true;
+    error_doubt(place->doubt, place->host);
+    return false;
+}
+
 Place view_child(Arena *arena, const Place *folder, ViewName name) {
     Place place = {.path = path_join(arena, folder->path, name.name),
                    .type = name.type,
                    .mount = folder->mount,
+                   .doubt = folder->doubt,
                    .host = folder->host ? path_join(arena, folder->host, name.name) : NULL};
     struct stat status;
     find_mounts(folder, &place);
@@ -49,13 +59,15 @@ Place view_child(Arena *arena, const Place *folder, ViewName name) {
     else if (place.below_count)
         place.type = DT_DIR;
     bool unsure = place.type == DT_UNKNOWN || (place.is_mount && place.type == DT_REG);
-    if (unsure && place.host && lstat(place.host, &status) == 0)
+    if (unsure && view_status(&place, &status))
         place.type = IFTODT(status.st_mode);
     return place;
 }
 
-Place view_place(Arena *arena, const Plan *plan, const char *path) {
-    Place place = {"/", DT_DIR, .below = plan->mounts, .below_count = plan->mount_count};
+Place view_place(Arena *arena, View view, const char *path) {
+    const Plan *plan = view.plan;
+    Place place = {"/", DT_DIR, .below = plan->mounts, .below_count = plan->mount_count,
+                   .doubt = view.doubt};
     if (plan_rootfs(plan))
         enter_mount(&place);
     for (char *rest = arena_strdup(arena, path), *name; (name = strtok_r(rest, "/", &rest));) {
@@ -71,15 +83,17 @@ const char *view_link(Arena *arena, const Place *place) {
     if (place->type != DT_LNK || !place->host)
         return place->type == DT_LNK ? place->mount->src : NULL;
     ssize_t length = readlink(place->host, target, sizeof target);
+    if (length < 0)
+        error_doubt(place->doubt, place->host);
     return length < 0 ? NULL : arena_strndup(arena, target, (size_t)length);
 }
 
-const char *view_resolve(Arena *arena, const Plan *plan, const char *path, Strings *links) {
-    Place place = view_place(arena, plan, "/");
+const char *view_resolve(Arena *arena, View view, const char *path, Strings *links) {
+    Place place = view_place(arena, view, "/");
     size_t followed = 0;
     for (char *rest = arena_strdup(arena, path), *name; (name = strtok_r(rest, "/", &rest));) {
         if (strcmp(name, "..") == 0)
-            place = view_place(arena, plan, path_parent(arena, place.path));
+            place = view_place(arena, view, path_parent(arena, place.path));
         if (strcmp(name, "..") == 0 || strcmp(name, ".") == 0)
             continue;
         Place child = view_child(arena, &place, (ViewName){name, DT_UNKNOWN});
@@ -94,7 +108,7 @@ const char *view_resolve(Arena *arena, const Plan *plan, const char *path, Strin
         strings_add(arena, links, child.path);
         rest = arena_printf(arena, "%s/%s", target, rest);
         if (target[0] == '/')
-            place = view_place(arena, plan, "/");
+            place = view_place(arena, view, "/");
     }
     return place.path;
 }
@@ -103,12 +117,11 @@ bool view_list(Arena *arena, const Place *folder, ViewNames *names) {
     if (!folder->host)
         return true;
     AUTO_CLOSEDIR DIR *listing = dir_open(AT_FDCWD, folder->host);
-    if (!listing)
-        return errno == ENOENT;
-    for (const struct dirent *entry; (entry = dir_next(listing));)
+    for (const struct dirent *entry; listing && (entry = dir_next(listing));)
         ARENA_PUSH(arena, names->items, names->count,
                    (ViewName){arena_strdup(arena, entry->d_name), entry->d_type});
-    return errno == 0;
+    error_doubt(folder->doubt, folder->host);
+    return errno == 0 || (!listing && errno == ENOENT);
 }
 
 void view_list_mounts(Arena *arena, const Place *folder, ViewNames *names) {
@@ -122,7 +135,7 @@ void view_list_mounts(Arena *arena, const Place *folder, ViewNames *names) {
 // Root sees more than its jail does.
 static bool jail_can_enter(const Plan *plan, const Place *folder) {
     struct stat status;
-    if (lstat(folder->host, &status) < 0)
+    if (!view_status(folder, &status))
         return errno == ENOENT;
     bool mapped = folder->mount->idmap != IDMAP_NO;
     if (status.st_uid == (mapped ? folder->mount->owner_uid : plan->ids.host_uid))
@@ -140,7 +153,10 @@ bool view_can_enter(const Plan *plan, const Place *folder) {
         return false;
     if (plan->ids.by_root)
         return jail_can_enter(plan, folder);
-    return access(folder->host, X_OK) == 0 || errno == ENOENT;
+    if (access(folder->host, X_OK) == 0)
+        return true;
+    error_doubt(folder->doubt, folder->host);
+    return errno == ENOENT;
 }
 
 bool view_is_writable(const Place *place) {

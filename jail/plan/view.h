@@ -6,6 +6,11 @@
 #include <dirent.h>
 
 typedef struct {
+    const Plan *plan;
+    Error *doubt; // see error_doubt(); once it is set, nothing that was read can be trusted
+} View;
+
+typedef struct {
     const char *path;
     unsigned char type;     // as d_type; DT_UNKNOWN if nothing is there
     const PlanMount *mount; // the one that it is in; NULL for the jail's root
@@ -13,6 +18,7 @@ typedef struct {
     bool is_mount;
     const PlanMount *below; // the mounts inside it
     size_t below_count;
+    Error *doubt; // the view's
 } Place;
 
 typedef struct {
@@ -27,10 +33,12 @@ typedef struct {
 
 Place view_child(Arena *arena, const Place *folder, ViewName name);
 // For a normalized path. No symlink is followed.
-Place view_place(Arena *arena, const Plan *plan, const char *path);
+Place view_place(Arena *arena, View view, const char *path);
 // Follows symlinks, and appends each one's path to `links`. What is missing is taken as written.
 // NULL for a loop, and for a way into /proc or to a device.
-const char *view_resolve(Arena *arena, const Plan *plan, const char *path, Strings *links);
+const char *view_resolve(Arena *arena, View view, const char *path, Strings *links);
+// Of the host's file. False if there is none.
+bool view_status(const Place *place, struct stat *status);
 // A symlink's text, or NULL.
 const char *view_link(Arena *arena, const Place *place);
 

@@ -86,7 +86,8 @@ static void signal_tree(const Job *job, int signal) {
         return;
     }
     AUTO_ARENA Arena arena = {0};
-    Processes all = processes_scan(&arena);
+    Error doubt = {0}; // one that is missed here gets SIGKILL after the grace
+    Processes all = processes_scan(&arena, &doubt);
     for (size_t i = 0; i < all.count; i++)
         if (job_has(job, &all.items[i]) && all.items[i].pid != job->keeper.pid)
             kill(all.items[i].pid, signal);
@@ -207,14 +208,25 @@ void jobs_read_reports(Jobs *jobs) {
     }
 }
 
+// Where the strays cannot be told from the rest, all must go.
+static void kill_everything(const Jobs *jobs, Error *cause) {
+    Stockade__Event event = STOCKADE__EVENT__INIT;
+    error_prefix(cause, "all processes were killed, because those of one command were not found");
+    event.notice = cause->text;
+    (void)!control_send(jobs->control, &event.base, NULL);
+    kill(-1, SIGKILL);
+}
+
 // Kills every process that has no keeper, and returns whether there was any. It reaps nothing, so
 // once a pass finds the same ones as the pass before, none can fork any more; and one that keeps
 // forking to get away runs into the process limit.
 static bool sweep_strays(const Jobs *jobs) {
     uint64_t seen = 0;
+    Error doubt;
     for (int pass = 0; pass < MAX_SWEEPS; pass++) {
         AUTO_ARENA Arena arena = {0};
-        Processes all = processes_scan(&arena);
+        doubt.code = 0;
+        Processes all = processes_scan(&arena, &doubt);
         uint64_t before = seen;
         seen = 0;
         for (size_t i = 0; i < all.count; i++) {
@@ -224,10 +236,12 @@ static bool sweep_strays(const Jobs *jobs) {
                 seen = seen * 31 + (uint64_t)all.items[i].pid;
             }
         }
-        if (seen == before)
+        if (seen == before && !doubt.code)
             break;
     }
-    return seen != 0;
+    if (doubt.code)
+        kill_everything(jobs, &doubt);
+    return seen != 0 && !doubt.code;
 }
 
 static void keeper_exited(Job *job, int status) {

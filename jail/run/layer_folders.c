@@ -18,23 +18,29 @@ enum { REMOVAL_TRIES = 500 };
 static int make_part(const PlanIds *ids, int layer, const char *name, mode_t mode) {
     if (mkdirat(layer, name, 0700) == 0 ? fchmodat(layer, name, mode, 0) < 0 : errno != EEXIST)
         return -1;
-    return ids->by_root ? fchownat(layer, name, ids->host_uid, ids->host_gid, AT_SYMLINK_NOFOLLOW) : 0;
+    return ids->by_root ? fchownat(layer, name, ids->host_uid, ids->host_gid, AT_SYMLINK_NOFOLLOW)
+                        : 0;
 }
 
 int layer_folders_make(const PlanIds *ids, const PlanMount *mount, const char *folder, Error *err) {
     AUTO_ARENA Arena arena = {0};
     const char *real = host_path(&arena, folder).real;
     struct stat source = {.st_mode = 0755};
-    (void)stat(mount->src, &source);
+    if (stat(mount->src, &source) < 0 && !error_is_answer(errno))
+        return fail_errno(err, "cannot examine %s", mount->src);
     AUTO_CLOSE int layer = folder_make(real, 0700);
     // The overlay's top takes its mode from "upper".
-    if (layer < 0 || make_part(ids, layer, ".", 0700) < 0 || make_part(ids, layer, "work", 0700) < 0 ||
+    if (layer < 0 || make_part(ids, layer, ".", 0700) < 0 ||
+        make_part(ids, layer, "work", 0700) < 0 ||
         make_part(ids, layer, "upper", (source.st_mode & ACCESSPERMS) | S_IRWXU) < 0)
         return fail_errno(err, "cannot create the layer %s", folder);
     // Without these, overlayfs mounts all the same and later fails to replace a folder.
     if (setxattr(real, "user.stockade", "layer", strlen("layer"), 0) < 0)
-        return fail(err, errno, "cannot stage %s: the file system of %s cannot carry an overlay, because it does not take extended attributes (%s)%s",
-                    mount->src, folder, strerror(errno), mount->layer ? "; set STOCKADE_HOME to a folder on ext4, XFS or Btrfs" : "");
+        return fail(err, errno,
+                    "cannot stage %s: the file system of %s cannot carry an overlay, because it "
+                    "does not take extended attributes (%s)%s",
+                    mount->src, folder, strerror(errno),
+                    mount->layer ? "; set STOCKADE_HOME to a folder on ext4, XFS or Btrfs" : "");
     return 0;
 }
 
@@ -51,7 +57,8 @@ int temporary_layers_make(TemporaryLayers *layers, Error *err) {
         return 0;
     if (getrandom(&random, sizeof random, 0) != sizeof random)
         return fail_errno(err, "cannot choose a name for the staged layer");
-    (void)snprintf(layers->path, sizeof layers->path, TEMPORARY_LAYERS "/stockade-%016" PRIx64, random);
+    (void)snprintf(layers->path, sizeof layers->path, TEMPORARY_LAYERS "/stockade-%016" PRIx64,
+                   random);
     layers->janitor = janitor_start(remove_folder, layers->path, -1);
     if (layers->janitor > 0 && mkdir(layers->path, 0700) == 0)
         return 0;

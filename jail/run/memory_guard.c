@@ -9,11 +9,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/shm.h>
 #include <unistd.h>
 
 // The watchdog looks again before the jail could have filled the room that is left.
-enum { FILL_BYTES_PER_MS = 4 << 20, SOONEST_MS = 5, LATEST_MS = 250 };
+enum { FILL_BYTES_PER_MS = 4 << 20, SOONEST_MS = 5, LATEST_MS = 250, MOST_FAILED_LOOKS = 3 };
 
 static Job *choose_victim(const MemoryGuard *guard, const MemoryUse *use) {
     Job *largest = NULL, *newest_running = NULL;
@@ -94,6 +95,10 @@ static void review(void *owner, Job *job, Stockade__Ended *ended, Arena *arena) 
     if (job->verdict == STOCKADE__REASON__REASON_MEMORY ||
         (!job->verdict && died_of_memory(guard, job, ended))) {
         control_out_of_memory(arena, ended, guard->limit);
+        if (guard->blindness)
+            ended->error = arena_printf(
+                arena, "the command was killed, because the jail's memory cannot be measured: %s",
+                strerror(guard->blindness));
         job_kill(job, STOCKADE__REASON__REASON_MEMORY);
         warning = make_room(guard, job);
     } else if (guard->events >= 0 && cgroup_memory_kills(guard->events) > job->memory_kills) {
@@ -114,6 +119,19 @@ static void kill_for_memory(const MemoryGuard *guard, Job *victim) {
     job_kill(victim, STOCKADE__REASON__REASON_MEMORY);
 }
 
+// A limit that cannot be measured is not held, so nothing may go on running.
+static void kill_if_blind(MemoryGuard *guard, const Error *doubt) {
+    guard->failed_looks = doubt->code ? guard->failed_looks + 1 : 0;
+    if (guard->failed_looks < MOST_FAILED_LOOKS)
+        return;
+    guard->blindness = doubt->code;
+    for (Job *job = guard->jobs->newest; job; job = job->next) {
+        if (job->end_reported && job->state != JOB_DYING)
+            notify(guard, "background processes were killed, because memory cannot be measured");
+        job_kill(job, STOCKADE__REASON__REASON_MEMORY);
+    }
+}
+
 static void on_tick(void *owner, short revents) {
     (void)revents;
     MemoryGuard *guard = owner;
@@ -126,8 +144,11 @@ static void on_tick(void *owner, short revents) {
     for (int pass = 0; pass < 2 && use.total > guard->limit; pass++)
         use = memory_measure(&arena, guard->jobs->plan, true);
     Job *victim = use.total > guard->limit ? choose_victim(guard, &use) : NULL;
-    if (victim)
+    if (victim) {
+        guard->blindness = 0;
         kill_for_memory(guard, victim);
+    }
+    kill_if_blind(guard, &use.doubt);
     uint64_t now = clock_ms();
     uint64_t wait = use.total < guard->limit ? (guard->limit - use.total) / FILL_BYTES_PER_MS : 0;
     wait = wait > (now - began) * 4 ? wait : (now - began) * 4;
@@ -167,9 +188,9 @@ int memory_guard_open(MemoryGuard *guard, Jobs *jobs, int events, int oom_score,
             err, ENOTSUP,
             "the memory limit cannot be held: without a cgroup, it needs /proc in the jail");
     if (guard->limit && events < 0 && access("/proc/self/smaps_rollup", F_OK) < 0)
-        return fail(err, ENOSYS,
-                    "the memory limit cannot be held: there is no cgroup, and this kernel does not "
-                    "report the memory of processes");
+        return fail_errno(
+            err, "the memory limit cannot be held: there is no cgroup, and this kernel does not "
+                 "report the memory of processes");
     return 0;
 }
 

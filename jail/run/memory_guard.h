@@ -12,6 +12,8 @@ typedef struct {
     char own_score[8];
     Watch watch;
     uint64_t kills_logged;
+    int failed_looks; // by the watchdog, in a row
+    int blindness;    // the errno value for which it last killed, or 0
 } MemoryGuard;
 
 // Becomes the reviewer of `jobs`.

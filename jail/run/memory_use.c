@@ -15,27 +15,44 @@ enum { KIB = 1024, INODE_BYTES = 1024 };
 
 typedef struct {
     Arena *arena;
+    Error *doubt;
     ino_t *counted; // the memory files seen so far
     size_t counted_count;
 } Meter;
 
-uint64_t memory_stored(const Plan *plan) {
+// Passes on whether a call has succeeded.
+static bool checked(const Meter *meter, bool succeeded) {
+    if (!succeeded)
+        error_doubt(meter->doubt, "the jail's memory");
+    return succeeded;
+}
+
+static const struct dirent *next_entry(const Meter *meter, DIR *listing) {
+    const struct dirent *entry = listing ? dir_next(listing) : NULL;
+    return checked(meter, entry) ? entry : NULL;
+}
+
+static uint64_t stored_bytes(const Meter *meter, const Plan *plan) {
     uint64_t bytes = 0;
     bool scratch_seen = false;
     for (size_t i = 0; i < plan->mount_count; i++) {
         MountKind kind = plan->mounts[i].kind;
         struct statfs use;
         if ((kind == MOUNT_TMPFS || (kind == MOUNT_SCRATCH && !scratch_seen)) &&
-            statfs(plan->mounts[i].dst, &use) == 0) {
+            checked(meter, statfs(plan->mounts[i].dst, &use) == 0)) {
             bytes += (use.f_blocks - use.f_bfree) * (uint64_t)use.f_bsize +
                      (use.f_files - use.f_ffree) * INODE_BYTES;
             scratch_seen |= kind == MOUNT_SCRATCH;
         }
     }
     struct shm_info segments;
-    if (shmctl(0, SHM_INFO, (struct shmid_ds *)&segments) >= 0)
+    if (checked(meter, shmctl(0, SHM_INFO, (struct shmid_ds *)&segments) >= 0))
         bytes += (segments.shm_rss + segments.shm_swp) * (uint64_t)getpagesize();
     return bytes;
+}
+
+uint64_t memory_stored(const Plan *plan) {
+    return stored_bytes(&(Meter){.doubt = &(Error){0}}, plan);
 }
 
 // The bytes on the line that starts with `key`, which starts with a newline.
@@ -45,19 +62,20 @@ static uint64_t field(const Buffer *text, const char *key) {
 }
 
 // The /proc folder that shows a process's memory: once its first thread has exited, another's.
-static int open_process(pid_t pid, Buffer *status) {
+static int open_process(const Meter *meter, pid_t pid, Buffer *status) {
     char path[32];
     (void)snprintf(path, sizeof path, "/proc/%d", pid);
     AUTO_CLOSE int folder = open(path, O_PATH | O_CLOEXEC);
-    if (folder < 0 || buffer_read_file(status, folder, "status", 1 << 20) < 0)
+    if (!checked(meter, folder >= 0 && buffer_read_file(status, folder, "status", 1 << 20) == 0))
         return -1;
     if (strstr(buffer_text(status), "\nRssAnon:"))
         return fd_take(&folder);
     AUTO_CLOSEDIR DIR *threads = dir_open(folder, "task");
-    for (const struct dirent *entry; threads && (entry = dir_next(threads));) {
+    for (const struct dirent *entry; (entry = next_entry(meter, threads));) {
         AUTO_CLOSE int thread = openat(dirfd(threads), entry->d_name, O_PATH | O_CLOEXEC);
         buffer_set_length(status, 0);
-        if (buffer_read_file(status, thread, "status", 1 << 20) == 0 &&
+        if (checked(meter,
+                    thread >= 0 && buffer_read_file(status, thread, "status", 1 << 20) == 0) &&
             strstr(buffer_text(status), "\nRssAnon:"))
             return fd_take(&thread);
     }
@@ -75,12 +93,12 @@ static bool is_counted(const Meter *meter, ino_t inode) {
 static uint64_t open_memory_files(Meter *meter, int process) {
     uint64_t bytes = 0;
     AUTO_CLOSEDIR DIR *fds = dir_open(process, "fd");
-    for (const struct dirent *entry; fds && (entry = dir_next(fds));) {
-        char start[7];
+    for (const struct dirent *entry; (entry = next_entry(meter, fds));) {
+        char start[7] = "";
         struct stat file;
-        if (readlinkat(dirfd(fds), entry->d_name, start, sizeof start) == sizeof start &&
+        if (checked(meter, readlinkat(dirfd(fds), entry->d_name, start, sizeof start) >= 0) &&
             memcmp(start, "/memfd:", sizeof start) == 0 &&
-            fstatat(dirfd(fds), entry->d_name, &file, 0) == 0 && file.st_blocks &&
+            checked(meter, fstatat(dirfd(fds), entry->d_name, &file, 0) == 0) && file.st_blocks &&
             !is_counted(meter, file.st_ino)) {
             ARENA_PUSH(meter->arena, meter->counted, meter->counted_count, file.st_ino);
             bytes += (uint64_t)file.st_blocks * 512;
@@ -105,7 +123,7 @@ static bool is_uncounted_shared(const Meter *meter, const char *line) {
 static uint64_t shared_mappings(const Meter *meter, int process) {
     int fd = openat(process, "smaps", O_RDONLY | O_CLOEXEC);
     FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
-    if (!maps)
+    if (!checked(meter, maps))
         return 0;
     uint64_t bytes = 0;
     bool counts = false;
@@ -116,6 +134,7 @@ static uint64_t shared_mappings(const Meter *meter, int process) {
         else if (counts && strncmp(line, "Pss:", 4) == 0)
             bytes += strtoull(line + 4, NULL, 10) * KIB;
     }
+    checked(meter, !ferror(maps));
     (void)fclose(maps);
     return bytes;
 }
@@ -123,7 +142,7 @@ static uint64_t shared_mappings(const Meter *meter, int process) {
 static uint64_t process_bytes(Meter *meter, const Process *process, bool exact) {
     AUTO_BUFFER Buffer status = {0};
     AUTO_BUFFER Buffer shares = {0};
-    AUTO_CLOSE int folder = open_process(process->pid, &status);
+    AUTO_CLOSE int folder = open_process(meter, process->pid, &status);
     if (folder < 0)
         return 0;
     uint64_t bytes = open_memory_files(meter, folder);
@@ -140,8 +159,10 @@ static uint64_t process_bytes(Meter *meter, const Process *process, bool exact) 
 }
 
 MemoryUse memory_measure(Arena *arena, const Plan *plan, bool exact) {
-    Meter meter = {.arena = arena};
-    MemoryUse use = {.processes = processes_scan(arena), .stored = memory_stored(plan)};
+    MemoryUse use = {0};
+    Meter meter = {.arena = arena, .doubt = &use.doubt};
+    use.processes = processes_scan(arena, &use.doubt);
+    use.stored = stored_bytes(&meter, plan);
     use.bytes = arena_alloc(arena, use.processes.count * sizeof *use.bytes);
     use.total = use.stored;
     for (size_t i = 0; i < use.processes.count; i++) {

@@ -10,6 +10,7 @@ typedef struct {
     uint64_t *bytes; // for each process
     uint64_t stored; // what outlives processes: tmpfs files and System V segments
     uint64_t total;
+    Error doubt; // if set, as by error_doubt(), the total may be too low
 } MemoryUse;
 
 uint64_t memory_stored(const Plan *plan);

@@ -1,6 +1,7 @@
 // The processes of the jail, as its init sees them in /proc.
 #pragma once
 
+#include "jail/base/error.h"
 #include "jail/base/memory.h"
 
 #include <sys/types.h>
@@ -15,5 +16,6 @@ typedef struct {
     size_t count;
 } Processes;
 
-// Not a snapshot: processes come and go while it reads.
-Processes processes_scan(Arena *arena);
+// Not a snapshot: processes come and go while it reads. If it sets `doubt`, as error_doubt() does,
+// it may have missed some that stayed.
+Processes processes_scan(Arena *arena, Error *doubt);

@@ -39,6 +39,8 @@ static int open_as_root(const Plan *plan, const PlanMount *mount, int *tree, Map
     if (mount->idmap == IDMAP_NO ||
         (*tree >= 0 && map_owner(plan, mount, *tree, mapping, err) == 0))
         return 0;
+    if (!error_is_answer(err->code))
+        return fail_context(err, "cannot hand %s to the jail", mount->src);
     if (mount->idmap == IDMAP_IF_POSSIBLE ||
         (mount->stored && lchown(mount->src, plan->ids.host_uid, plan->ids.host_gid) == 0))
         return 0;

@@ -211,3 +211,11 @@ def test_a_caller_in_another_user_namespace_is_told_why_it_is_refused(stockade):
     for call in (("exec", "true"), ("exec", "-d", "true"), ("inspect",), ("stop",), ("rm",)):
         jail(*call, via=stockade.host("true")).fails("namespaces that it was started from")
     assert jail.processes() == before
+
+
+@pytest.mark.only("ordinary")
+def test_closing_the_way_to_the_state_folder_does_not_unhide_it(stockade):
+    stockade.env["STOCKADE_HOME"] = str(stockade.folder("project/deep/state/jails").parent)
+    options = ("-w", stockade.dir / "project")
+    stockade.sh("chmod 0 deep", *options).ok()
+    stockade.sh("chmod 700 deep; ls deep/state/jails", *options).fails("cannot hide the state")
