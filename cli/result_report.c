@@ -2,6 +2,7 @@
 #include "cli/jail_view.h"
 #include "cli/network_options.h"
 #include "cli/print.h"
+#include "cli/stall.h"
 
 #include <limits.h>
 
@@ -32,17 +33,22 @@ int result_report(const Arguments *arguments, const Result *result) {
     long long fd = -1;
     int status = 0;
     bool json = option_value(arguments, "json");
-    if (result->ended.error &&
-        (!json || result->ended.reason == STOCKADE__REASON__REASON_SETUP_FAILED))
-        print_message(result->ended.error);
+    if (json || option_value(arguments, "result-fd") || result->ended.error ||
+        result->ended.n_denied)
+        stall_limit(result->ending_signal ||
+                    (!json && result->ended.reason == STOCKADE__REASON__REASON_TIMEOUT));
     if (json)
         status = print_json(result_json(result, true), &err);
-    else
-        denied_print_hint(&result->ended);
     Error unusable; // it was reported when the options were read
     if (option_number(arguments, "result-fd", 0, INT_MAX, &fd, &unusable) == 0 && fd >= 0 &&
         json_write_line((int)fd, result_json(result, false)) < 0)
         status = fail_errno(&err, "cannot write the result to descriptor %lld", fd);
+    // These come last, so that a stderr which nobody reads cannot hold up the result.
+    if (result->ended.error &&
+        (!json || result->ended.reason == STOCKADE__REASON__REASON_SETUP_FAILED))
+        print_message(result->ended.error);
+    if (!json)
+        denied_print_hint(&result->ended);
     if (status == 0 || result->ended.exit_code == EXIT_SETUP_FAILED)
         return result->ended.exit_code;
     print_message(err.text);

@@ -22,6 +22,7 @@ typedef struct {
     size_t sent;   // of `unsent`
     bool skipping; // the rest of a line that is too long
     bool input_ended, over;
+    int read_error, write_error;
 } Server;
 
 static void on_output(void *owner, short revents) {
@@ -32,7 +33,8 @@ static void on_output(void *owner, short revents) {
         ssize_t written =
             sink_write(&server->sink, unsent->data + server->sent, unsent->length - server->sent);
         if (written < 0) {
-            server->over |= errno != EAGAIN && errno != EINTR;
+            server->write_error = errno == EINTR ? EAGAIN : errno;
+            server->over |= server->write_error != EAGAIN;
             break;
         }
         server->sent += (size_t)written;
@@ -92,6 +94,7 @@ static void on_input(void *owner, short revents) {
     }
     ssize_t got = read(STDIN_FILENO, chunk, sizeof chunk);
     if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR)) {
+        server->read_error = got < 0 ? errno : 0;
         server->input_ended = true;
         server->input.events = 0;
         server->input.deadline = clock_ms() + LAST_CALLS_MS;
@@ -107,6 +110,17 @@ static void on_input(void *owner, short revents) {
     }
 }
 
+// A client may leave at any time, but answers that are lost otherwise must not pass for sent.
+static int check_streams(const Server *server, Error *err) {
+    int code = server->write_error;
+    if (server->unsent.length && code != EPIPE && code != ECONNRESET)
+        return fail(err, code, "cannot write to stdout: %s",
+                    code == EAGAIN ? "nothing reads it" : strerror(code));
+    code = server->read_error;
+    return code && code != ECONNRESET ? fail(err, code, "cannot read stdin: %s", strerror(code))
+                                      : 0;
+}
+
 int mcp_serve(const McpJail *jail, Error *err) {
     Server server = {.sink.fd = STDOUT_FILENO};
     server.calls = (Calls){jail, &server.loop, respond, .owner = &server};
@@ -118,6 +132,8 @@ int mcp_serve(const McpJail *jail, Error *err) {
     while (status == 0 && !server.over &&
            (!server.input_ended || server.calls.count || server.unsent.length))
         status = loop_turn(&server.loop, err);
+    if (status == 0)
+        status = check_streams(&server, err);
     calls_cancel(&server.calls, NULL);
     sink_close(&server.sink);
     buffer_free(&server.line);

@@ -3,6 +3,7 @@
 #include "cli/verbs.h"
 
 #include "jail/named/log.h"
+#include "jail/named/named.h"
 
 #include <errno.h>
 
@@ -19,6 +20,13 @@ static int take(const Buffer *piece, void *collected, Error *err) {
     return 0;
 }
 
+// A log that lacks its end must not pass for whole. One whose supervisor is silent is all there is.
+static const char *find_gap(const Store *store) {
+    Stockade__Status *status = NULL;
+    Error ignored;
+    return named_inspect(store, &status, &ignored) == 0 && status ? status->log_error : NULL;
+}
+
 static int logs(const Arguments *arguments, Error *err) {
     Store store;
     Record record;
@@ -30,11 +38,14 @@ static int logs(const Arguments *arguments, Error *err) {
         return -1;
     if (log_read(&store, follow, take, json ? &all : NULL, err) < 0)
         return err->code == EPIPE ? 0 : -1;
-    if (!json)
-        return 0;
-    return print_json(json_pack("{so so sn}", "name", json_text(store.name), "log",
-                                json_bytes(all.data, all.length), "error"),
-                      err);
+    const char *gap = find_gap(&store);
+    if (gap)
+        print_message(gap);
+    if (json && print_json(json_pack("{so so so}", "name", json_text(store.name), "log",
+                                     json_bytes(all.data, all.length), "error", json_text(gap)),
+                           err) < 0)
+        return -1;
+    return gap ? EXIT_SETUP_FAILED : 0;
 }
 
 const Verb logs_verb = {

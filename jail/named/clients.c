@@ -6,6 +6,8 @@
 #include "jail/named/socket.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { ACCEPT_PAUSE_MS = 100 };
@@ -49,8 +51,15 @@ static void send_status(const Client *client, Arena *arena, const Fds *fds) {
     for (ManagedProcess *process = server->managed; process; process = process->next)
         ARENA_PUSH(arena, status.processes, status.n_processes, &process->status);
     status.mechanisms = &server->jail.mechanisms;
-    status.warnings = server->jail.warnings.items;
-    status.n_warnings = server->jail.warnings.count;
+    for (size_t i = 0; i < server->jail.warnings.count; i++)
+        ARENA_PUSH(arena, status.warnings, status.n_warnings, server->jail.warnings.items[i]);
+    const Log *log = &server->drains.log;
+    if (log->error) {
+        status.log_error = arena_printf(
+            arena, "cannot write %s: %s; the latest output waits in memory until the jail stops",
+            log->path, strerror(log->error));
+        ARENA_PUSH(arena, status.warnings, status.n_warnings, status.log_error);
+    }
     Stockade__Event event = STOCKADE__EVENT__INIT;
     event.status = &status;
     (void)!control_send(client->watch.fd, &event.base, fds);
@@ -130,11 +139,29 @@ static void on_request(void *owner, short revents) {
         close_client(client);
 }
 
+// Sets errno to EPERM if the client has been told.
+static void turn_away(Server *server) {
+    Error err;
+    error_set_errno(&err, "the jail's supervisor cannot take the request");
+    fd_close(&server->spare);
+    int connection = socket_accept(server->listener.fd);
+    int code = connection < 0 ? errno : EPERM;
+    if (connection >= 0)
+        send_failure(&(Client){.watch.fd = connection}, &err);
+    fd_close(&connection);
+    server->spare = open("/", O_PATH | O_CLOEXEC);
+    errno = code;
+}
+
 void clients_accept(void *owner, short revents) {
     (void)revents;
     Server *server = owner;
+    if (server->spare < 0)
+        server->spare = open("/", O_PATH | O_CLOEXEC);
     int connection = socket_accept(server->listener.fd);
-    // Out of descriptors, the listener stays readable; clients wait in its queue meanwhile.
+    if (connection < 0 && (errno == EMFILE || errno == ENFILE))
+        turn_away(server);
+    // If even that fails, the listener stays readable; clients wait in its queue meanwhile.
     bool exhausted = connection < 0 && errno != EAGAIN && errno != EPERM;
     server->listener.events = exhausted ? 0 : POLLIN;
     server->listener.deadline = exhausted ? clock_ms() + ACCEPT_PAUSE_MS : 0;
@@ -148,12 +175,28 @@ void clients_accept(void *owner, short revents) {
     loop_add(&server->loop, &client->watch);
 }
 
-void clients_deliver(Server *server, Arena *arena, Stockade__Event *event, const Fds *fds) {
-    Client *client = server->clients;
-    while (client && client->job != event->job)
+static Client *find_client(const Server *server, uint32_t job) {
+    Client *client = job ? server->clients : NULL;
+    while (client && client->job != job)
         client = client->next;
-    if (!client || !event->job)
+    return client;
+}
+
+void clients_refuse(Server *server, uint32_t job) {
+    Error err;
+    error_set_errno(&err, "the jail's supervisor cannot take the command's terminal");
+    Client *client = find_client(server, job);
+    if (!client)
         return;
+    send_failure(client, &err);
+    close_client(client);
+}
+
+void clients_deliver(Server *server, Arena *arena, Stockade__Event *event, const Fds *fds) {
+    Client *client = find_client(server, event->job);
+    if (!client)
+        return;
+    client->started |= event->started != NULL;
     if (event->started && server->config->has_output_limit)
         PROTO_SET(event->started, output_limit, server->config->output_limit);
     if (event->ended)
@@ -167,6 +210,12 @@ size_t clients_working(const Server *server) {
     for (const Client *client = server->clients; client; client = client->next)
         count += client->job != 0;
     return count;
+}
+
+void clients_fail(const Server *server, const Error *err) {
+    for (const Client *client = server->clients; client; client = client->next)
+        if (client->job && !client->started)
+            send_failure(client, err);
 }
 
 void clients_close(Server *server, bool all) {

@@ -10,6 +10,7 @@ enum {
     PERIOD_MS = 10,
     PERIOD_BYTES = 512 << 10,
     LEAST_COST = 4096,
+    RETRY_MS = 500,
     LAST_READS = 16,
     LAST_ECHO_MS = 5000,
 };
@@ -34,12 +35,28 @@ static void echo(Drains *drains, Buffer *text) {
     buffer_free(text);
 }
 
+static void on_retry(void *owner, short revents);
+
+static void add_to_log(Drains *drains, const char *data, size_t size) {
+    log_write(&drains->log, data, size);
+    if (drains->log.error && !drains->retry.owner) {
+        drains->retry = (Watch){.fd = -1, .ready = on_retry, .owner = drains};
+        loop_add(drains->loop, &drains->retry);
+    }
+    drains->retry.deadline = drains->log.error ? clock_ms() + RETRY_MS : 0;
+}
+
+static void on_retry(void *owner, short revents) {
+    (void)revents;
+    add_to_log(owner, "", 0);
+}
+
 // Returns what read() does.
 static ssize_t take(Drain *drain) {
     AUTO_FREE char *chunk = xrealloc(NULL, CHUNK);
     ssize_t got = read(drain->fd, chunk, CHUNK);
     if (got > 0 && drain->to_log) {
-        log_write(&drain->drains->log, chunk, (size_t)got);
+        add_to_log(drain->drains, chunk, (size_t)got);
         if (drain->drains->echo.fd >= 0)
             buffer_add(&drain->unechoed, chunk, (size_t)got);
     }
@@ -97,7 +114,7 @@ void drains_add(Drains *drains, int fd, bool to_log) {
 void drains_say(Drains *drains, const char *text) {
     AUTO_BUFFER Buffer line = {0};
     buffer_printf(&line, "stockade: %s\n", text);
-    log_write(&drains->log, line.data, line.length);
+    add_to_log(drains, line.data, line.length);
     echo(drains, &line);
 }
 

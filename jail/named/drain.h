@@ -9,7 +9,8 @@
 typedef struct {
     Loop *loop;
     Log log;
-    Sink echo; // if its fd is not -1, it gets what the log gets
+    Watch retry; // of what the log has not saved; in the loop once it has an owner
+    Sink echo;   // if its fd is not -1, it gets what the log gets
     struct Drain *first;
     uint64_t period_end;
     size_t period_bytes;

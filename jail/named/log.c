@@ -16,8 +16,9 @@ Log log_open(const Store *store) {
         .path = store_path(store, "log"), .older_path = store_path(store, "log.1"), .fd = -1};
 }
 
-void log_write(Log *log, const char *data, size_t size) {
-    while (size) {
+// If anything stays unsaved, errno says why.
+static void save(Log *log) {
+    while (log->unsaved.length) {
         if (log->fd < 0) {
             log->fd = open(log->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
             if (log->fd < 0)
@@ -31,16 +32,27 @@ void log_write(Log *log, const char *data, size_t size) {
             continue;
         }
         size_t room = LOG_FILE_SIZE - log->size;
-        ssize_t written = write(log->fd, data, size < room ? size : room);
+        size_t size = log->unsaved.length;
+        ssize_t written = write(log->fd, log->unsaved.data, size < room ? size : room);
         if (written <= 0)
             return;
         log->size += (size_t)written;
-        data += written;
-        size -= (size_t)written;
+        buffer_consume(&log->unsaved, (size_t)written);
     }
+    buffer_free(&log->unsaved);
+}
+
+void log_write(Log *log, const char *data, size_t size) {
+    buffer_add(&log->unsaved, data, size);
+    save(log);
+    log->error = log->unsaved.length ? errno : 0;
+    if (log->unsaved.length > 2 * (size_t)LOG_FILE_SIZE)
+        buffer_consume(&log->unsaved, log->unsaved.length - LOG_FILE_SIZE);
 }
 
 void log_close(Log *log) {
+    save(log);
+    buffer_free(&log->unsaved);
     fd_close(&log->fd);
 }
 

@@ -1,6 +1,7 @@
 // A named jail's log: two files of bounded size, of which the older is dropped.
 #pragma once
 
+#include "jail/base/buffer.h"
 #include "jail/named/store.h"
 
 enum { LOG_FILE_SIZE = 1 << 20 };
@@ -9,10 +10,13 @@ typedef struct {
     const char *path, *older_path;
     int fd; // opened on first use
     size_t size;
+    Buffer unsaved;
+    int error; // why `unsaved` is not empty
 } Log;
 
 Log log_open(const Store *store);
-// What a full disk does not take is dropped: the jail goes on.
+// The jail goes on when the disk is full. What that does not take waits in memory, as much as the
+// files would keep, for a later call; `size` may be 0.
 void log_write(Log *log, const char *data, size_t size);
 void log_close(Log *log);
 

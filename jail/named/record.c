@@ -83,6 +83,12 @@ int record_write(const Store *store, const Record *record, Error *err) {
     return 0;
 }
 
+void record_withdraw(const Store *store) {
+    Error ignored;
+    unlink(store_path(store, RECORD_FILE));
+    (void)!store_remove(store, &ignored);
+}
+
 static bool has_variable(const Stockade__Config *config, const Stockade__Variable *wanted) {
     for (size_t i = 0; i < config->n_env; i++) {
         const Stockade__Variable *variable = config->env[i];

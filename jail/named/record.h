@@ -15,6 +15,8 @@ typedef struct {
 int record_read(const Store *store, Record *record, Error *err) MUST_CHECK;
 // Under the store's lock.
 int record_write(const Store *store, const Record *record, Error *err) MUST_CHECK;
+// Under the store's lock: takes back a creation that failed, even without a free descriptor.
+void record_withdraw(const Store *store);
 
 // Fails with the code EEXIST, and says what differs, unless `wanted` is the record's config.
 int record_compare(const Store *store, const Record *record, const Config *wanted, Error *err)

@@ -14,6 +14,7 @@ typedef struct Client {
     Watch watch;
     uint32_t job;  // 0: none, or it is released
     bool detached; // it only waits for its job to start
+    bool started;  // its job has
     bool waits_for_stop;
     Refusals refusals; // by the network policy, while its job ran
 } Client;
@@ -31,6 +32,7 @@ struct Server {
     Jail jail;
     Fds namespaces; // for `discard`
     Loop loop;
+    int spare; // given up for a moment to tell a client that no descriptor is left
     Outbox outbox;
     Drains drains;
     Watch listener, events, signals, owner, timer;
@@ -65,6 +67,10 @@ void clients_accept(void *owner, short revents);
 void clients_deliver(Server *server, Arena *arena, Stockade__Event *event, const Fds *fds);
 size_t clients_working(const Server *server);
 // Closes those that have asked for nothing yet, or all of them.
+// Ends a job whose event could not be taken, and tells its client errno.
+void clients_refuse(Server *server, uint32_t job);
+// Tells those whose command has not started why it never will.
+void clients_fail(const Server *server, const Error *err);
 void clients_close(Server *server, bool all);
 
 // managed.c

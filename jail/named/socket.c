@@ -48,8 +48,7 @@ static int bind_in_runtime_folder(const Store *store, int socket) {
 
 int socket_listen(const Store *store, Error *err) {
     AUTO_CLOSE int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    unlink(store_path(store, SOCKET_FILE));
-    if (listener < 0 ||
+    if (listener < 0 || (unlink(store_path(store, SOCKET_FILE)) < 0 && errno != ENOENT) ||
         (with_address(listener, store->folder, SOCKET_FILE, true) < 0 &&
          bind_in_runtime_folder(store, listener) < 0) ||
         listen(listener, SOMAXCONN) < 0)
@@ -65,8 +64,9 @@ void socket_unlink(const Store *store) {
     unlink(path);
 }
 
+// If the kernel does not say, the pid is -1, with errno.
 static struct ucred peer_of(int connection) {
-    struct ucred peer = {.uid = (uid_t)-1};
+    struct ucred peer = {.pid = -1, .uid = (uid_t)-1};
     socklen_t size = sizeof peer;
     (void)getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size);
     return peer;
@@ -92,13 +92,18 @@ int socket_accept(int listener) {
     AUTO_CLOSE int client = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (client < 0)
         return -1;
+    errno = 0;
     struct ucred peer = peer_of(client);
     if (peer.uid == geteuid() && shares_user_namespace(peer.pid))
         return fd_take(&client);
     Error err;
-    error_set(&err, EPERM,
-              "the jail serves only its owner, in the user and pid namespaces that it was started "
-              "from");
+    if (!error_is_answer(errno))
+        error_set_errno(&err, "the jail's supervisor cannot tell who is calling");
+    else
+        error_set(
+            &err, EPERM,
+            "the jail serves only its owner, in the user and pid namespaces that it was started "
+            "from");
     Stockade__Ended ended = control_failure(&err, EXIT_SETUP_FAILED);
     (void)!control_send_ended(client, 0, &ended);
     errno = EPERM;
@@ -112,7 +117,10 @@ int socket_connect(const Store *store, Error *err) {
             errno = ECONNREFUSED;
         return fail_errno(err, "cannot reach the jail \"%s\"", store->name);
     }
-    if (peer_of(connection).uid != geteuid())
+    struct ucred peer = peer_of(connection);
+    if (peer.pid < 0)
+        return fail_errno(err, "cannot tell who runs the jail \"%s\"", store->name);
+    if (peer.uid != geteuid())
         return fail(err, EACCES, "the jail \"%s\" belongs to another user", store->name);
     return fd_take(&connection);
 }

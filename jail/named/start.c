@@ -71,8 +71,11 @@ static int try_claim(const Store *store, const Wish *wish, bool take_over, Claim
     AUTO_CLOSE int lock = store_lock(store, wish->config, err);
     if (lock < 0 || (writing = needs_writing(store, wish, &record, &claim->created, err)) < 0)
         return -1;
-    if (writing && record_write(store, &record, err) < 0)
+    if (writing && record_write(store, &record, err) < 0) {
+        if (claim->created)
+            record_withdraw(store);
         return -1;
+    }
     claim->lock = fd_take(&lock);
     return 0;
 }
@@ -105,9 +108,8 @@ static int connect_or_wake(const Store *store, const Wish *wish, int *command_ex
         Stockade__Ended *failed = NULL;
         int status = wake_supervisor(store, claim.lock, &failed, err);
         // While the lock is still ours, nobody can have used the jail.
-        Error ignored;
         if (status < 0 && err->code != EAGAIN && claim.created)
-            (void)!store_remove(store, &ignored);
+            record_withdraw(store);
         close(claim.lock);
         if (status < 0 && err->code != EAGAIN)
             return -1;

@@ -158,7 +158,8 @@ int store_remove(const Store *store, Error *err) {
     AUTO_CLOSE int folder = open(store->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     const char *trash =
         arena_printf(store->arena, TRASH "%d-%llx", getpid(), (unsigned long long)clock_ms());
-    (void)flock(folder, LOCK_EX | LOCK_NB);
+    if (folder >= 0)
+        (void)flock(folder, LOCK_EX | LOCK_NB);
     if (!jails || folder < 0 || renameat(AT_FDCWD, store->folder, dirfd(jails), trash) < 0)
         return fail_errno(err, "cannot remove %s", store->folder);
     if (delete_folder(dirfd(jails), trash) < 0 && errno != ENOENT)

@@ -105,13 +105,18 @@ static void on_event(void *owner, short revents) {
     int received = control_receive_event(server->events.fd, &arena, &event, &fds);
     if (received < 0 && errno == EAGAIN)
         return;
+    if (received < 0 && event) { // no room for its terminal
+        clients_refuse(server, event->job);
+        return;
+    }
     if (received <= 0 || (event->ended && !event->job)) {
         if (!server->stopping && received == 0)
             explain_end_of_init(server);
+        else if (!server->stopping && received < 0)
+            error_set_errno(&server->failure, "cannot read from the jail's init");
         else if (!server->stopping)
             error_set(&server->failure, EPIPE, "%s",
-                      received > 0 && event->ended->error ? event->ended->error
-                                                          : "cannot read from the jail's init");
+                      event->ended->error ? event->ended->error : "the jail's init failed");
         server->over = true;
         return;
     }
@@ -171,7 +176,10 @@ static int launch(Server *server, Error *err) {
         return -1;
     AUTO_ARENA Arena arena = {0};
     Stockade__Event *event = NULL;
-    if (control_receive_event(server->jail.control, &arena, &event, &server->namespaces) <= 0)
+    int received = control_receive_event(server->jail.control, &arena, &event, &server->namespaces);
+    if (received < 0)
+        return fail_errno(err, "cannot read from the jail's init");
+    if (!received)
         return fail(err, EPIPE, "the jail's init was killed while it started");
     if (!event->ready)
         return fail(err, EPERM, "%s",
@@ -235,6 +243,8 @@ static int shut_down(Server *server, int lock, int status, Error *err) {
     fds_close(&server->namespaces);
     if (status < 0 && !server->foreground && server->waker < 0)
         drains_say(&server->drains, err->text);
+    if (status < 0)
+        clients_fail(server, err);
     drains_close(&server->drains);
     // After a failure the files are kept, for the next call to wake the jail with.
     if (status >= 0 && server->config->ephemeral && !server->stopped_by_client &&
@@ -245,6 +255,7 @@ static int shut_down(Server *server, int lock, int status, Error *err) {
     outbox_close(&server->outbox);
     managed_free(server);
     refusals_free(&server->logged);
+    fd_close(&server->spare);
     fd_close(&server->signals.fd);
     fd_close(&server->owner.fd);
     loop_free(&server->loop);
@@ -266,6 +277,7 @@ static int supervise(const Store *store, int lock, int *waker, Error *err) {
         .drains = {.loop = &server.loop,
                    .log = log_open(store),
                    .echo.fd = foreground ? STDOUT_FILENO : -1},
+        .spare = -1,
         .listener.fd = -1,
         .owner.fd = -1,
         .outbox.watch.fd = -1,

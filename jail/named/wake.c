@@ -51,7 +51,10 @@ int wake_supervisor(const Store *store, int lock, Stockade__Ended **failed_comma
     TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
     Stockade__Event *event = NULL;
     Fds none;
-    if (control_receive_event(answer, store->arena, &event, &none) <= 0)
+    int received = control_receive_event(answer, store->arena, &event, &none);
+    if (received < 0)
+        return fail_errno(err, "cannot read from the jail's supervisor");
+    if (!received)
         return fail(err, EAGAIN, "the jail's supervisor was killed while it started");
     *failed_command = event->ended;
     return event->ready ? 0

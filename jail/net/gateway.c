@@ -86,7 +86,9 @@ static int count_relays(const Policy *policy, size_t *most, Error *err) {
     size_t each = policy->publish_count ? 3 : 2;
     size_t reserved = OTHER_FDS + policy->port_count + policy->publish_count;
     struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) < 0 || files.rlim_cur < reserved + each)
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0)
+        return fail_errno(err, "cannot read the limit on open files");
+    if (files.rlim_cur < reserved + each)
         return fail(err, EMFILE, "it needs a hard limit of at least %zu open files",
                     reserved + each);
     size_t room = (files.rlim_cur - reserved) / each;

@@ -15,13 +15,15 @@ static int receive(int socket, Arena *arena, const ProtobufCMessageDescriptor *d
                    ProtobufCMessage **message, Fds *fds) {
     AUTO_BUFFER Buffer packed = {0};
     int status = packet_receive(socket, &packed, fds);
-    if (status <= 0)
+    if (status == 0 || (status < 0 && (errno != EMFILE || !packed.length)))
         return status;
     ProtobufCAllocator allocator = arena_allocator(arena);
     *message = protobuf_c_message_unpack(descriptor, &allocator, packed.length,
                                          (const uint8_t *)packed.data);
+    if (status < 0)
+        errno = EMFILE;
     if (*message)
-        return 1;
+        return status;
     fds_close(fds);
     errno = EBADMSG;
     return -1;

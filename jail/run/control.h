@@ -14,6 +14,7 @@ enum { GRACE_MS = 1000 };
 
 // Both are as packet_send() and packet_receive(). A received message lives in `arena`.
 int control_send(int socket, const ProtobufCMessage *message, const Fds *fds) MUST_CHECK;
+// With EMFILE, a message whose descriptors found no room is still given, so that it can be refused.
 int control_receive_request(int socket, Arena *arena, Stockade__Request **request, Fds *fds)
     MUST_CHECK;
 int control_receive_event(int socket, Arena *arena, Stockade__Event **event, Fds *fds) MUST_CHECK;

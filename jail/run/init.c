@@ -17,7 +17,18 @@ typedef struct {
     MemoryGuard memory;
     Watch control, children, reports, gateway;
     bool stopping, abandoned;
+    Error *err; // set if it is abandoned for a failure
+    bool failed;
 } Init;
+
+// One request that cannot be taken does not end the other jobs.
+static void refuse_request(Init *init, const Stockade__Request *request) {
+    error_set_errno(init->err, "the jail's init cannot take the request");
+    Stockade__Ended ended = control_failure(init->err, EXIT_SETUP_FAILED);
+    init->failed =
+        !request || !request->job || control_send_ended(init->control.fd, request->job, &ended) < 0;
+    init->abandoned = init->failed;
+}
 
 static void on_request(void *owner, short revents) {
     (void)revents;
@@ -25,10 +36,12 @@ static void on_request(void *owner, short revents) {
     AUTO_ARENA Arena arena = {0};
     Stockade__Request *request = NULL;
     CLEANUP(fds_close) Fds fds = {0};
-    if (control_receive_request(init->control.fd, &arena, &request, &fds) <= 0) {
-        init->abandoned = true;
+    int received = control_receive_request(init->control.fd, &arena, &request, &fds);
+    init->abandoned = received == 0;
+    if (received < 0)
+        refuse_request(init, request);
+    if (received <= 0)
         return;
-    }
     Job *job = jobs_find(&init->jobs, request->job);
     if (request->spawn) {
         memory_guard_start_job(&init->memory, request, &fds);
@@ -95,6 +108,7 @@ static bool is_done(const Init *init) {
 // It frees nothing: the process ends when it returns.
 int init_serve(const Plan *plan, InitFds fds, Error *err) {
     static Init init;
+    init.err = err;
     if (signals_reset_and_block(err) < 0)
         return -1;
     int children = signals_open((const int[]){SIGCHLD, 0}, err);
@@ -115,5 +129,5 @@ int init_serve(const Plan *plan, InitFds fds, Error *err) {
     while (!is_done(&init))
         if (loop_turn(&init.loop, err) < 0)
             return -1;
-    return 0;
+    return init.failed ? -1 : 0;
 }

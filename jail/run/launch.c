@@ -35,7 +35,10 @@ static int await_supervisor(InitFds *fds, bool *pinned, Error *err) {
     AUTO_ARENA Arena arena = {0};
     Stockade__Request *request = NULL;
     Fds events;
-    if (control_receive_request(fds->control, &arena, &request, &events) <= 0 || !request->proceed)
+    int received = control_receive_request(fds->control, &arena, &request, &events);
+    if (received < 0)
+        return fail_errno(err, "the jail's init cannot read from the launcher");
+    if (!received || !request->proceed)
         return fail(err, EPIPE, "the launcher is gone");
     *pinned = request->proceed->cpus == STOCKADE__MECHANISM__MECHANISM_AFFINITY;
     if (!events.count)
@@ -117,6 +120,17 @@ static int assist_init(const Plan *plan, Jail *jail, Error *err) {
     return 0;
 }
 
+// If init has failed, that is the cause of any other failure.
+static void prefer_inits_error(int control, Error *err) {
+    AUTO_ARENA Arena arena = {0};
+    Stockade__Event *event = NULL;
+    CLEANUP(fds_close) Fds fds = {0};
+    if (control >= 0 && fd_set_nonblocking(control) == 0 &&
+        control_receive_event(control, &arena, &event, &fds) > 0 && event->ended &&
+        event->ended->error)
+        error_set(err, err->code, "%s", event->ended->error);
+}
+
 int jail_launch(const Plan *plan, Jail *jail, Error *err) {
     *jail = JAIL_NONE;
     jail->plan = plan;
@@ -138,8 +152,10 @@ int jail_launch(const Plan *plan, Jail *jail, Error *err) {
     // Only now, since the supervisor must be alone in its cgroup to make one for the jail.
     if (status == 0)
         status = network_connect(plan, &jail->network, err);
-    if (status < 0)
+    if (status < 0) {
+        prefer_inits_error(jail->control, err);
         jail_close(jail);
+    }
     return status;
 }
 

@@ -120,7 +120,9 @@ static int link_jail(void *argument) {
 static int link_in_child(const Plan *plan, const Network *network, Error *err) {
     AUTO_BUFFER Buffer nothing = {0};
     CLEANUP(fds_close) Fds namespace = {0};
-    if (packet_receive(network->outside, &nothing, &namespace) <= 0 || !namespace.count)
+    if (packet_receive(network->outside, &nothing, &namespace) < 0)
+        return fail_errno(err, "cannot receive the jail's network namespace");
+    if (!namespace.count)
         return fail(err, EPIPE, "the jail's init did not pass on its network namespace");
     Linking linking = {&plan->config->policy, namespace.items[0], network->channel.fd, err};
     error_set(err, EINTR, "the process that links the jail to its network gateway was killed");
@@ -146,7 +148,10 @@ static int publish_ports(const Policy *policy, int orders, Error *err) {
 static int await_gateway(int channel, Error *err) {
     AUTO_BUFFER Buffer why = {0};
     Fds none;
-    if (packet_receive(channel, &why, &none) <= 0)
+    int received = packet_receive(channel, &why, &none);
+    if (received < 0)
+        return fail_errno(err, "cannot read from the network gateway");
+    if (!received)
         return fail(err, EPIPE, "the network gateway died as it started");
     return why.length ? fail(err, EIO, "cannot start the network gateway: %s", why.data) : 0;
 }

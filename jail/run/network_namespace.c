@@ -48,8 +48,11 @@ int network_namespace_offer(const Plan *plan, int init_pidfd, int control, Error
 int network_namespace_join(const Plan *plan, int control, Error *err) {
     AUTO_BUFFER Buffer nothing = {0};
     CLEANUP(fds_close) Fds offered = {0};
-    if (packet_receive(control, &nothing, &offered) <= 0)
-        return fail(err, EPIPE, "cannot receive the jail's network namespace");
+    int received = packet_receive(control, &nothing, &offered);
+    if (received < 0)
+        return fail_errno(err, "cannot receive the jail's network namespace");
+    if (!received)
+        return fail(err, EPIPE, "the launcher is gone");
     if (!offered.count)
         return make_own(plan, err);
     return setns(offered.items[0], CLONE_NEWNET) < 0

@@ -25,7 +25,8 @@ typedef struct {
     uint64_t began_ms, timeout_ms;
     bool started, ended;
     bool owes_release;
-    bool unread; // the other side left without having read the request
+    bool unread;    // the other side left without having read the request
+    int read_error; // of the channel
     bool told_to_suspend, told_to_end;
     bool abandoned; // waiting is over, whatever is unwritten
 } Session;
@@ -140,7 +141,11 @@ static void on_event(void *owner, short revents) {
     AUTO_ARENA Arena arena = {0};
     Stockade__Event *event = NULL;
     Fds fds;
-    if (control_receive_event(session->channel.fd, &arena, &event, &fds) <= 0) {
+    int received = control_receive_event(session->channel.fd, &arena, &event, &fds);
+    if (received < 0) {
+        session->read_error = errno;
+        session->abandoned = true;
+    } else if (!received) {
         session->unread |= errno == ECONNRESET;
         if (session->started)
             end_without_word(session, STOCKADE__REASON__REASON_SIGNALED, EXIT_SIGNAL_BASE + SIGKILL,
@@ -225,6 +230,8 @@ static int follow(Session *session, Loop *loop, Error *err) {
         status = loop_turn(loop, err);
     loop_remove(loop, &session->signals);
     loop_remove(loop, &session->channel);
+    if (status == 0 && (errno = session->read_error))
+        return fail_errno(err, "cannot read from the jail");
     if (status == 0 && !session->ended)
         return fail(err, session->unread ? ECONNRESET : EPIPE,
                     "the jail ended before the command started");
