@@ -1,0 +1,169 @@
+"""Each system call of the set-up fails in turn. No command may then run with a guard missing."""
+
+import errno
+import os
+import random
+import signal
+from collections import Counter
+
+import pytest
+from faults import Fault, attempt, confinement, set_up_faults, trace
+from file_tools import rule
+from harness import UPLOADS, WORKSPACE, mount, proc_text, wait_until
+from named import STUBBORN
+
+SAMPLE = 25  # faults for each config in the short form
+# libnl has its own wording, libcap-ng keeps the cause to itself, and so does a failed report.
+CAUSES = (os.strerror(errno.ENOMEM), "Out of memory", "cannot drop the capabilities")
+CAUSES += ("the network gateway died as it started",)
+# The exit status is that of the first step to fail. The jail is removed in any case.
+NAMED = """
+stockade=$1 witness=$2; shift 2
+"$stockade" start box "$@" && "$stockade" exec box -- $witness; status=$?
+"$stockade" rm box --grace 1ms 2>/dev/null; exit $status
+"""
+
+
+def default(stockade):
+    return (), ()
+
+
+def mounts(stockade):
+    """The workspace holds the state folder, which has to be hidden and pinned."""
+    stockade.env["STOCKADE_HOME"] = str(stockade.folder("project/deep/state"))
+    stockade.folder("project/deep/state/jails")
+    options = ("-w", stockade.folder("project"), "--uploads", stockade.file("in/file").parent)
+    options += ("--set", 'tmpfs { dst: "/scratch" size: "1M" }', "--outputs", stockade.dir / "out")
+    return options, ("deep", "deep/state/jails", f"{UPLOADS}/file")
+
+
+def permissions(stockade):
+    files = ("secret", "a/fixed", "b/c/x.key", "real/token", "closed/open", "free")
+    for name in files:
+        stockade.file(f"project/{name}")
+    stockade.link("project/link", "real")
+    options = ("-w", stockade.dir / "project", *mount(stockade.dir / "project/a", "/twin"))
+    options += (*rule("ALLOW", "closed/open"), *rule("DENY", "a/fixed", on="WRITE"))
+    options += rule("DENY", "secret", "b/**/*.key", "link/token", "closed")
+    return options, (*files, "a", "b/c", "link", "closed", "/twin/fixed")
+
+
+def staging(stockade):
+    project = stockade.file("project/file").parent
+    stockade.file("project/secret")
+    return ("--stage", project, *rule("DENY", "secret")), ("file", "secret")
+
+
+def rootfs(stockade):
+    stockade.file("image/private/etc/secret")
+    stockade.link("image/etc", "private/etc")
+    options = ("--rootfs", stockade.dir / "image", *rule("DENY", "/etc/secret"))
+    return options, ("/etc/secret", "/private/etc/secret", "/etc/passwd", WORKSPACE)
+
+
+def filtered(stockade):
+    return ("--allow", "gateway.test:80", "--add-host", "gateway.test=127.0.0.1"), ()
+
+
+def limits(stockade):
+    stockade.env["STOCKADE_CGROUP"] = "none"  # or a failure may rightly pick another mechanism
+    options = ("--memory", "64M", "--pids", "20", "--cpus", "1")
+    return (*options, "--set", 'rlimits { open_files: 99 file_size: "1M" }'), ()
+
+
+def complaint(trial, clean):
+    """What is wrong with a trial, if anything."""
+    outcome = trial.outcome
+    if crashes := [line for line in trial.lines("signal") if int(line[-1]) != signal.SIGKILL]:
+        return f"crashed: {crashes}"
+    if outcome.status == 0 or outcome.stdout.endswith("the end\n"):
+        seen, wanted = Counter(confinement(outcome.stdout)), Counter(confinement(clean))
+        if seen != wanted:
+            return f"ran with {list(seen - wanted)[:4]} for {list(wanted - seen)[:4]}"
+    if outcome.status == 0:
+        return None
+    if trial.lines("ran") and "killed while the command ran" in outcome.stderr:
+        return None  # the call came after the set-up this time
+    # A failure to execute the command itself has its own status.
+    statuses = (125, 126) if trial.lines("call")[0][1] == "execve" else (125,)
+    named = outcome.stderr.startswith("stockade: ") and any(x in outcome.stderr for x in CAUSES)
+    return None if outcome.status in statuses and named else f"{outcome.status} {outcome.stderr}"
+
+
+def fail_each(stockade, command, full, seed):
+    stockade.program(*command).ok()  # so that the folders which it makes are there for every trial
+    clean = trace(stockade, *command)
+    assert clean.outcome.ok().endswith("the end\n")
+    faults = set_up_faults(clean)
+    files = set(stockade.dir.rglob("*"))
+    counts, complaints = Counter(), []
+    for fault in faults if full else random.Random(seed).sample(faults, SAMPLE):
+        trial = attempt(stockade, fault, *command)
+        hit = trial.lines("call")  # how often a process polls depends on timing
+        counts["not reached" if not hit else "refused" if trial.outcome.status else "ran"] += 1
+        if text := complaint(trial, clean.outcome.stdout):
+            complaints.append(f"{fault.process} {fault.call} {fault.first}: {text.strip()}")
+        if left := set(stockade.dir.rglob("*")) - files:
+            complaints.append(f"{fault} left {left}")
+            files |= left
+    print(f"{stockade.user.name}: {dict(counts)}")
+    assert not complaints, "\n".join(complaints)
+    assert counts["refused"] > counts["not reached"]
+
+
+def prepare(stockade, config):
+    """The jail's options, and the command that reports from inside."""
+    options, paths = config(stockade)
+    return (*options, *mount(stockade.binary.with_name("witness"), "/witness")), (
+        "/witness",
+        *paths,
+    )
+
+
+@pytest.mark.parametrize(
+    "config", [default, mounts, permissions, staging, rootfs, filtered, limits]
+)
+def test_run(stockade, config, full, seed):
+    options, witness = prepare(stockade, config)
+    fail_each(stockade, (stockade.binary, "run", *options, "--", *witness), full, seed)
+
+
+@pytest.mark.parametrize("config", [default, staging])
+def test_start_and_exec(stockade, config, full, seed):
+    options, witness = prepare(stockade, config)
+    command = ("sh", "-c", NAMED, "sh", stockade.binary, " ".join(witness), *options)
+    fail_each(stockade, command, full, seed)
+
+
+def failing_from_the_end(stockade, process, call, *command):
+    """The fault that fails every use of the call after the set-up."""
+    uses = [x for x in set_up_faults(trace(stockade, *command, "true")) if x.process == process]
+    return Fault(process, call, sum(x.call == call for x in uses) + 1, 1 << 30)
+
+
+@pytest.mark.parametrize("call", ["openat", "getdents64", "read", "statfs"])
+def test_a_watchdog_that_cannot_measure_kills(stockade, call):
+    stockade.env["STOCKADE_CGROUP"] = "none"
+    command = (stockade.binary, "run", "--memory", "64M", "--")
+    init = trace(stockade, *command, "true").lines("ran")[0][0].rpartition(".")[0]
+    fault = failing_from_the_end(stockade, init, call, *command)
+    outcome = attempt(stockade, fault, *command, "sleep", "1000").outcome
+    outcome.fails("memory cannot be measured", CAUSES[0], status=137)
+
+
+def test_a_kill_that_cannot_read_proc_still_ends_the_tree(stockade):
+    script = """
+        "$0" exec box --create --timeout "$1" -- sh -c "$2" "$3" >/dev/null 2>&1
+        echo $?; read _; "$0" logs box; "$0" rm box
+    """
+    command = ("sh", "-c", script, stockade.binary)
+    keepers_child = trace(stockade, *command, "1h", "true").lines("ran")[0][0]
+    init = keepers_child.rsplit(".", 2)[0]
+    order = (stockade.dir / "calls", init, "getdents64", 1, 1 << 30, errno.EIO)
+    tree = (*command, "500ms", STUBBORN + " wait", stockade.marker)
+    tracer = stockade.spawn_program(stockade.binary.with_name("fail_call"), *order, *tree)
+    assert tracer.read_line() == "124"
+    wait_until(
+        lambda: not any("trap" in proc_text(pid, "cmdline")[:14] for pid in stockade.marked())
+    )
+    assert "all processes were killed" in tracer.finish("\n").ok()
