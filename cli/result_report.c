@@ -6,8 +6,7 @@
 
 #include <limits.h>
 
-// `captured` adds stdout and stderr.
-static json_t *result_json(const Result *result, bool captured) {
+json_t *result_json(const Result *result, bool captured) {
     const Stockade__Ended *ended = &result->ended;
     json_t *object = json_object();
     json_object_set_new(object, "reason", json_text(result_reason(ended->reason)));
