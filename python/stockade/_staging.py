@@ -61,13 +61,8 @@ class Carried:
         return self
 
 
-def _parse_change(data: Json) -> Change:
-    modes = {key: int(data[key], 8) if data[key] else None for key in ("old_mode", "mode")}
-    return from_json(Change, data, **modes)
-
-
 def parse_diff(data: Json) -> Diff:
-    changes = tuple(map(_parse_change, data["changes"]))
+    changes = tuple(from_json(Change, change) for change in data["changes"])
     return from_json(Diff, data, changes=changes, other_mounts=tuple(data["other_mounts"]))
 
 
