@@ -143,11 +143,11 @@ class Jail(FileTools):
             self._stopped = False
         return name
 
-    def _verb(self, verb: str, *operands: str, **options: object) -> Json:
+    def _verb(self, verb: str, *operands: StrPath, **options: object) -> Json:
         """Runs `stockade VERB --json OPTIONS NAME OPERANDS`, and returns its report."""
         with Call(verb) as call:
             call.add(flags(options))
-            return call.report(self._open_name(), *operands)
+            return call.report(self._open_name(), *(os.fspath(word) for word in operands))
 
     def inspect(self) -> Info:
         return parse_info(self._verb("inspect"))
@@ -158,15 +158,15 @@ class Jail(FileTools):
 
     def diff(self, *paths: StrPath, stat: bool = False) -> Diff:
         """The staged changes, or those at or below the paths. `stat` leaves out the patch."""
-        return parse_diff(self._verb("diff", *map(os.fspath, paths), stat=stat))
+        return parse_diff(self._verb("diff", *paths, stat=stat))
 
     def apply(self, *paths: StrPath, force: bool = False) -> Carried:
         """Writes staged changes to the host. With `force`, the jail's version wins a conflict."""
-        return parse_carried(self._verb("apply", *map(os.fspath, paths), force=force), "applied")
+        return parse_carried(self._verb("apply", *paths, force=force), "applied")
 
     def discard(self, *paths: StrPath) -> Carried:
         """Drops staged changes, so that the jail sees the host's files again."""
-        return parse_carried(self._verb("discard", *map(os.fspath, paths)), "discarded")
+        return parse_carried(self._verb("discard", *paths), "discarded")
 
     def stop(self, grace: Duration | None = None) -> None:
         """Ends every process. The next call wakes a named jail; a temporary one is gone."""
