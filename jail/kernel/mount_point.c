@@ -161,7 +161,15 @@ int mount_point_find(Builder *builder, const PlanMount *mount, Error *err) {
     return point < 0 ? fail_place(mount, err) : point;
 }
 
+// Most places are in folders that this launch has made, where there is nothing to look out for.
+static bool make_directly(const Builder *builder, const PlanMount *mount, const char *link) {
+    Entry entry = {.name = mount->dst + 1, .is_file = mount->is_file, .link = link};
+    return mount->in_empty_root && make_entry(builder->root, &entry) == 0;
+}
+
 int mount_point_make(Builder *builder, const PlanMount *mount, Error *err) {
+    if (make_directly(builder, mount, NULL))
+        return mount_point_find(builder, mount, err);
     int point = open_part(builder, mount, strlen(mount->dst), mount->is_file ? O_NOFOLLOW : 0);
     if (point >= 0)
         return point;
@@ -171,5 +179,7 @@ int mount_point_make(Builder *builder, const PlanMount *mount, Error *err) {
 }
 
 int mount_point_symlink(Builder *builder, const PlanMount *mount, Error *err) {
+    if (make_directly(builder, mount, mount->src))
+        return 0;
     return make_place(builder, mount, mount->src) < 0 ? fail_place(mount, err) : 0;
 }

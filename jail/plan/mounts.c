@@ -206,6 +206,16 @@ static void mark_trusted_parts(Plan *plan) {
     }
 }
 
+static void mark_empty_root(Plan *plan) {
+    const char *cover = NULL;
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        PlanMount *mount = &plan->mounts[i];
+        mount->in_empty_root = !cover || !path_below(cover, mount->dst);
+        if (mount->in_empty_root)
+            cover = mount->dst;
+    }
+}
+
 int plan_mounts(Arena *arena, const Host *host, Plan *plan, Error *err) {
     const Config *config = plan->config;
     plan_system_mounts(arena, host, plan);
@@ -229,5 +239,6 @@ int plan_mounts(Arena *arena, const Host *host, Plan *plan, Error *err) {
     sort_mounts(arena, plan);
     hide_state(arena, host, plan);
     mark_trusted_parts(plan);
+    mark_empty_root(plan);
     return check_state(host, plan, err);
 }

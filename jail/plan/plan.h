@@ -41,8 +41,9 @@ typedef struct {
     // The length of the start of dst in which symlinks are followed. The rest lies in a user's
     // mount, where they are refused.
     size_t trusted_length;
-    uint64_t size; // of a MOUNT_TMPFS
-    mode_t mode;   // of a MOUNT_TMPFS; 0: the default
+    bool in_empty_root; // no mount or symlink lies on the way to dst
+    uint64_t size;      // of a MOUNT_TMPFS
+    mode_t mode;        // of a MOUNT_TMPFS; 0: the default
     Idmap idmap;
     uid_t owner_uid;
     gid_t owner_gid;
