@@ -210,7 +210,8 @@ def test_dpkg_installs_upgrades_and_removes_a_package(stockade, debian_tar):
     deb = stockade.folder("uploads") / "greet.deb"
     stockade.program("dpkg-deb", "--root-owner-group", "--build", "package", deb).ok()
     install = "dpkg -i ../uploads/greet.deb >/dev/null"
-    script = f"{install}; {install}; greet; dpkg -r greet >/dev/null; [ ! -e /usr/bin/greet ]"
+    remove = "dpkg -r greet >/dev/null 2>&1"  # it warns, as no package here is known to own /usr
+    script = f"{install}; {install}; greet; {remove}; [ ! -e /usr/bin/greet ]"
     args = (*staged(image), "--uploads", "uploads", "--set", "root_user: true")
     assert stockade.sh(script, *args).ok() == "hello\n"
     assert not list(image.rglob("greet*"))

@@ -48,8 +48,9 @@ def test_the_hosts_chmod_of_a_folder_stays(stockade):
     project = Project(stockade, {"d/f": "old\n"})
     project.sh("echo jail >d/f").ok()
     (project.dir / "d").chmod(0o700)
-    for _ in range(2):
+    for name in "gh":
         project.carry("apply")
+        project.sh(f"touch d/{name}").ok()
     assert stat.S_IMODE((project.dir / "d").stat().st_mode) == 0o700
 
 
