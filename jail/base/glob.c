@@ -62,6 +62,8 @@ GlobNode *glob_child(GlobSet *set, GlobNode *parent, GlobKind kind, const char *
         parent->deep = node;
     else
         ARENA_PUSH(set->arena, siblings->items, siblings->count, node);
+    if (kind == GLOB_WILD)
+        glob_index_add(set->arena, node);
     return node;
 }
 
@@ -123,6 +125,18 @@ GlobState glob_start(const GlobSet *set) {
     return finished(state);
 }
 
+typedef struct {
+    GlobState *next;
+    const char *text;
+    bool hidden;
+} Step;
+
+static void reach_if_matching(void *owner, GlobNode *child) {
+    const Step *step = owner;
+    if ((!step->hidden || child->text[0] == '.') && glob_match_name(child->text, step->text))
+        reach(step->next, child);
+}
+
 GlobState glob_step(const GlobSet *set, const GlobState *state, const char *name, bool hide_dots) {
     GlobState next = {0};
     bool hidden = hide_dots && name[0] == '.';
@@ -132,11 +146,7 @@ GlobState glob_step(const GlobSet *set, const GlobState *state, const char *name
             reach(&next, node);
         if (node->literals.count)
             reach(&next, find(set, node, GLOB_LITERAL, name));
-        for (size_t j = 0; j < node->wild.count; j++) {
-            GlobNode *child = node->wild.items[j];
-            if ((!hidden || child->text[0] == '.') && glob_match_name(child->text, name))
-                reach(&next, child);
-        }
+        glob_index_search(node, name, reach_if_matching, &(Step){&next, name, hidden});
     }
     return finished(next);
 }
@@ -149,6 +159,12 @@ static bool covers(const char *wide, const char *narrow) {
     return glob_match_name(wide, narrow) && !strpbrk(wide, "?[\\") && !strpbrk(narrow, "[\\");
 }
 
+static void reach_if_covering(void *owner, GlobNode *child) {
+    const Step *step = owner;
+    if (covers(child->text, step->text))
+        reach(step->next, child);
+}
+
 GlobState glob_step_pattern(const GlobSet *set, const GlobState *state, const GlobNode *component) {
     if (component->kind == GLOB_LITERAL)
         return glob_step(set, state, component->text, false);
@@ -157,9 +173,9 @@ GlobState glob_step_pattern(const GlobSet *set, const GlobState *state, const Gl
         GlobNode *node = state->items[i];
         if (node->kind == GLOB_DEEP)
             reach(&next, node);
-        for (size_t j = 0; component->kind == GLOB_WILD && j < node->wild.count; j++)
-            if (covers(node->wild.items[j]->text, component->text))
-                reach(&next, node->wild.items[j]);
+        if (component->kind == GLOB_WILD)
+            glob_index_search(node, component->text, reach_if_covering,
+                              &(Step){&next, .text = component->text});
     }
     return finished(next);
 }

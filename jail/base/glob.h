@@ -14,6 +14,7 @@ typedef enum {
 } GlobKind;
 
 typedef struct GlobNode GlobNode;
+typedef struct GlobIndex GlobIndex;
 typedef struct {
     GlobNode **items;
     size_t count;
@@ -24,9 +25,10 @@ struct GlobNode {
     const char *text; // for a literal, without escapes
     GlobNode *parent, *deep;
     GlobNodes literals, wild;
-    void *data;      // the owner's
-    GlobNode *chain; // in the set's hash table
-    bool listed;     // while a state is being built
+    GlobIndex *index; // of `wild`
+    void *data;       // the owner's
+    GlobNode *chain;  // in the set's hash table
+    bool listed;      // while a state is being built
 };
 
 typedef struct {
@@ -58,6 +60,15 @@ GlobState glob_step(const GlobSet *set, const GlobState *state, const char *name
 GlobState glob_step_pattern(const GlobSet *set, const GlobState *state, const GlobNode *component);
 void glob_state_free(GlobState *state);
 
+// Files a new wildcard node in its parent's index.
+void glob_index_add(Arena *arena, GlobNode *node);
+// Offers, once each, all the wildcard children that match `text` or are spelled so, and some
+// others.
+typedef void (*GlobOffer)(void *owner, GlobNode *child);
+void glob_index_search(const GlobNode *parent, const char *text, GlobOffer take, void *owner);
+
+// Past one byte, escape or set.
+const char *glob_skip_item(const char *text);
 // Appends the patterns that the braces in `pattern` stand for.
 int glob_expand(Arena *arena, const char *pattern, Strings *out, Error *err) MUST_CHECK;
 // Checks one component and tells its kind.

@@ -109,8 +109,7 @@ int glob_classify(const char *component, GlobKind *kind, Error *err) {
     return 0;
 }
 
-// Past one character, escape or set.
-static const char *skip_item(const char *text) {
+const char *glob_skip_item(const char *text) {
     bool ignored = false;
     const char *end = *text == '[' ? scan_set(text, 0, &ignored) : NULL;
     return end ? end : text + 1 + (text[0] == '\\' && text[1]);
@@ -118,7 +117,7 @@ static const char *skip_item(const char *text) {
 
 // The comma or brace that ends the choice at `text`, or the end of the string.
 static const char *choice_end(const char *text) {
-    for (size_t depth = 0; *text; text = skip_item(text)) {
+    for (size_t depth = 0; *text; text = glob_skip_item(text)) {
         if (!depth && (*text == ',' || *text == '}'))
             break;
         depth += *text == '{';
@@ -131,7 +130,7 @@ static int expand(Arena *arena, const char *pattern, size_t done, Strings *out, 
                   Error *err) {
     const char *open = pattern + done;
     while (*open && (*open != '{' || *choice_end(open + 1) == '}'))
-        open = skip_item(open);
+        open = glob_skip_item(open);
     if (!*open) {
         if (out->count == most)
             return fail(err, EINVAL, "its braces stand for more than %d patterns",
@@ -161,7 +160,7 @@ int glob_expand(Arena *arena, const char *pattern, Strings *out, Error *err) {
     if (strlen(pattern) > GLOB_MAX_LENGTH)
         return fail(err, EINVAL, "it is longer than %d bytes", GLOB_MAX_LENGTH);
     size_t braces = 0;
-    for (const char *at = pattern; *at; at = skip_item(at))
+    for (const char *at = pattern; *at; at = glob_skip_item(at))
         braces += *at == '{';
     if (braces > 64)
         return fail(err, EINVAL, "it has more than 64 braces");

@@ -1,7 +1,9 @@
 """File tools: grep against GNU grep, a 1 GiB transfer's memory, and a launch with many rules."""
 
+import json
 import os
 import random
+import resource
 import subprocess
 import time
 from contextlib import suppress
@@ -36,6 +38,32 @@ def compare_grep(bench, tree):
         bench.compare(commands, baseline="GNU grep", rounds=30)
 
 
+def cpu_seconds(supervisor):
+    """Of this process's ended children, and of the jail's processes, living or ended."""
+    ticks, pids = 0, [supervisor]
+    for pid in pids:
+        ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_text().rsplit(")")[-1].split()[11:15]))
+        pids += Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return ticks / os.sysconf("SC_CLK_TCK") + usage.ru_utime + usage.ru_stime
+
+
+def compare_grep_cpu(bench, tree):
+    """Other work on the machine changes this less than it does the time."""
+    inspect = [bench.stockade, "inspect", "bench", "--json"]
+    supervisor = json.loads(subprocess.check_output(inspect, env=bench.env))["pid"]
+    words = SEARCHES["literal"]
+    commands = (["grep", "-rnI", *words, tree], [bench.stockade, "file", "grep", "bench", *words])
+    spent = [0.0, 0.0]
+    for index in (0, 1) * 6:
+        spent[index] -= cpu_seconds(supervisor)
+        for _ in range(5):
+            subprocess.check_output(commands[index], env=bench.env)
+        time.sleep(0.1)  # for the tool to be reaped
+        spent[index] += cpu_seconds(supervisor)
+    print(f"  file grep, literal: {spent[1] / spent[0]:.2f} of GNU grep's CPU time")
+
+
 def peak_of_jail(bench):
     """The largest peak RSS, in KiB, among the living processes of this user's stockade."""
     peak = 0
@@ -68,17 +96,19 @@ def transfer(bench, verb):
     print(f"  {verb} 1 GiB: {speed:.0f} MiB/s; the largest process peaks at {peak / 1024:.1f} MiB")
 
 
-def compare_rules(bench):
-    project = bench.dir / "project"
+def compare_rules(bench, wildcard):
+    project = bench.dir / f"project{len(wildcard)}"
     project.mkdir()
     commands = {}
     for count in (0, 10, 100, 1000):
-        rules = [f'permission {{ effect: DENY path: "secret{n}" }}\n' for n in range(count)]
+        paths = [f"secret{n}-{wildcard}" for n in range(count)]
+        rules = [f'permission {{ effect: DENY path: "{path}" }}\n' for path in paths]
         config = bench.dir / f"rules{count}.txtpb"
         config.write_text("".join(rules))
         for number in range(count):
-            (project / f"secret{number}").touch()
+            (project / f"secret{number}-").touch()
         commands[f"{count} rules"] = [bench.stockade, "run", "-c", config, "-w", project, "true"]
+    print("  rules with a wildcard" if wildcard else "  rules without wildcards")
     bench.compare(commands, baseline="0 rules", rounds=50)
 
 
@@ -88,8 +118,10 @@ def run(bench):
     subprocess.run([bench.stockade, "start", "bench", "-w", tree], env=bench.env, check=True)
     try:
         compare_grep(bench, tree)
+        compare_grep_cpu(bench, tree)
         transfer(bench, "write")
         transfer(bench, "read")
     finally:
         subprocess.run([bench.stockade, "rm", "bench"], env=bench.env, check=True)
-    compare_rules(bench)
+    compare_rules(bench, "")
+    compare_rules(bench, "*")

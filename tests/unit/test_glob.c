@@ -37,6 +37,47 @@ static void names_match_as_with_fnmatch(void **state) {
     }
 }
 
+static void count_offer(void *count, GlobNode *child) {
+    (void)child;
+    ++*(size_t *)count;
+}
+
+static void a_name_is_tried_against_few_of_many_wildcards(void **state) {
+    (void)state;
+    static const char *const shapes[][2] = {
+        {"", "-*.key"}, {"*secret", "-*"}, {"secret[s]*", ".key"}};
+    for (size_t i = 0; i < COUNT(shapes); i++) {
+        AUTO_ARENA Arena arena = {0};
+        GlobSet set = glob_set(&arena);
+        for (int n = 0; n < 1000; n++)
+            glob_child(&set, set.root, GLOB_WILD,
+                       arena_printf(&arena, "%s%d%s", shapes[i][0], n, shapes[i][1]));
+        size_t offers = 0;
+        glob_index_search(set.root, "777-secret777-777.key", count_offer, &offers);
+        assert_in_range(offers, 1, 5);
+    }
+}
+
+static void the_index_misses_no_match(void **state) {
+    (void)state;
+    static const char *const parts[] = {"a", "b",    "ab",   "é",   "*",
+                                        "?", "[ab]", "[]*]", "\\*", "\\é"};
+    static const char *const letters[] = {"a", "b", "é", "*", "]"};
+    AUTO_ARENA Arena arena = {0};
+    GlobSet set = glob_set(&arena);
+    for (int i = 0; i < 500; i++)
+        glob_child(&set, set.root, GLOB_WILD, random_text(&arena, parts, COUNT(parts), 5));
+    CLEANUP(glob_state_free) GlobState start = glob_start(&set);
+    for (int round = 0; round < 2000; round++) {
+        const char *name = random_text(&arena, letters, COUNT(letters), 6);
+        CLEANUP(glob_state_free) GlobState next = glob_step(&set, &start, name, false);
+        size_t matches = 0;
+        for (size_t i = 0; i < set.root->wild.count; i++)
+            matches += glob_match_name(set.root->wild.items[i]->text, name);
+        assert_int_equal(next.count, matches);
+    }
+}
+
 static void a_wildcard_takes_whole_characters(void **state) {
     (void)state;
     assert_true(glob_match_name("?", "é"));
@@ -118,6 +159,8 @@ static void a_reachable_rule_is_never_refused(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_match_as_with_fnmatch),
+        cmocka_unit_test(a_name_is_tried_against_few_of_many_wildcards),
+        cmocka_unit_test(the_index_misses_no_match),
         cmocka_unit_test(a_wildcard_takes_whole_characters),
         cmocka_unit_test(braces_expand),
         cmocka_unit_test(unreachable_rules_are_found),
