@@ -151,32 +151,29 @@ static RpcAction take_message(json_t *message) {
     return (RpcAction){0};
 }
 
+static json_t *refuse_unparsed(const Skim *skim, int code, const char *message) {
+    json_t *id = skim_id(skim), *response = rpc_error(id, code, message);
+    json_decref(id);
+    return response;
+}
+
 RpcAction rpc_parse(const char *data, size_t length) {
     json_error_t error;
+    Skim skim = {0};
     if (!length || (length == 1 && data[0] == '\r'))
         return (RpcAction){0};
+    skim_add(&skim, data, length);
+    if (skim.values > RPC_MAX_VALUES)
+        return answer(
+            refuse_unparsed(&skim, RPC_INVALID_REQUEST, "the message has more than 10,000 values"));
     json_t *message = json_loadb(data, length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
     if (!message)
-        return refuse(NULL, RPC_PARSE_ERROR, error.text);
+        return answer(refuse_unparsed(&skim, RPC_PARSE_ERROR, error.text));
     RpcAction action = take_message(message);
     json_decref(message);
     return action;
 }
 
-// With the id, the client can fail the one call rather than wait for it. It is found if it comes
-// before the params, by closing the object at each early comma.
-json_t *rpc_refuse_oversized(const char *data, size_t length) {
-    char start[256];
-    json_t *id = NULL;
-    for (size_t i = 0; !id && i < length && i < sizeof start; i++) {
-        start[i] = '}';
-        json_t *members = data[i] == ',' ? json_loadb(start, i + 1, 0, NULL) : NULL;
-        id = json_incref(json_object_get(members, "id"));
-        json_decref(members);
-        start[i] = data[i];
-    }
-    json_t *response = rpc_error(json_is_string(id) || json_is_integer(id) ? id : NULL,
-                                 RPC_INVALID_REQUEST, "the message is larger than 32 MiB");
-    json_decref(id);
-    return response;
+json_t *rpc_refuse_oversized(const Skim *skim) {
+    return refuse_unparsed(skim, RPC_INVALID_REQUEST, "the message is larger than 32 MiB");
 }

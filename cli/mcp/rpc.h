@@ -3,8 +3,10 @@
 #pragma once
 
 #include "cli/json.h"
+#include "cli/mcp/skim.h"
 
-enum { RPC_MAX_MESSAGE = 32 << 20 };
+// Parsed, an empty object takes a hundred times its size, so bytes alone bound nothing.
+enum { RPC_MAX_MESSAGE = 32 << 20, RPC_MAX_VALUES = 10000 };
 enum {
     RPC_PARSE_ERROR = -32700,
     RPC_INVALID_REQUEST = -32600,
@@ -24,8 +26,8 @@ typedef struct {
 
 RpcAction rpc_parse(const char *data, size_t length);
 
-// The response to a message that is too long, of which this is the start.
-json_t *rpc_refuse_oversized(const char *data, size_t length);
+// The response to a message that is too long.
+json_t *rpc_refuse_oversized(const Skim *skim);
 
 // `id` may be NULL.
 json_t *rpc_error(json_t *id, int code, const char *message);

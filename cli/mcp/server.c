@@ -21,6 +21,7 @@ typedef struct {
     Buffer line, unsent;
     size_t sent;   // of `unsent`
     bool skipping; // the rest of a line that is too long
+    Skim skipped;
     bool input_ended, over;
     int read_error, write_error;
 } Server;
@@ -62,7 +63,9 @@ static void respond(void *owner, json_t *response) {
 }
 
 static void take_line(Server *server) {
-    RpcAction action = rpc_parse(server->line.data, server->line.length);
+    RpcAction action = server->skipping
+                           ? (RpcAction){RPC_ANSWER, rpc_refuse_oversized(&server->skipped)}
+                           : rpc_parse(server->line.data, server->line.length);
     if (action.kind == RPC_ANSWER)
         respond(server, action.json);
     if (action.kind == RPC_CALL)
@@ -78,10 +81,13 @@ static void take_line(Server *server) {
 static void take_piece(Server *server, const char *data, size_t length) {
     if (!server->skipping && server->line.length + length > RPC_MAX_MESSAGE) {
         server->skipping = true;
-        respond(server, rpc_refuse_oversized(server->line.data, server->line.length));
+        server->skipped = (Skim){0};
+        skim_add(&server->skipped, server->line.data, server->line.length);
         buffer_free(&server->line);
     }
-    if (!server->skipping)
+    if (server->skipping)
+        skim_add(&server->skipped, data, length);
+    else
         buffer_add(&server->line, data, length);
 }
 

@@ -123,7 +123,7 @@ def test_the_server_outlives_bad_messages(stockade):
     cases = {
         b"{": (None, -32700),
         b'"\xff"': (None, -32700),
-        b"[" * 100_000: (None, -32700),
+        b"[" * 5000: (None, -32700),
         b"[]": (None, -32600),
         b'{"id":7}': (7, -32600),
         b'{"jsonrpc":"2.0","id":{},"method":"ping"}': (None, -32600),
@@ -133,6 +133,11 @@ def test_the_server_outlives_bad_messages(stockade):
         head + b'"tools/call"}': (7, -32602),
         head + b'"tools/call","params":{"name":"exec","arguments":[]}}': (7, -32602),
         head + b'"ping","params":{"x":"' + b"x" * (33 << 20) + b'"}}': (7, -32600),
+        # Some clients put the id last.
+        b'{"params":{"id":1,"x":"\\",' + b"x" * (33 << 20) + b'"}, "id" : "z"}': ("z", -32600),
+        head + b'"ping","params":{"x":"half a pair: \\ud83d"}}': (7, -32700),
+        head + b'"ping","params":{"x":' + b"9" * 30 + b"}}": (7, -32700),
+        head + b'"ping","params":{"x":[' + b"{}," * 100_000 + b"{}]}}": (7, -32600),
     }
     for line, expected in cases.items():
         server.send_line(line)

@@ -50,5 +50,7 @@ void fuzz(Arena *arena, Input input) {
         check_call(action.json, input);
     json_decref(action.json);
     json_decref(request);
-    check_response(rpc_refuse_oversized(input.data, input.length), NULL);
+    Skim skim = {0};
+    skim_add(&skim, input.data, input.length);
+    check_response(rpc_refuse_oversized(&skim), NULL);
 }
