@@ -319,3 +319,16 @@ def test_the_coding_agent_commits_but_leaves_git_and_secrets_alone(box):
     ]
     assert succeeding(box, *denied, *allowed) == allowed
     assert box.error("write", ".git/commondir") == "permission_denied"
+
+
+@ordinary
+def test_a_staged_coding_agent_cannot_redirect_the_hosts_git(box):
+    config = box.stockade.file("c.txtpb", (REPOSITORY / "configs/coding-agent.txtpb").read_text())
+    box.stockade.program("git", "init", "-q", box.root).ok()
+    box.stockade("start", "box", "-c", config, "--stage", box.root).ok()
+    script = "git commit -q --allow-empty -m work; git init -q inner; echo ../x >.git/commondir"
+    box.stockade("exec", "box", "--", "sh", "-ec", script).ok()
+    held_back = box.stockade("apply", "box", "--json").json()["held_back"]
+    assert {".git/commondir", "inner/.git/config"} <= set(held_back)
+    assert not (box.root / ".git/commondir").exists()
+    assert box.stockade.program("git", "-C", box.root, "log", "--format=%s").ok() == "work\n"
