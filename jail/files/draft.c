@@ -78,13 +78,25 @@ int draft_copy(const Draft *draft, int from) {
     return copy_all(draft->fd, from);
 }
 
+// Takes the space first, so that a full disk is met before any old byte has changed.
+static int reserve(int file, off_t size) {
+    struct stat old;
+    if (!size || fallocate(file, FALLOC_FL_KEEP_SIZE, 0, size) == 0)
+        return 0;
+    if (errno != EOPNOTSUPP || fstat(file, &old) < 0)
+        return -1;
+    int code = size > old.st_size ? posix_fallocate(file, old.st_size, size - old.st_size) : 0;
+    if (!code)
+        return 0;
+    (void)!ftruncate(file, old.st_size);
+    errno = code;
+    return -1;
+}
+
 static int overwrite(const Draft *draft, const Target *target) {
     struct stat status;
     AUTO_CLOSE int file = open(fd_path(target->fd).text, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
-    if (file < 0 || fstat(draft->fd, &status) < 0)
-        return -1;
-    if (status.st_size && fallocate(file, FALLOC_FL_KEEP_SIZE, 0, status.st_size) < 0 &&
-        errno != EOPNOTSUPP)
+    if (file < 0 || fstat(draft->fd, &status) < 0 || reserve(file, status.st_size) < 0)
         return -1;
     return copy_all(file, draft->fd) < 0 ? -1 : ftruncate(file, status.st_size);
 }
@@ -107,6 +119,8 @@ static void copy_attributes(const Draft *draft, const Target *target) {
     FdPath old = fd_path(target->fd);
     AUTO_FREE char *names = xrealloc(NULL, XATTR_LIST_MAX + XATTR_SIZE_MAX);
     char *value = names + XATTR_LIST_MAX;
+    // The folder's default ACL is for new files.
+    (void)fremovexattr(draft->fd, "system.posix_acl_access");
     ssize_t length = listxattr(old.text, names, XATTR_LIST_MAX);
     for (ssize_t at = 0; at < length; at += (ssize_t)strlen(names + at) + 1) {
         ssize_t size = getxattr(old.text, names + at, value, XATTR_SIZE_MAX);

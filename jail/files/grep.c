@@ -17,6 +17,7 @@ typedef struct {
     const char *path;
     char *kept_path;
     uint64_t line; // the number of the first one in `pending`
+    bool is_root;  // the file was asked for by name, so it cannot just be skipped
 } Grep;
 
 // PCRE2's limits count for each starting point alone, so on a long line only the clock bounds a
@@ -87,6 +88,9 @@ static int search_file(Search *search, int file, uint64_t size, Error *err) {
         char *fresh = buffer_reserve(&grep->pending, CHUNK);
         errno = EFBIG;
         ssize_t got = before > LONGEST_LINE ? -1 : fd_read(file, fresh, CHUNK);
+        if (got < 0 && grep->is_root)
+            return errno == EFBIG ? fail(err, EFBIG, "%s has a line over 64 MiB", grep->path)
+                                  : fail_errno(err, "cannot read %s", grep->path);
         if (got < 0) {
             search_skip(search, grep->path);
             break;
@@ -140,6 +144,7 @@ static int search_root(Search *search, Error *err) {
         return -1;
     if (S_ISDIR(root.status.st_mode))
         return search_walk(search, &root, err);
+    ((Grep *)search->context)->is_root = true;
     AUTO_CLOSE int file = target_open_file(&root, err);
     if (file < 0 || search_path(search, root.path, file, root.status.st_size, err) < 0)
         return -1;

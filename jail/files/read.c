@@ -3,7 +3,9 @@
 
 #include "jail/base/fd.h"
 
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { BINARY_PROBE = 8192 };
 
@@ -40,6 +42,18 @@ static int take(Reader *reader, const char *data, size_t length) {
     return channel_send(reader->tool->channel, FRAME_DATA, data + start, sent);
 }
 
+// A hole has no line end, so one whose bytes are not wanted need not be read. It can be terabytes.
+static void pass_hole(const Reader *reader, const Target *target, int file) {
+    Stockade__FileReply *reply = &reader->tool->reply;
+    if (!reader->to_skip && reader->to_send && !reply->truncated)
+        return;
+    off_t next = lseek(file, (off_t)reply->size, SEEK_DATA);
+    if (next < 0 && errno == ENXIO && (uint64_t)target->status.st_size > reply->size)
+        next = lseek(file, 0, SEEK_END);
+    if (next >= 0)
+        reply->size = (uint64_t)next;
+}
+
 static int stream(Reader *reader, const Target *target, int file, Error *err) {
     Stockade__FileReply *reply = &reader->tool->reply;
     AUTO_FREE char *chunk = xrealloc(NULL, CHANNEL_CHUNK);
@@ -47,6 +61,8 @@ static int stream(Reader *reader, const Target *target, int file, Error *err) {
         ssize_t got = fd_read(file, chunk, CHANNEL_CHUNK);
         if (got < 0 || (got > 0 && take(reader, chunk, (size_t)got) < 0))
             return fail_errno(err, "cannot read %s", target->path);
+        if (got == CHANNEL_CHUNK && !chunk[got - 1])
+            pass_hole(reader, target, file);
         // A command may append faster than the client reads.
         uint64_t size = (uint64_t)target->status.st_size;
         if (!got || (size && reply->size > size))

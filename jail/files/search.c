@@ -189,9 +189,10 @@ static int walk(Search *search, int parent, const char *name, const Position *at
     Items list = {0};
     errno = ENAMETOOLONG;
     AUTO_CLOSEDIR DIR *listing = strlen(at->path) < PATH_MAX ? dir_open(parent, name) : NULL;
-    if (listing && is_in_proc(dirfd(listing)))
+    int in_proc = listing ? check_in_proc(dirfd(listing)) : -1;
+    if (in_proc > 0)
         return 0;
-    if (!listing || list_items(&arena, listing, &list) < 0) {
+    if (in_proc < 0 || list_items(&arena, listing, &list) < 0) {
         if (!at->depth)
             return fail_errno(err, "%s", at->path);
         if (ruling_allows(&at->ruling, OP_READ))
@@ -221,9 +222,25 @@ static bool pass_lead(const Search *search, GlobState *state) {
     return true;
 }
 
+// A glob that starts with PATH itself would otherwise match nothing, in silence.
+static int add_absolute(GlobSet *set, const char *root, char *const *globs, size_t count,
+                        Error *err) {
+    for (size_t i = 0; i < count; i++) {
+        const char *rest = globs[i][0] == '/' ? path_below(root, globs[i]) : NULL;
+        if (rest && rest[0] && search_add_glob(set, rest, false, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 int search_walk(Search *search, const Target *root, Error *err) {
     if (!S_ISDIR(root->status.st_mode))
         return fail(err, ENOTDIR, "%s is not a folder", root->path);
+    const Stockade__FileRequest *request = search->tool->request;
+    const char *path = search->tool->reply.path;
+    if (add_absolute(&search->wanted, path, request->globs, request->n_globs, err) < 0 ||
+        add_absolute(&search->excluded, path, request->exclude, request->n_exclude, err) < 0)
+        return -1;
     CLEANUP(position_free)
     Position at = {.path = root->path,
                    .wanted = glob_start(&search->wanted),

@@ -21,9 +21,9 @@ typedef struct {
     size_t links;
 } Resolver;
 
-bool is_in_proc(int fd) {
+int check_in_proc(int fd) {
     struct statfs status;
-    return fstatfs(fd, &status) < 0 || status.f_type == PROC_SUPER_MAGIC;
+    return fstatfs(fd, &status) < 0 ? -1 : status.f_type == PROC_SUPER_MAGIC;
 }
 
 static int fail_by_rule(Error *err, Operation operation, const char *path) {
@@ -129,7 +129,10 @@ static int resolve(Resolver *resolver, Error *err) {
         dev_t device = target->status.st_dev;
         if (take_name(resolver, name) < 0)
             return stop_short(resolver, err);
-        if (target->status.st_dev != device && is_in_proc(target->fd))
+        int in_proc = target->status.st_dev == device ? 0 : check_in_proc(target->fd);
+        if (in_proc < 0)
+            return fail_errno(err, "%s", target->path);
+        if (in_proc)
             return fail(err, EACCES, "%s: the file tools do not enter /proc", target->path);
         bool is_last = !resolver->pending[strspn(resolver->pending, "/")];
         if (!S_ISLNK(target->status.st_mode) || (is_last && resolver->flags & NO_FOLLOW))

@@ -36,4 +36,5 @@ void target_close(Target *target);
 #define AUTO_TARGET CLEANUP(target_close)
 
 // Through /proc, a tool would reach its own memory and descriptors, and the launcher's binary.
-bool is_in_proc(int fd);
+// Returns 1 if it is there, 0 if not, or -1 with errno.
+int check_in_proc(int fd);

@@ -50,7 +50,7 @@ static void on_request(void *owner, short revents) {
         kill(-1, SIGTERM);
         kill(-1, SIGCONT);
     } else if (job && request->kill) {
-        job_kill(job, 0);
+        job_cancel(job);
     } else if (job && request->signal) {
         job_signal(job, request->signal);
     }

@@ -108,6 +108,18 @@ void job_kill(Job *job, Stockade__Reason verdict) {
         kill(-1, SIGKILL);
 }
 
+// A file tool blocks SIGTERM while it puts a file in place, where SIGKILL could tear it.
+void job_cancel(Job *job) {
+    enum { COMMIT_MS = 60000 };
+    if (!job->is_file_tool) {
+        job_kill(job, 0);
+    } else if (job->state == JOB_RUNNING) {
+        job_signal(job, SIGTERM);
+        job->state = JOB_TERMINATING;
+        job->timer.deadline = clock_ms() + COMMIT_MS;
+    }
+}
+
 static void on_timer(void *owner, short revents) {
     (void)revents;
     Job *job = owner;
@@ -143,6 +155,7 @@ Job *jobs_start(Jobs *jobs, const Stockade__Request *request, Fds *fds) {
                  .jobs = jobs,
                  .id = request->job,
                  .keeper = KEEPER_NONE,
+                 .is_file_tool = request->spawn->file_tool,
                  .ended = STOCKADE__ENDED__INIT};
     command_set_status(&job->ended, SIGKILL);
     clock_gettime(CLOCK_REALTIME_COARSE, &job->began);

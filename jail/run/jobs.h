@@ -18,6 +18,7 @@ typedef struct Job {
     struct timespec began;
     uint64_t memory_kills; // the cgroup's count when it began
     bool had_company;      // another job has run beside it
+    bool is_file_tool;
     Watch timer;
     enum {
         JOB_RUNNING,
@@ -51,6 +52,8 @@ bool job_has(const Job *job, const Process *process);
 void job_signal(Job *job, int signal);
 // SIGKILL for its whole tree. `verdict` may be 0.
 void job_kill(Job *job, Stockade__Reason verdict);
+// Ends it because its client has left or asks for that.
+void job_cancel(Job *job);
 
 // Call them when `reports` is readable, and on SIGCHLD.
 void jobs_read_reports(Jobs *jobs);

@@ -5,6 +5,7 @@
 #include "jail/run/command.h"
 
 #include <sched.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -36,7 +37,8 @@ static void send_event(int report, uint32_t job, Stockade__Event *event) {
 }
 
 // Reaps the tree to its last process, and adds up in `usage` what it used.
-static void keep(pid_t command, uint32_t job, int report, Stockade__Ended *usage) {
+static void keep(pid_t command, const Stockade__Request *request, int report,
+                 Stockade__Ended *usage) {
     int status = 0;
     struct rusage used;
     for (pid_t child; (child = wait4(-1, &status, WUNTRACED | __WALL, &used)) > 0;) {
@@ -45,6 +47,11 @@ static void keep(pid_t command, uint32_t job, int report, Stockade__Ended *usage
             command_add_usage(usage, &used);
         if (child != command)
             continue;
+        // Only a command stops a file tool, and nobody else would continue it.
+        if (WIFSTOPPED(status) && request->spawn->file_tool) {
+            kill(command, SIGCONT);
+            continue;
+        }
         if (WIFSTOPPED(status)) {
             PROTO_SET(&event, stopped, true);
         } else {
@@ -52,7 +59,7 @@ static void keep(pid_t command, uint32_t job, int report, Stockade__Ended *usage
             event.ended = usage;
             command = 0;
         }
-        send_event(report, job, &event);
+        send_event(report, request->job, &event);
     }
 }
 
@@ -71,7 +78,7 @@ static bool serve_job(const Plan *plan, int orders, int report, const Traits *fr
         (void)!control_send_ended(report, request->job, &ended);
         return false;
     }
-    keep(command_start(plan, request, &fds, report), request->job, report, &usage);
+    keep(command_start(plan, request, &fds, report), request, report, &usage);
     Traits now;
     read_traits(&now);
     // A session keeps its terminal for good.

@@ -123,3 +123,14 @@ def test_what_cannot_be_searched_is_named(tree):
     assert "could not search" in tree.raw("glob", "**").stderr
     for call in (("ls",), ("glob", "*"), ("grep", "in")):
         assert tree.error(*call, "a/c") == "permission_denied"
+
+
+def test_a_named_file_that_cannot_be_searched_is_an_error(box):
+    box.put("wide", "a" * (65 << 20))
+    assert box.error("grep", "a", "wide") == "too_large"
+    assert box.ok("grep", "a")["skipped"] == [{"path": f"{WORKSPACE}/wide", "error": "too_large"}]
+
+
+def test_a_filter_may_be_an_absolute_glob(tree):
+    assert tree.found("grep", "in", "--glob", f"{WORKSPACE}/a/*.py") == ["a/b.py"]
+    assert tree.found("glob", "a/*", "--exclude", f"{WORKSPACE}/a/c") == ["a/b.py"]

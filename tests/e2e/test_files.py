@@ -4,6 +4,7 @@ import json
 import os
 import random
 import signal
+import struct
 
 import pytest
 from file_tools import box  # noqa: F401
@@ -171,7 +172,7 @@ def test_a_killed_write_changes_nothing(box, victim, path):
     supervisor = box.stockade("inspect", "box", "--json").json()["pid"]
     os.kill(writer.pid if victim == "client" else descendants(supervisor)[-1], signal.SIGKILL)
     assert writer.finish().status == (-9 if victim == "client" else 125)
-    wait_until(lambda: len(descendants(supervisor)) == 1)
+    wait_until(lambda: len(descendants(supervisor)) <= 2)  # init and a spare keeper
     assert (box.names(), (box.root / "f").read_text()) == (["f"], "old")
 
 
@@ -205,6 +206,54 @@ def test_a_mounted_file_is_written_in_place(box):
     box.ok("write", "/data/single", "--append", input="er")
     box.ok("edit", "/data/single", "--old", "short", "--new", "long")
     assert single.read_text() == "longer"
+
+
+@ordinary
+def test_a_killed_client_does_not_tear_a_file_that_is_written_in_place(box):
+    single, size = box.stockade.file("single", "old"), 128 << 20
+    box.start(*mount(single, "/data/single", "READ_WRITE"))
+    supervisor = box.stockade("inspect", "box", "--json").json()["pid"]
+    with open(box.stockade.file("source"), "r+b") as source:
+        source.truncate(size)
+        writer = box.spawn("write", "/data/single", stdin=source)
+    while single.stat().st_size == 3 and writer.poll() is None:
+        os.sched_yield()
+    writer.kill()
+    writer.finish()
+    wait_until(lambda: len(descendants(supervisor)) <= 2)  # init and a spare keeper
+    box.stockade("stop", "box").ok()
+    assert single.stat().st_size == size
+
+
+@ordinary
+def test_a_command_cannot_leave_a_tool_stopped(box):
+    writer = box.spawn("write", "f")
+    for _ in range(64):  # more than the pipe and the socket hold
+        writer.stdin.write(b"x" * 65536)
+    box.sh("kill -STOP -1").ok()
+    writer.finish(b"end").ok()
+    assert (box.root / "f").read_bytes().endswith(b"xend")
+
+
+@ordinary
+def test_a_replaced_file_does_not_gain_its_folders_default_acl(box):
+    file, none = box.put("f", "old", 0o640), 0xFFFFFFFF
+    entries = [(1, 6, none), (4, 0, none), (8, 6, 4321), (16, 6, none), (32, 0, none)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *entry) for entry in entries)
+    os.setxattr(box.root, "system.posix_acl_default", acl)
+    box.ok("write", "f", input="new")
+    assert "system.posix_acl_access" not in os.listxattr(file)
+
+
+@ordinary
+def test_read_counts_lines_without_reading_holes(box):
+    with open(box.put("sparse"), "wb") as file:
+        file.write(b"one\n")
+        file.seek(1 << 40)
+        file.write(b"two\nthree\n")
+        file.truncate(2 << 40)
+    result = box.ok("read", "sparse", "--start-line", 3, "--end-line", 3)
+    assert (result["content"], result["total_lines"], result["size"]) == ("three\n", 4, 2 << 40)
 
 
 @ordinary
