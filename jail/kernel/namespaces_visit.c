@@ -9,6 +9,10 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 void namespaces_override_own_modes(void) {
     Error ignored; // what then cannot be read says so
     PlanIds same = {
@@ -38,6 +42,9 @@ int namespaces_open_own(Fds *namespaces, Error *err) {
 
 // The jail's processes cannot see the visitor, which is in no pid namespace of theirs.
 int namespaces_visit(const Fds *namespaces, const PlanIds *ids, Error *err) {
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_do_leak_check(); // instead of at exit, where it would hang for want of /proc/self
+#endif
     errno = EBADF;
     if (namespaces->count != 2 ||
         (!ids->by_root && setns(namespaces->items[0], CLONE_NEWUSER) < 0) ||
