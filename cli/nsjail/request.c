@@ -173,10 +173,11 @@ static int add_file(Request *request, const char *path, Error *err) {
     return 0;
 }
 
-// To nsjail, a config file takes the place of all before it but these.
+// To nsjail, a config file takes the place of all before it but these. What is refused stays
+// so too, or a quiet run would drop a Kafel policy without a word.
 static bool outlasts_config(const Flag *flag) {
     return flag->kind >= FLAG_ID_MAP || strcmp(flag->name, "pass_fd") == 0 ||
-           (flag->letter && strchr("lLvqQ", flag->letter));
+           (flag->letter && strchr("lLvqQ", flag->letter)) || refusal_of(flag_field(flag));
 }
 
 static int add_flag(Request *request, const GivenFlag *given, Error *err) {

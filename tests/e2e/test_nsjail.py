@@ -159,6 +159,13 @@ def test_a_config_replaces_the_flags_before_it_and_says_so(nsjail):
     assert "--hostname is replaced by the --config" in outcome.stderr
 
 
+@pytest.mark.parametrize("flag", [["--seccomp_string", "DEFAULT KILL"], ["--keep_caps"]])
+def test_a_config_does_not_hide_a_refused_flag_before_it(nsjail, flag):
+    outcome = nsjail(*flag, *nsjail.config("cwd: '/'"), *SYSTEM, "--", "/bin/true")
+    assert outcome.status == 255
+    assert f"{flag[0]} is not supported" in outcome.stderr
+
+
 def test_a_config_from_a_pipe_without_landlock(nsjail, stockade):
     via = stockade.denying("landlock_create_ruleset", errno.ENOSYS)
     script = 'echo "hostname: \'piped\'" | "$@"'
