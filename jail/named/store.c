@@ -77,6 +77,7 @@ const char *store_path(const Store *store, const char *file) {
     return path_join(store->arena, store->folder, file);
 }
 
+// The Python package knows this failure by its first words.
 int store_fail_missing(const Store *store, Error *err) {
     return fail(err, ENOENT,
                 "there is no jail named \"%s\"; `stockade start` or `exec --create` makes one",

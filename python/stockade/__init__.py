@@ -3,49 +3,64 @@
 from stockade._aio import AsyncJail, AsyncProcess
 from stockade._cli import binary_path
 from stockade._errors import CommandError, FileError, JailNotFoundError, StockadeError
-from stockade._jail import Jail
-from stockade._options import CommandOptions, JailOptions, Mount, Permission, SearchOptions
+from stockade._jail import Command, Jail
+from stockade._options import (
+    CommandOptions,
+    Duration,
+    JailOptions,
+    Mount,
+    Permission,
+    SearchOptions,
+    Size,
+)
 from stockade._process import Process
 from stockade._results import (
-    Content,
     Destination,
     Entry,
+    FileContent,
+    FileType,
     Found,
-    Info,
-    Managed,
+    JailInfo,
+    ManagedProcess,
     Match,
+    PathFailure,
+    Reason,
     Result,
-    Skipped,
 )
-from stockade._staging import Carried, Change, Diff
+from stockade._staging import Change, Diff, StageResult
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AsyncJail",
     "AsyncProcess",
-    "Carried",
     "Change",
+    "Command",
     "CommandError",
     "CommandOptions",
-    "Content",
     "Destination",
     "Diff",
+    "Duration",
     "Entry",
+    "FileContent",
     "FileError",
+    "FileType",
     "Found",
-    "Info",
     "Jail",
+    "JailInfo",
     "JailNotFoundError",
     "JailOptions",
-    "Managed",
+    "ManagedProcess",
     "Match",
     "Mount",
+    "PathFailure",
     "Permission",
     "Process",
+    "Reason",
     "Result",
     "SearchOptions",
-    "Skipped",
+    "Size",
+    "StageResult",
     "StockadeError",
     "binary_path",
 ]

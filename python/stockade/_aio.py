@@ -6,7 +6,6 @@ import asyncio
 import contextvars
 import signal
 import threading
-import weakref
 from collections.abc import Callable, Coroutine, Generator
 from concurrent.futures import Future
 from contextlib import suppress
@@ -62,6 +61,19 @@ def _awaitable(
     return call
 
 
+def _to_the_end(
+    method: Callable[Concatenate[Jail, P], T],
+) -> Callable[Concatenate[AsyncJail, P], Coroutine[Any, Any, T]]:
+    """For work that must not be left half done: cancelling only ends the wait for it."""
+
+    @wraps(method)
+    async def call(self: AsyncJail, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        work = partial(method, self.sync, *args, **kwargs)
+        return await asyncio.wrap_future(_start_thread(work, None))
+
+    return call
+
+
 def _close_unwanted(opening: Future[Jail]) -> None:
     if not opening.exception():
         _start_thread(opening.result().close, None)
@@ -74,7 +86,6 @@ class AsyncProcess:
         self, jail: Jail, call: Call, result_fd: int, process: asyncio.subprocess.Process
     ) -> None:
         self._jail = jail  # a temporary jail goes with its last reference
-        weakref.finalize(self, call.close)
         self._call, self._result_fd, self._process = call, result_fd, process
         self._result: Result | None = None
         assert process.stdin and process.stdout and process.stderr
@@ -88,7 +99,11 @@ class AsyncProcess:
     async def __aexit__(self, *_: object) -> None:
         self.kill()
         self.stdin.close()
-        await self._process.communicate()  # wait() alone hangs while a pipe is full
+        # wait() hangs while a pipe is full, and reading it empty would clash with another task's
+        # read. asyncio has no public way to close the reading ends.
+        for fd in 1, 2:
+            self._process._transport.get_pipe_transport(fd).close()  # type: ignore[attr-defined]
+        await self._process.wait()
 
     async def wait(self) -> Result:
         status = await self._process.wait()
@@ -123,6 +138,7 @@ class AsyncJail:
         **options: Unpack[JailOptions],
     ) -> None:
         self._opening: Future[Jail] | None = None
+        self._waiting = 0
         self._jail: Jail | None = None
         if not isinstance(name, Jail):
             self._make = partial(Jail, name, detach=detach, replace=replace, **options)
@@ -149,11 +165,14 @@ class AsyncJail:
     async def __aenter__(self) -> Self:
         if not self._jail:
             opening = self._opening = self._opening or _start_thread(self._make, None)
+            self._waiting += 1
             try:
                 self._jail = await asyncio.wrap_future(opening)
-            except asyncio.CancelledError:
-                opening.add_done_callback(_close_unwanted)
-                raise
+            finally:
+                self._waiting -= 1
+                if not self._jail and not self._waiting:
+                    self._opening = None
+                    opening.add_done_callback(_close_unwanted)
         return self
 
     def __await__(self) -> Generator[Any, None, Self]:
@@ -164,7 +183,8 @@ class AsyncJail:
 
     async def close(self) -> None:
         """It goes on to the end even if the task is cancelled."""
-        await asyncio.wrap_future(_start_thread(self.sync.close, None))
+        if self._jail:
+            await asyncio.wrap_future(_start_thread(self._jail.close, None))
 
     async def spawn(self, command: Command, **options: Unpack[CommandOptions]) -> AsyncProcess:
         call, result_fd = await in_thread(self.sync._streaming_call, command, options)
@@ -180,14 +200,14 @@ class AsyncJail:
         return AsyncProcess(self.sync, call, result_fd, process)
 
     exec = _awaitable(Jail.exec)
-    start = _awaitable(Jail.start)
+    exec_detached = _awaitable(Jail.exec_detached)
     inspect = _awaitable(Jail.inspect)
     logs = _awaitable(Jail.logs)
     diff = _awaitable(Jail.diff)
-    apply = _awaitable(Jail.apply)
-    discard = _awaitable(Jail.discard)
-    stop = _awaitable(Jail.stop)
-    remove = _awaitable(Jail.remove)
+    apply = _to_the_end(Jail.apply)
+    discard = _to_the_end(Jail.discard)
+    stop = _to_the_end(Jail.stop)
+    remove = _to_the_end(Jail.remove)
     read = _awaitable(Jail.read)
     read_bytes = _awaitable(Jail.read_bytes)
     read_text = _awaitable(Jail.read_text)

@@ -39,7 +39,8 @@ def flags(options: Mapping[str, object]) -> list[str]:
             if item is True:
                 words.append(flag)
             elif item is not None and item is not False:
-                words.append(f"{flag}={item}")  # so that a value never becomes an operand
+                text = os.fspath(item) if isinstance(item, os.PathLike) else item
+                words.append(f"{flag}={text}")  # so that a value never becomes an operand
     return words
 
 
@@ -98,6 +99,9 @@ class Call:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def __del__(self) -> None:
+        self.close()  # one that was made for a task that has been cancelled since
 
     def close(self) -> None:
         while self._opened:

@@ -11,7 +11,7 @@ from typing import IO, Unpack
 from stockade._cli import Call, Json, Outcome, StrPath, flags
 from stockade._errors import failure, file_error
 from stockade._options import SearchOptions, Size, as_list, search_flags
-from stockade._results import Content, Entry, FileType, Found, Match, from_json, parse_found
+from stockade._results import Entry, FileContent, FileType, Found, Match, from_json, parse_found
 
 
 def _encode(data: str | bytes) -> bytes:
@@ -57,7 +57,7 @@ class FileTools:
         start_line: int | None = None,
         end_line: int | None = None,
         max_bytes: Size | None = None,
-    ) -> Content:
+    ) -> FileContent:
         """A file's exact bytes, or those of some lines, counted from 1 with both ends included."""
         options = {"start_line": start_line, "end_line": end_line, "max_bytes": max_bytes}
         with Call("file read") as call:
@@ -65,7 +65,7 @@ class FileTools:
             call.add([*flags(options), *self._operands(path)])
             outcome = call.run()
             report = _checked(outcome.parse(call.read(result_fd)))
-        return from_json(Content, report | {"data": outcome.stdout})
+        return from_json(FileContent, report | {"data": outcome.stdout})
 
     def read_bytes(self, path: StrPath) -> bytes:
         return self.read(path).data
@@ -83,8 +83,10 @@ class FileTools:
             with call.start(subprocess.DEVNULL, subprocess.PIPE, subprocess.DEVNULL) as process:
                 assert process.stdout
                 try:
-                    yield process.stdout
-                    if not process.stdout.closed and not process.stdout.read(1):
+                    # A stream of the caller's own, as a text wrapper closes what it wraps.
+                    with open(process.stdout.fileno(), "rb", closefd=False) as stream:
+                        yield stream
+                    if not process.stdout.read(1):
                         _checked(Outcome(process.wait(), b"", b"").parse(call.read(result_fd)))
                 finally:
                     process.kill()

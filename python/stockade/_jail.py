@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Self, Unpack
 
 from stockade._cli import Call, Json, StrPath, flags
-from stockade._errors import FileError, JailNotFoundError, StockadeError
+from stockade._errors import JailNotFoundError, StockadeError
 from stockade._files import FileTools
 from stockade._options import (
     CommandOptions,
@@ -26,8 +26,8 @@ from stockade._options import (
     variable_flags,
 )
 from stockade._process import Process
-from stockade._results import Info, Result, parse_info, parse_result
-from stockade._staging import Carried, Diff, parse_carried, parse_diff
+from stockade._results import JailInfo, Result, parse_info, parse_result
+from stockade._staging import Diff, StageResult, parse_diff, parse_stage_result
 
 Command = str | Sequence[StrPath]
 """A text for the shell, or a program and its arguments."""
@@ -39,11 +39,33 @@ _CLOSING_GRACE = "1s"
 _OPENING = [threading.Lock() for _ in range(64)]
 
 
-def _is_running(template: str, options: JailOptions) -> bool:
+def _renew_locks() -> None:
+    """A forked child does not have the threads that hold them."""
+    _OPENING[:] = [threading.Lock() for _ in _OPENING]
+
+
+os.register_at_fork(after_in_child=_renew_locks)
+
+
+def _opening_lock(template: str, options: JailOptions) -> threading.Lock:
+    variables = sorted((options.get("vars") or {}).items())
+    values = [str(value) for key, value in variables if f"{{{key}}}" in template]
+    return _OPENING[hash((template, *values)) % len(_OPENING)]
+
+
+def _supervisor(template: str, options: JailOptions) -> int | None:
+    """Its pid, if the jail is running."""
     with Call("inspect") as call, suppress(JailNotFoundError):
         call.add(variable_flags(options))
-        return parse_info(call.report(template)).state == "running"
-    return False
+        return parse_info(call.report(template)).pid
+    return None
+
+
+def _tie(name: str, owner: int) -> JailInfo:
+    """Wakes a jail, and has it stop when the process `owner` ends."""
+    with Call("start") as call:
+        call.add(flags({"owner": owner}))
+        return parse_info(call.report(literal(name)))
 
 
 def _release(name: str, owner: int) -> None:
@@ -76,17 +98,21 @@ class Jail(FileTools):
         **options: Unpack[JailOptions],
     ) -> None:
         template = f"python-{secrets.token_hex(8)}" if name is None else name
-        template = template if options.get("vars") else literal(template)
+        template = literal(template) if options.get("vars") is None else template
         options.setdefault("ephemeral", name is None)
-        with _OPENING[hash(template) % len(_OPENING)], Call("start") as call:
+        with _opening_lock(template, options), Call("start") as call:
             add_jail_options(call, options)
-            owns = not detach and (name is None or not _is_running(template, options))
+            before = None if detach or name is None else _supervisor(template, options)
+            owns = not detach and before is None
             call.add(flags({"replace": replace, "owner": os.getpid() if owns else None}))
-            self._open(parse_info(call.report(template)), owns)
+            info = parse_info(call.report(template))
+            if before is not None and info.pid != before:  # replaced, or it had just stopped
+                info, owns = _tie(info.name, os.getpid()), True
+            self._open(info, owns)
         if owns and name is None:
             self._finalizer = weakref.finalize(self, _release, self.name, self._owner)
 
-    def _open(self, info: Info, owns: bool) -> None:
+    def _open(self, info: JailInfo, owns: bool) -> None:
         self.name = info.name
         self.owns = owns
         """Whether close() stops the jail."""
@@ -105,7 +131,7 @@ class Jail(FileTools):
         return jail
 
     @staticmethod
-    def list() -> Sequence[Info]:
+    def list() -> Sequence[JailInfo]:
         """All of this user's named jails."""
         with Call("list") as call:
             return [parse_info(jail) for jail in call.report()["jails"]]
@@ -137,9 +163,7 @@ class Jail(FileTools):
         """The name, for a call that wakes the jail. A jail forgets its owner when it stops."""
         name = self._open_name()
         if self._stopped and self.owns:
-            with Call("start") as call:
-                call.add(flags({"owner": self._owner}))
-                call.report(name)
+            _tie(self.name, self._owner)
             self._stopped = False
         return name
 
@@ -149,7 +173,7 @@ class Jail(FileTools):
             call.add(flags(options))
             return call.report(self._open_name(), *(os.fspath(word) for word in operands))
 
-    def inspect(self) -> Info:
+    def inspect(self) -> JailInfo:
         return parse_info(self._verb("inspect"))
 
     def logs(self) -> str:
@@ -160,20 +184,22 @@ class Jail(FileTools):
         """The staged changes, or those at or below the paths. `stat` leaves out the patch."""
         return parse_diff(self._verb("diff", *paths, stat=stat))
 
-    def apply(self, *paths: StrPath, force: bool = False) -> Carried:
+    def apply(self, *paths: StrPath, force: bool = False) -> StageResult:
         """Writes staged changes to the host. With `force`, the jail's version wins a conflict."""
-        return parse_carried(self._verb("apply", *paths, force=force), "applied")
+        return parse_stage_result(self._verb("apply", *paths, force=force), "applied")
 
-    def discard(self, *paths: StrPath) -> Carried:
+    def discard(self, *paths: StrPath) -> StageResult:
         """Drops staged changes, so that the jail sees the host's files again."""
-        return parse_carried(self._verb("discard", *paths), "discarded")
+        return parse_stage_result(self._verb("discard", *paths), "discarded")
 
-    def stop(self, grace: Duration | None = None) -> None:
+    def stop(self, *, grace: Duration | None = None) -> None:
         """Ends every process. The next call wakes a named jail; a temporary one is gone."""
-        self._verb("stop", grace=duration(grace))
-        self._stopped = not self.info.raw["ephemeral"]
+        try:
+            self._verb("stop", grace=duration(grace))
+        finally:
+            self._stopped = not self.info.raw["ephemeral"]
 
-    def remove(self, grace: Duration | None = None) -> None:
+    def remove(self, *, grace: Duration | None = None) -> None:
         """Stops the jail, deletes the files that stockade keeps for it, and closes this object."""
         with Call("rm") as call, suppress(JailNotFoundError):
             call.add(flags({"grace": duration(grace)}))
@@ -186,7 +212,7 @@ class Jail(FileTools):
         """What runs a command that is a text: bash if the jail has it, else sh."""
         try:
             self.stat("/bin/bash")
-        except FileError:
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
             return "/bin/sh"
         return "/bin/bash"
 
@@ -233,8 +259,10 @@ class Jail(FileTools):
         """Starts a command with pipes for its stdin, stdout and stderr."""
         return Process(self, *self._streaming_call(command, options))
 
-    def start(self, command: Command, **options: Unpack[CommandOptions]) -> int:
+    def exec_detached(self, command: Command, **options: Unpack[CommandOptions]) -> int:
         """Starts a managed process, whose output goes to logs(). Returns its id in inspect()."""
+        # Something else may have stopped the jail, and with this process it would never idle out.
+        self._stopped = not self.info.raw["ephemeral"]
         with Call("exec") as call:
             call.add(["--json", "--detach"])
             self._add_command(call, command, options)

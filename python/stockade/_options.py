@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from typing import Any, Literal, TypedDict
 
@@ -23,6 +23,7 @@ class Mount:
 
     src: StrPath
     dst: str | None = None
+    _: KW_ONLY
     writable: bool = False
     optional: bool = False
     staged: bool = False
@@ -124,6 +125,11 @@ def literal(text: str) -> str:
 
 
 def _pairs(mapping: Mapping[Any, Any] | None, separator: str) -> list[str]:
+    for key, value in (mapping or {}).items():
+        if value is None:  # as the text "None", every missing id would name the same jail
+            raise ValueError(f"{key!r} has no value")
+        if separator in str(key):
+            raise ValueError(f"the key {key!r} cannot hold {separator!r}")
     return [f"{key}{separator}{value}" for key, value in (mapping or {}).items()]
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import signal
 import subprocess
 import threading
-import weakref
 from contextlib import suppress
 from typing import IO, Self
 
@@ -28,7 +27,6 @@ class Process:
 
     def __init__(self, jail: object, call: Call, result_fd: int) -> None:
         self._jail = jail  # a temporary jail goes with its last reference
-        weakref.finalize(self, call.close)
         self._call, self._result_fd = call, result_fd
         self._lock = threading.Lock()
         self._result: Result | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Generic, Literal, Self, TypeVar
 
 from stockade._cli import Json
@@ -18,7 +18,7 @@ _EXIT_SETUP_FAILED = 125
 
 def from_json(kind: type[T], data: Json, **converted: object) -> T:
     """Builds a dataclass from the keys that it knows, so that a newer program may add others."""
-    known = {field.name for field in fields(kind)}  # type: ignore[arg-type]
+    known = {item.name for item in fields(kind)}  # type: ignore[arg-type]
     return kind(**{key: value for key, value in (data | converted).items() if key in known})
 
 
@@ -71,7 +71,7 @@ def parse_result(data: Json) -> Result:
 
 
 @dataclass(frozen=True, slots=True)
-class Managed:
+class ManagedProcess:
     """A process that the jail runs on its own."""
 
     id: int
@@ -83,27 +83,27 @@ class Managed:
 
 
 @dataclass(frozen=True, slots=True)
-class Info:
+class JailInfo:
     """A named jail, as `stockade inspect` shows it. `raw` is the whole report."""
 
     name: str
     state: Literal["running", "stopped", "unknown"]
-    raw: Mapping[str, Any]
+    raw: Mapping[str, Any] = field(repr=False)
     pid: int | None = None
     folder: str = ""
-    config: str = ""
-    processes: tuple[Managed, ...] = ()
+    config: str = field(default="", repr=False)
+    processes: tuple[ManagedProcess, ...] = ()
     warnings: tuple[str, ...] = ()
 
 
-def parse_info(data: Json) -> Info:
-    processes = tuple(from_json(Managed, item) for item in data.get("processes", ()))
+def parse_info(data: Json) -> JailInfo:
+    processes = tuple(from_json(ManagedProcess, item) for item in data.get("processes", ()))
     warnings = tuple(data.get("warnings", ()))
-    return from_json(Info, data, raw=data, processes=processes, warnings=warnings)
+    return from_json(JailInfo, data, raw=data, processes=processes, warnings=warnings)
 
 
 @dataclass(frozen=True, slots=True)
-class Content:
+class FileContent:
     """What `read` returned. `size` and `total_lines` are of the whole file."""
 
     path: str
@@ -134,7 +134,7 @@ class Match:
 
 
 @dataclass(frozen=True, slots=True)
-class Skipped:
+class PathFailure:
     path: str
     error: str
 
@@ -147,7 +147,7 @@ class Found(Generic[T]):
     items: tuple[T, ...]
     truncated: bool
     timed_out: bool
-    skipped: tuple[Skipped, ...]
+    skipped: tuple[PathFailure, ...]
 
     def __iter__(self) -> Iterator[T]:
         return iter(self.items)
@@ -157,12 +157,12 @@ class Found(Generic[T]):
 
 
 def parse_found(kind: type[T], key: str, data: Json) -> Found[T]:
-    names = [field.name for field in fields(kind)]  # type: ignore[arg-type]
+    names = [item.name for item in fields(kind)]  # type: ignore[arg-type]
     timed_out = data["error"] == "timeout"
     return Found(
         path=data["path"],
         items=tuple(kind(*map(item.__getitem__, names)) for item in data[key]),
         truncated=data["truncated"] or timed_out,
         timed_out=timed_out,
-        skipped=tuple(from_json(Skipped, item) for item in data["skipped"]),
+        skipped=tuple(from_json(PathFailure, item) for item in data["skipped"]),
     )

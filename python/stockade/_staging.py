@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from stockade._cli import Json
 from stockade._errors import StockadeError
-from stockade._results import FileType, Skipped, from_json
+from stockade._results import FileType, PathFailure, from_json
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ class Diff:
 
 
 @dataclass(frozen=True, slots=True)
-class Carried:
+class StageResult:
     """What became of each path in an apply or a discard."""
 
     mount: str
@@ -46,7 +46,7 @@ class Carried:
     conflicts: tuple[str, ...]
     held_back: tuple[str, ...]
     skipped: tuple[str, ...]
-    failed: tuple[Skipped, ...]
+    failed: tuple[PathFailure, ...]
 
     @property
     def ok(self) -> bool:
@@ -66,7 +66,7 @@ def parse_diff(data: Json) -> Diff:
     return from_json(Diff, data, changes=changes, other_mounts=tuple(data["other_mounts"]))
 
 
-def parse_carried(data: Json, done: str) -> Carried:
+def parse_stage_result(data: Json, done: str) -> StageResult:
     lists = {key: tuple(data[key]) for key in ("other_mounts", "conflicts", "held_back", "skipped")}
-    failed = tuple(from_json(Skipped, item) for item in data["failed"])
-    return from_json(Carried, data, done=tuple(data[done]), failed=failed, **lists)
+    failed = tuple(from_json(PathFailure, item) for item in data["failed"])
+    return from_json(StageResult, data, done=tuple(data[done]), failed=failed, **lists)

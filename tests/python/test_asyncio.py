@@ -1,11 +1,14 @@
 """AsyncJail."""
 
 import asyncio
+import gc
+import os
 import threading
 
 import pytest
 import stockade._aio
 from stockade import AsyncJail, Jail, StockadeError
+from stockade._cli import Call
 from support import PATIENCE, eventually, runs, state_of
 
 
@@ -84,3 +87,57 @@ def test_streams(jail):
 def test_use_before_the_start():
     with pytest.raises(StockadeError, match="async with"):
         asyncio.run(AsyncJail().exec("true"))
+
+
+def test_cancelling_one_of_two_starts_leaves_the_other_its_jail():
+    async def main():
+        jail = AsyncJail()
+        first, second = asyncio.ensure_future(jail), asyncio.ensure_future(jail)
+        await asyncio.sleep(0)
+        first.cancel()
+        async with await second:
+            assert (await jail.exec("true")).ok
+
+    asyncio.run(main())
+
+
+def test_a_start_can_be_tried_again(tmp_path):
+    async def main():
+        jail = AsyncJail(uploads=tmp_path, config=tmp_path / "late.txtpb")
+        with pytest.raises(StockadeError, match="late"):
+            await jail
+        await jail.close()
+        (tmp_path / "late.txtpb").write_text('hostname: "late"')
+        async with jail:
+            assert (await jail.exec("uname -n")).stdout == "late\n"
+
+    asyncio.run(main())
+
+
+def test_leaving_a_process_ends_another_tasks_read(jail):
+    async def main():
+        async with await AsyncJail(jail).spawn(["sleep", "600"]) as process:
+            reading = asyncio.create_task(process.stderr.read())
+            await asyncio.sleep(0)
+        assert await reading == b""
+
+    asyncio.run(main())
+
+
+def test_a_cancelled_apply_is_not_left_half_done(tmp_path):
+    async def main():
+        task = asyncio.create_task(AsyncJail(jail).apply())
+        await asyncio.sleep(0)
+        task.cancel()
+
+    with Jail(stage=tmp_path) as jail:
+        jail.exec("touch a b").check()
+        asyncio.run(main())
+        eventually(lambda: sorted(os.listdir(tmp_path)) == ["a", "b"])
+
+
+def test_a_call_that_nobody_waits_for_closes_its_descriptors():
+    fd = Call("exec").add_result_fd()
+    gc.collect()
+    with pytest.raises(OSError, match="Bad file descriptor"):
+        os.fstat(fd)

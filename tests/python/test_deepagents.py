@@ -82,6 +82,14 @@ def test_a_named_sandbox_keeps_its_history(name):
         assert second.ls("/blobs").entries == [{"path": "/blobs/2", "is_dir": False}]
 
 
+def test_a_command_is_told_where_the_offloaded_files_are(name):
+    with StockadeSandbox(name) as sandbox:
+        assert sandbox.write("/large_tool_results/1", "big").error is None
+        told = sandbox.execute("cat /large_tool_results/1").output
+        folder = told.removesuffix("]").split()[-1]
+        assert sandbox.execute(f"cat {folder}/1").output == "big"
+
+
 def test_an_agent_is_held_to_permissions(tmp_path):
     (tmp_path / ".env").write_text("hush")
     rules = [FilesystemPermission(["read", "write"], ["/mnt/**/.env"], "deny")]
@@ -95,9 +103,10 @@ def test_an_agent_is_held_to_permissions(tmp_path):
     assert (tmp_path / ".env").read_text() == "hush"
 
 
-def test_attaching_leaves_the_jail_running(jail):
+@pytest.mark.parametrize("by_name", [False, True])
+def test_attaching_leaves_the_jail_running(jail, by_name):
     jail.write("f", "text")
-    with StockadeSandbox.attach(jail.name) as sandbox:
+    with StockadeSandbox.attach(jail.name if by_name else jail) as sandbox:
         assert sandbox.execute("cat f").output == "text"
     assert state_of(jail.name) == "running"
     assert "closed" in sandbox.execute("true").output

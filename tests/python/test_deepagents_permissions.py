@@ -171,6 +171,23 @@ def test_what_cannot_be_honoured(rule, words):
         StockadeSandbox(permissions=[rule])
 
 
+def test_a_config_cannot_allow_what_a_permission_denies(tmp_path):
+    make_files(tmp_path, {"keys/a": "hush", "other": "hush"})
+    options = {"workspace": tmp_path, "permissions": [Rule(BOTH, [f"{W}/keys/**"], "deny")]}
+    with pytest.raises(ValueError, match="ALLOW"):
+        StockadeSandbox(config_text='permission { effect: ALLOW path: "keys/a" }', **options)
+    with StockadeSandbox(config_text='permission { effect: DENY path: "other" }', **options) as box:
+        assert not reached_by_commands(box, ["keys/a", "other"])
+
+
+def test_wildcards_match_characters_not_bytes(tmp_path):
+    names = ["é", "xüz", "日本.key"]
+    make_files(tmp_path, dict.fromkeys(names, "hush"))
+    rules = [Rule(BOTH, [f"{W}/?", f"{W}/x[à-ü]z", f"{W}/[!a]?.key"], "deny")]
+    with StockadeSandbox(workspace=tmp_path, permissions=rules) as sandbox:
+        assert not reached_by_commands(sandbox, names)
+
+
 def test_rules_that_cripple_the_agent_warn():
     with pytest.warns(UserWarning) as caught:
         StockadeSandbox(permissions=[Rule(BOTH, [f"{W}/**"]), Rule(BOTH, ["/**"], "deny")]).close()

@@ -188,7 +188,7 @@ def test_searches_agree_with_the_local_sandbox():
 
 def test_settings(configure, tmp_path, monkeypatch):
     make_files(tmp_path, {"shared/f": "shared\n"})
-    monkeypatch.setenv("TOKEN", "secret-1")
+    monkeypatch.setenv("TOKEN", "$secret-1")
     with loopback_server() as port:
         configure(
             mounts=[{"host_path": f"{tmp_path}/shared", "container_path": "/s", "read_only": True}],
@@ -201,7 +201,7 @@ def test_settings(configure, tmp_path, monkeypatch):
         )
         thread = Thread()
         assert thread.bash(fetch(f"http://open.test:{port}")) == "hello from the host\n"
-    assert thread.bash("cat /s/f; test -w /s/f || echo $A$TOKEN") == "shared\nsecret-1\n"
+    assert thread.bash("cat /s/f; test -w /s/f || echo $A$TOKEN") == "shared\n$secret-1\n"
     assert "Permission denied" in thread.write_file(f"{W}/.env", "")
     assert thread.sandbox.execute_command("echo $B", env={"B": "secret-2"}) == "secret-2\n"
     assert thread.bash("echo $B") == "\n"
@@ -221,6 +221,14 @@ def test_bad_settings(configure):
     configure(stockade={"memory": "lots"})
     with pytest.raises(SandboxRuntimeError, match="lots"):
         get_sandbox_provider().acquire("t1")
+
+
+def test_a_listing_that_was_cut_is_an_error(monkeypatch):
+    sandbox, ls = Thread().sandbox, Jail.ls
+    sandbox.execute_command("touch a b")
+    monkeypatch.setattr(Jail, "ls", lambda jail, path, **_: ls(jail, path, limit=1))
+    with pytest.raises(OSError, match="too many"):
+        sandbox.list_dir(W)
 
 
 def test_the_command_timeout(configure):

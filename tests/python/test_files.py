@@ -1,5 +1,6 @@
 """Jail's file tools."""
 
+import io
 import os
 import pickle
 
@@ -34,6 +35,8 @@ def test_reader(jail):
         assert sum(1 for _ in stream) == 1_000_000
     with pytest.raises(FileNotFoundError), jail.reader("missing") as stream:
         assert stream.read() == b""
+    with pytest.raises(FileNotFoundError), jail.reader("missing") as stream:
+        assert io.TextIOWrapper(stream).read() == ""  # the wrapper then closes the stream
 
 
 def test_edit(jail):

@@ -75,7 +75,7 @@ def test_secrets_stay_out_of_argv(monkeypatch):
         assert result.stdout == f"secret{AWKWARD}\nsecret{AWKWARD} \nsecret-c\n"
         with jail.spawn(["printenv", "B"], env={"B": "secret"}) as process:
             assert process.stdout.read() == b"secret\n"
-        jail.start(["true"], env={"B": "secret"})
+        jail.exec_detached(["true"], env={"B": "secret"})
         jail.write("file", "secret")
         jail.edit("file", "secret", "secret too")
         assert "secret" not in repr(jail.info)
@@ -125,7 +125,11 @@ def test_host_paths_stay_text(tmp_path):
     made, existing = tmp_path / f"new{AWKWARD}", tmp_path / f"old{AWKWARD}"
     existing.mkdir()
     (existing / "f").write_text("old\n")
-    mounts = [Mount(existing, "/ro"), Mount(existing, "/rw", True), Mount("/no/x", optional=True)]
+    mounts = [
+        Mount(existing, "/ro"),
+        Mount(existing, "/rw", writable=True),
+        Mount("/no/x", optional=True),
+    ]
     with Jail(workspace=made, uploads=existing, mounts=mounts) as jail:
         jail.exec("cat ../uploads/f /ro/f > both; touch /rw/g; ! touch /ro/h").check()
     assert (made / "both").read_text() == "old\nold\n"
@@ -155,7 +159,7 @@ def test_a_published_port():
         pass
     with Jail(publish={port: 8000}) as jail:
         jail.write("page", "served")
-        jail.start("python3 -m http.server 8000 --bind 127.0.0.1")
+        jail.exec_detached("python3 -m http.server 8000 --bind 127.0.0.1")
         eventually(lambda: jail.exec(fetch("http://127.0.0.1:8000/page")).ok)
         with closing(HTTPConnection("127.0.0.1", port)) as connection:
             connection.request("GET", "/page")
@@ -232,8 +236,8 @@ jail.write("b", jail.read_bytes("a"))"""
 
 
 def test_managed_processes(jail):
-    number = jail.start("echo serving; exec sleep 600")
+    number = jail.exec_detached("echo serving; exec sleep 600")
     eventually(lambda: "serving" in jail.logs())
     assert [(p.id, p.running) for p in jail.inspect().processes] == [(number, True)]
     with pytest.raises(CommandError, match="no-such-program"):
-        jail.start(["no-such-program"])
+        jail.exec_detached(["no-such-program"])

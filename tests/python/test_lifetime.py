@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from stockade import Jail, JailNotFoundError, StockadeError
-from support import eventually, python, runs, state_of
+from support import PATIENCE, eventually, python, runs, state_of
 
 
 def test_a_temporary_jail_goes_with_its_block():
@@ -101,10 +101,10 @@ def test_a_name_is_text_unless_there_are_vars():
 def test_a_jail_does_not_outlive_a_killed_python(name, named, restarted, after):
     code = f"""import stockade
 jail = stockade.Jail({name if named else None!r})
-jail.start(["sleep", "600"])
+jail.exec_detached(["sleep", "600"])
 if {restarted}:
     jail.stop()
-    jail.start(["sleep", "600"])
+    jail.exec_detached(["sleep", "600"])
 print(jail.name, flush=True)
 jail.exec("sleep 600")"""
     with python(code) as child:
@@ -112,6 +112,51 @@ jail.exec("sleep 600")"""
         assert state_of(made) == "running"
         child.kill()
     eventually(lambda: state_of(made) == after)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "Jail(name, detach=True); jail = Jail(name, replace=True, env={'A': '1'})",
+        "jail = Jail(name); Jail.attach(name).stop()",
+    ],
+)
+def test_a_restarted_jail_does_not_outlive_a_killed_python(name, steps):
+    code = f"""from stockade import Jail
+name = {name!r}
+{steps}
+jail.exec_detached(["sleep", "600"])
+print(jail.owns, flush=True)
+input()"""
+    with python(code, stdin=subprocess.PIPE) as child:
+        assert child.stdout.readline() == "True\n"
+        child.kill()
+    eventually(lambda: state_of(name) == "stopped")
+
+
+def test_a_missing_id_names_no_jail():
+    with pytest.raises(StockadeError, match="no value"):
+        Jail("chat-{id}", vars={})
+    for variables in {"id": None}, {"id=a": "b"}:
+        with pytest.raises(ValueError, match="id"):
+            Jail("chat-{id}", vars=variables)
+
+
+def test_remove_takes_no_path(jail):
+    with pytest.raises(TypeError):
+        jail.remove("5s")
+
+
+def test_a_child_forked_while_a_thread_opens_a_jail_can_open_one():
+    code = f"""import os, signal, stockade
+for lock in stockade._jail._OPENING:
+    lock.acquire()
+if os.fork() == 0:
+    signal.alarm({int(PATIENCE)})
+    with stockade.Jail() as jail:
+        print(jail.owns)"""
+    with python(code) as child:
+        assert child.stdout.read() == "True\n"
 
 
 def test_a_detached_jail_outlives_python_until_it_is_idle(name):

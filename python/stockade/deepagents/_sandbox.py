@@ -101,6 +101,8 @@ class StockadeSandbox(BaseSandbox):
     them for a backend that runs commands.
     """
 
+    _attached_to: str | Jail | None = None
+
     def __init__(
         self,
         name: str | None = None,
@@ -128,13 +130,19 @@ class StockadeSandbox(BaseSandbox):
 
     @classmethod
     def attach(cls, jail: str | Jail) -> Self:
-        """A sandbox on an existing jail, with the rules that it has."""
+        """A sandbox on an existing jail, with the rules that it has. close() leaves it running."""
         sandbox = cls.__new__(cls)
-        sandbox._open(Jail.attach(jail) if isinstance(jail, str) else jail, Policy(()))
+        sandbox._attached_to = jail  # a temporary jail goes with its last reference
+        sandbox._open(Jail.attach(jail if isinstance(jail, str) else jail.name), Policy(()))
         return sandbox
 
     @staticmethod
     def _check_policy(jail: Jail, policy: Policy) -> None:
+        allows = len(
+            re.findall(r"^permission \{\s+effect: ALLOW\b", jail.info.config, re.MULTILINE)
+        )
+        if policy.rules and allows > sum(rule.effect == "allow" for rule in policy.rules):
+            raise ValueError("a config's ALLOW rule would win over `permissions`; move it there")
         for folder in policy.folders:
             with suppress(FileError):
                 if jail.stat(folder).type != "directory":
@@ -185,8 +193,16 @@ class StockadeSandbox(BaseSandbox):
             result = self.jail.exec(self._prefix + command, timeout=limit, merge_output=True)
         except _FAILURES as error:
             return ExecuteResponse(output=f"[stockade: {error}]", exit_code=125)
-        output = add_lines(result.stdout, notes(result))
+        output = add_lines(result.stdout, notes(result) + self._directions(command))
         return ExecuteResponse(output, result.exit_code, result.truncated)
+
+    def _directions(self, command: str) -> list[str]:
+        """deepagents gives the model these paths, and a jail's root takes no new folder."""
+        return [
+            f"[stockade: for commands, {folder} is at {_ARTIFACT_HOME}{folder}]"
+            for folder in self._moved
+            if re.search(rf"(?<![^\s'\"=<>(]){folder}(?![\w.-])", command)
+        ]
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:
         return [self._upload(path, content) for path, content in files]

@@ -30,6 +30,7 @@ _MOST_REMEMBERED = 1024
 _SKILL_KINDS = ("public", "custom", "legacy", "integrations")
 # DeerFlow has settings of its own for these.
 _RESERVED = {"workspace", "uploads", "outputs", "data", "mounts", "env", "timeout", "idle_timeout"}
+_RESERVED |= {"stage", "ephemeral"}
 
 
 def _own_options(settings: Any) -> JailOptions:
@@ -69,7 +70,7 @@ def _thread_mounts(thread_id: str, user_id: str) -> list[Mount]:
 
 
 def _digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:12]
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:32]
 
 
 def _jail_name(thread_id: str | None, user_id: str) -> str:

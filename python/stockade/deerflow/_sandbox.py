@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import posixpath
 import re
 import threading
@@ -19,7 +18,7 @@ from deerflow.sandbox.search import IGNORE_PATTERNS, GrepMatch, path_matches, tr
 from stockade._agent import add_lines, notes, provide_python, relative
 from stockade._errors import FileError, JailNotFoundError, StockadeError, file_error
 from stockade._jail import Jail
-from stockade._results import Content, Result
+from stockade._results import FileContent, Result
 
 T = TypeVar("T")
 logger = logging.getLogger("stockade")
@@ -55,13 +54,6 @@ def _last_name(pattern: str) -> str:
     return name if re.fullmatch(r"[^[{}\\]+", name) and name not in {"**", ".", ".."} else "*"
 
 
-def _environment(configured: dict[str, str]) -> dict[str, str]:
-    return {
-        key: os.environ.get(value[1:], "") if value.startswith("$") else value
-        for key, value in configured.items()
-    }
-
-
 class StockadeSandbox(Sandbox):
     """One thread's sandbox. When its jail has idled out, the next call starts another."""
 
@@ -69,8 +61,9 @@ class StockadeSandbox(Sandbox):
         super().__init__(id)
         self._start = start
         self._timeout: int = settings.bash_command_timeout
-        # They go with each command, because a jail's config is stored on disk.
-        self._env = _environment(settings.environment)
+        # They go with each command, because a jail's config is stored on disk. DeerFlow has
+        # already put in the values of $NAME.
+        self._env: dict[str, str] = dict(settings.environment)
         self._lock = threading.Lock()
         self._jail: Jail | None = None
         self._prefix = ""
@@ -116,7 +109,7 @@ class StockadeSandbox(Sandbox):
 
         return _describe(self._use(run))
 
-    def _read(self, path: str, first: int | None = None, last: int | None = None) -> Content:
+    def _read(self, path: str, first: int | None = None, last: int | None = None) -> FileContent:
         content = self._use(
             lambda jail: jail.read(path, start_line=first, end_line=last, max_bytes=_LARGEST_FILE)
         )
@@ -159,6 +152,8 @@ class StockadeSandbox(Sandbox):
         found = self._use(
             lambda jail: jail.ls(path, depth=max_depth, exclude=IGNORE_PATTERNS, limit=0)
         )
+        if found.truncated:  # a list cannot say that it is incomplete
+            raise file_error("too_large", f"{path} has too many entries to list; use glob", path)
         return sorted(e.path + "/" * ("directory" in {e.type, e.target_type}) for e in found)
 
     def glob(
