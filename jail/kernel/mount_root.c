@@ -62,8 +62,12 @@ static int make_tree(Builder *builder, const PlanMount *mount, int point) {
         return read_only(tree_clone(point, ""));
     case MOUNT_PIN:
         return tree_clone(point, "");
-    case MOUNT_MASK:
-        return read_only(tree_stage(builder, is_folder(point) ? NULL : "", 0));
+    case MOUNT_MASK: {
+        struct stat status;
+        if (fstat(point, &status) < 0)
+            return -1;
+        return read_only(tree_stage(builder, S_ISDIR(status.st_mode) ? NULL : "", 0));
+    }
     default:
         errno = EINVAL;
         return -1;

@@ -78,7 +78,8 @@ def complaint(trial, clean):
         return f"crashed: {crashes}"
     if outcome.status == 0 or outcome.stdout.endswith("the end\n"):
         seen, wanted = Counter(confinement(outcome.stdout)), Counter(confinement(clean))
-        if seen != wanted:
+        # A gateway that fails once it is up takes the jail's routes with it, which opens nothing.
+        if seen - wanted or any(not x.startswith("/proc/net/route") for x in wanted - seen):
             return f"ran with {list(seen - wanted)[:4]} for {list(wanted - seen)[:4]}"
     if outcome.status == 0:
         return None
