@@ -257,11 +257,16 @@ class Crowd:
         return False
 
     def held_by_steady(self):
-        """Its processes, and the descriptors of those that this user may look into."""
-        held = {}
-        for pid in (self.spared[0], *descendants(self.spared[0])):
-            held[pid] = None
-            with suppress(PermissionError, FileNotFoundError, ProcessLookupError):
+        """The descriptors of its supervisor and init, as far as this user may look into them.
+
+        None while it has any other process than the one keeper that waits for the next exec.
+        """
+        supervisor, init, *others = (self.spared[0], *descendants(self.spared[0]))
+        if len(others) > 1:
+            return None
+        held = Counter()
+        for pid in (supervisor, init):
+            with suppress(PermissionError):
                 held[pid] = len(os.listdir(f"/proc/{pid}/fd"))
         return held
 
@@ -270,8 +275,7 @@ class Crowd:
         self.stockade("exec", "steady", "-d", "--create", *self.jails["steady"], *script).ok()
         self.spared.append(self.stockade("inspect", "steady", "--json").json()["pid"])
         wait_until(lambda: self.stockade("logs", "steady").ok())
-        wait_until(lambda: len(self.held_by_steady()) == 2)
-        return self.held_by_steady()
+        return wait_until(self.held_by_steady)
 
     def leftovers(self):
         folder = str(self.stockade.dir)
@@ -322,7 +326,8 @@ def soak(stockade, seed, operations, client_count):
             list(pool.map(lambda client: client.work(operations / client_count), clients))
         for client in clients:
             client.settle()
-        eventually_none(lambda: crowd.held_by_steady().items() - held.items())
+        crowd.stockade("exec", "steady", "true").ok()
+        eventually_none(lambda: wait_until(crowd.held_by_steady) - held)
         assert is_alive(crowd.spared[0])
         for jail, options in crowd.jails.items():
             stockade("exec", jail, "--create", *options, "--", "true").ok()

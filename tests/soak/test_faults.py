@@ -15,7 +15,7 @@ from named import STUBBORN
 SAMPLE = 25  # faults for each config in the short form
 # libnl has its own wording, libcap-ng keeps the cause to itself, and so does a failed report.
 CAUSES = (os.strerror(errno.ENOMEM), "Out of memory", "cannot drop the capabilities")
-CAUSES += ("the network gateway died as it started",)
+CAUSES += ("the network gateway died as it started", "cannot reach the network gateway")
 # The exit status is that of the first step to fail. The jail is removed in any case.
 NAMED = """
 stockade=$1 witness=$2; shift 2
