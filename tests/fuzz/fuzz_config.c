@@ -1,6 +1,7 @@
 // A config, and each kind of string that one holds. The first byte chooses which.
 #include "tests/fuzz/fuzz.h"
 
+#include "jail/base/fd.h"
 #include "jail/base/path.h"
 #include "jail/config/config.h"
 #include "jail/config/units.h"
@@ -32,21 +33,28 @@ static bool merge(Arena *arena, Config *config, Input text) {
     return succeeded(status, &err);
 }
 
-// Two texts are merged. A named jail stores its config as printed, and validates it at each start.
+static bool merge_file(Arena *arena, Config *config, Input text) {
+    Error err = {0};
+    AUTO_CLOSE int file = memory_file(text);
+    return succeeded(config_add_file(config, arena_printf(arena, "/dev/fd/%d", file), &err), &err);
+}
+
+// A text, then a file. A named jail stores its config as printed, and validates it at each start.
 static void check_config(Arena *arena, Input input) {
     Error err = {0};
     Config *config = config_new(arena);
-    Input first = take_field(&input);
-    if (!merge(arena, config, first) || !merge(arena, config, input))
+    if (!merge(arena, config, take_field(&input)))
+        return;
+    Config *before = reprinted(arena, config);
+    if (input.length && !merge_file(arena, config, input))
         return;
     check_printing(arena, &config->message->base);
-    Config *before = reprinted(arena, config);
+    REQUIRE(differ(before, config) == differ(config, before));
     Variables variables = {.name = "jail"};
     REQUIRE(variables_add(arena, &variables, "a=../b", &err) == 0);
     if (!succeeded(config_expand(config, "/home/user", &variables, &err), &err) ||
         !succeeded(config_validate(config, &err), &err))
         return;
-    REQUIRE(differ(before, config) == differ(config, before));
     Config *stored = reprinted(arena, config);
     REQUIRE(config_validate(stored, &err) == 0 && !differ(config, stored));
     REQUIRE(stored->memory == config->memory && stored->timeout_ms == config->timeout_ms);
@@ -106,7 +114,10 @@ static void check_template(Arena *arena, Input input) {
     if (!path || !other_path)
         return;
     REQUIRE(shape_of(path) == shape_of(text));
-    if (strcmp(path, other_path) != 0)
+    char *name = NULL, *other_name = NULL;
+    REQUIRE(template_fill_name(arena, text, &one, &name, &err) == 0);
+    REQUIRE(template_fill_name(arena, text, &other, &other_name, &err) == 0);
+    if (strcmp(path, other_path) != 0 && strcmp(name, other_name) != 0)
         return;
     for (size_t i = 0; i < one.pairs.count; i++) {
         const char *used = strstr(text, i ? "{b}" : "{a}");

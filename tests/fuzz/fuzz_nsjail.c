@@ -5,6 +5,21 @@
 #include "cli/nsjail/translate.h"
 
 #include "jail/base/fd.h"
+#include "jail/config/text_field.h"
+
+#include <string.h>
+
+// A flag is turned into config text, and its value must come through that unchanged.
+static void check_value(const Request *request, const GivenFlag *last) {
+    if (last->flag->kind != FLAG_TEXT)
+        return;
+    const ProtobufCMessage *message = &request->message->base;
+    const char *name = flag_field(last->flag);
+    const Field *field = field_named(message->descriptor, name, strlen(name));
+    size_t count = field_count(message, field);
+    REQUIRE(count &&
+            strcmp(*(char *const *)field_value(message, field, count - 1), last->value) == 0);
+}
 
 void fuzz(Arena *arena, Input input) {
     Error err = {0};
@@ -22,6 +37,8 @@ void fuzz(Arena *arena, Input input) {
     Request request;
     if (!succeeded(request_load(arena, &flags, &request, &err), &err))
         return;
+    if (flags.given_count)
+        check_value(&request, &flags.given[flags.given_count - 1]);
     check_printing(arena, &request.message->base);
     Config *config = config_new(arena);
     REQUIRE(config_validate(config, &err) == 0);
