@@ -11,7 +11,7 @@ if(STOCKADE_STATIC)
   # Packed relocations are a fortieth of the size, so a launch reads fewer pages.
   include(CheckLinkerFlag)
   include(CheckSymbolExists)
-  check_linker_flag(C LINKER:-z,pack-relative-relocs,--fatal-warnings LINKER_PACKS_RELOCATIONS)
+  check_linker_flag(C LINKER:--fatal-warnings,-z,pack-relative-relocs LINKER_PACKS_RELOCATIONS)
   check_symbol_exists(DT_RELR elf.h LIBC_UNPACKS_RELOCATIONS)
   if(LINKER_PACKS_RELOCATIONS AND LIBC_UNPACKS_RELOCATIONS)
     target_link_options(stockade PRIVATE LINKER:-z,pack-relative-relocs)

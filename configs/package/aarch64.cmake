@@ -18,4 +18,7 @@ find_program(STOCKADE_QEMU qemu-aarch64)
 if(STOCKADE_QEMU)
   set(CMAKE_CROSSCOMPILING_EMULATOR ${STOCKADE_QEMU} -L /usr/aarch64-linux-gnu
                                     -E LD_LIBRARY_PATH=${libraries})
+  # With -L, opening / opens that folder instead, so the tests name their loader.
+  set(STOCKADE_TEST_EMULATOR ${STOCKADE_QEMU} /usr/aarch64-linux-gnu/lib/ld-linux-aarch64.so.1
+                             --library-path /usr/aarch64-linux-gnu/lib:${libraries})
 endif()

@@ -265,5 +265,8 @@ int main(void) {
         cmocka_unit_test(a_report_is_checked_before_it_is_used),
         cmocka_unit_test(the_filter_leaves_only_internet_sockets),
     };
+#ifdef EMULATED // QEMU loads no filter; test_seccomp_programs.c interprets it instead
+    cmocka_set_skip_filter("the_filter_leaves_only_internet_sockets");
+#endif
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
