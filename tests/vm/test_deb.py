@@ -27,7 +27,8 @@ def test_the_link_is_nsjail_and_is_not_on_the_path(stockade):
 
 def test_the_units_come_from_the_package(stockade):
     manager = "--user" if stockade.user.uid else "--system"
-    unit = stockade.program("systemctl", manager, "cat", "stockade@x").ok()
+    env = {"XDG_RUNTIME_DIR": f"/run/user/{stockade.user.uid}"}
+    unit = stockade.program("systemctl", manager, "cat", "stockade@x", env=env).ok()
     assert 'ExecStart="/usr/bin/stockade" start' in unit
 
 
