@@ -78,7 +78,8 @@ static void an_empty_config_makes_nothing_of_the_host_writable(void **state) {
     WORLD("");
     const Plan *plan = planned(&world);
     for (size_t i = 0; i < plan->mount_count; i++)
-        assert_int_equal(plan->mounts[i].writable, plan->mounts[i].kind == MOUNT_SCRATCH);
+        assert_int_equal(plan->mounts[i].writable, plan->mounts[i].kind == MOUNT_SCRATCH ||
+                                                       plan->mounts[i].kind == MOUNT_MQUEUE);
     assert_int_equal(at(plan, "/mnt/user-data/workspace")->kind, MOUNT_SCRATCH);
     assert_true(plan->own_network);
     assert_int_equal(plan->ids.host_uid, USER);
