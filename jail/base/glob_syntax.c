@@ -78,6 +78,8 @@ static bool match_character(const char **pattern, const char **name) {
 bool glob_match_name(const char *component, const char *name) {
     const char *after_star = NULL, *retry = NULL;
     while (*name) {
+        if (*component == '*' && !component[1])
+            return true;
         if (*component == '*') {
             after_star = ++component;
             retry = name;

@@ -8,8 +8,9 @@
 #include <fcntl.h>
 #include <setjmp.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { CHUNK = 128 << 10, LONGEST_LINE = 64 << 20 };
+enum { CHUNK = 128 << 10, LONGEST_LINE = 64 << 20, SECTOR = 512, UNKNOWN_SIZE = -1 };
 
 typedef struct {
     Matcher *matcher;
@@ -78,16 +79,21 @@ static int search_lines(Search *search, size_t length, bool is_last, Error *err)
     return found < 0 ? -1 : 0;
 }
 
-static int search_file(Search *search, int file, uint64_t size, Error *err) {
+// Saves the read that would find the end. A disk's file comes short only there, or at a bad sector.
+static bool is_at_end(off_t total, ssize_t got, off_t size) {
+    return !got || total == size || (size == UNKNOWN_SIZE && got < CHUNK && total % SECTOR);
+}
+
+static int search_file(Search *search, int file, off_t size, Error *err) {
     Grep *grep = search->context;
     Stockade__FileReply *reply = &search->tool->reply;
     size_t earlier = reply->n_matches;
     bool is_last = false;
-    for (uint64_t total = 0; !is_last && !reply->truncated;) {
+    for (off_t total = 0; !is_last && !reply->truncated;) {
         size_t before = grep->pending.length;
         char *fresh = buffer_reserve(&grep->pending, CHUNK);
         errno = EFBIG;
-        ssize_t got = before > LONGEST_LINE ? -1 : fd_read(file, fresh, CHUNK);
+        ssize_t got = before > LONGEST_LINE ? -1 : pread(file, fresh, CHUNK, total);
         if (got < 0 && grep->is_root)
             return errno == EFBIG ? fail(err, EFBIG, "%s has a line over 64 MiB", grep->path)
                                   : fail_errno(err, "cannot read %s", grep->path);
@@ -100,8 +106,8 @@ static int search_file(Search *search, int file, uint64_t size, Error *err) {
             break;
         }
         buffer_set_length(&grep->pending, before + (size_t)got);
-        total += (uint64_t)got;
-        is_last = !got || total == size;
+        total += got;
+        is_last = is_at_end(total, got, size);
         const char *end = is_last ? fresh + got - 1 : memrchr(fresh, '\n', (size_t)got);
         if (end && search_lines(search, (size_t)(end + 1 - grep->pending.data), is_last, err) < 0)
             return -1;
@@ -115,16 +121,17 @@ static int search_path(Search *search, const char *path, int file, off_t size, E
     grep->path = path;
     grep->kept_path = NULL;
     grep->line = 1;
-    return search_file(search, file, (uint64_t)size, err);
+    return search_file(search, file, size, err);
 }
 
 static int visit(Search *search, const Found *found, Error *err) {
-    struct stat status;
+    // On a disk the listing's word will do: pread() refuses a FIFO that has taken the name since.
+    struct stat status = {.st_mode = S_IFREG, .st_size = UNKNOWN_SIZE};
     if (found->type != DT_REG)
         return 0;
     AUTO_CLOSE int file = openat(found->folder, found->name,
                                  O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (file < 0 || fstat(file, &status) < 0) {
+    if (file < 0 || (!found->on_disk && fstat(file, &status) < 0)) {
         search_skip(search, found->path);
         return 0;
     }

@@ -1,5 +1,6 @@
 #include "jail/files/matcher.h"
 
+#include "jail/files/needle.h"
 #include "jail/files/pattern.h"
 
 #include <string.h>
@@ -16,9 +17,8 @@ typedef struct {
 
 struct Matcher {
     Program pattern;
-    Program required; // a text that is in every match, and is faster to find
-    // Whichever of the two can be run over many lines at once; NULL if neither can.
-    const Program *scout;
+    Needle required; // a text that is in every match, and is faster to find
+    bool scouts;     // without one: the pattern can be run over many lines at once
     pcre2_match_data *match;
     pcre2_match_context *limits;
     pcre2_jit_stack *stack;
@@ -52,15 +52,31 @@ static Program compile(const char *pattern, uint32_t options, Error *err) {
     return (Program){compiled, jit_size > 0};
 }
 
-static const Program *choose_scout(Matcher *matcher, const char *pattern, bool ignore_case) {
+// The longest part that a search by bytes finds in any case. Of ASCII, only "k" and "s" have
+// another case outside it.
+static void keep_ascii_run(Buffer *text) {
+    size_t best_start = 0, best = 0;
+    for (size_t i = 0, start = 0; i < text->length; i++) {
+        if ((unsigned char)text->data[i] >= 0x80 || strchr("kKsS", text->data[i])) {
+            start = i + 1;
+        } else if (i + 1 - start > best) {
+            best_start = start;
+            best = i + 1 - start;
+        }
+    }
+    buffer_set_length(text, best_start + best);
+    buffer_consume(text, best_start);
+}
+
+static Needle choose_needle(const char *pattern, bool literal, bool ignore_case) {
     AUTO_BUFFER Buffer text = {0};
-    Error ignored;
-    pattern_required_text(pattern, &text);
-    if (text.length >= SHORTEST_USEFUL_TEXT)
-        matcher->required = compile(text.data, options_for(true, ignore_case), &ignored);
-    if (matcher->required.code)
-        return &matcher->required;
-    return pattern_stays_in_line(pattern) ? &matcher->pattern : NULL;
+    if (literal)
+        buffer_add_text(&text, pattern);
+    else
+        pattern_required_text(pattern, &text);
+    if (ignore_case && text.length)
+        keep_ascii_run(&text);
+    return needle_new(text.data, text.length < SHORTEST_USEFUL_TEXT ? 0 : text.length, ignore_case);
 }
 
 Matcher *matcher_new(const char *pattern, bool literal, bool ignore_case, Error *err) {
@@ -79,7 +95,8 @@ Matcher *matcher_new(const char *pattern, bool literal, bool ignore_case, Error 
         return NULL;
     }
     matcher->stack = pcre2_jit_stack_create(32 << 10, MOST_STACK, NULL);
-    matcher->scout = literal ? &matcher->pattern : choose_scout(matcher, pattern, ignore_case);
+    matcher->required = choose_needle(pattern, literal, ignore_case);
+    matcher->scouts = literal || pattern_stays_in_line(pattern);
     pcre2_jit_stack_assign(matcher->limits, NULL, matcher->stack);
     pcre2_set_match_limit(matcher->limits, MATCH_LIMIT);
     pcre2_set_heap_limit(matcher->limits, MOST_STACK >> 10);
@@ -90,7 +107,6 @@ void matcher_free(Matcher **matcher) {
     if (!*matcher)
         return;
     pcre2_code_free((*matcher)->pattern.code);
-    pcre2_code_free((*matcher)->required.code);
     pcre2_match_data_free((*matcher)->match);
     pcre2_match_context_free((*matcher)->limits);
     pcre2_jit_stack_free((*matcher)->stack);
@@ -98,33 +114,45 @@ void matcher_free(Matcher **matcher) {
     *matcher = NULL;
 }
 
-static int run(const Matcher *matcher, const Program *program, const char *data, size_t length) {
+static int run(const Matcher *matcher, const char *data, size_t length) {
+    const Program *program = &matcher->pattern;
     return (program->has_jit ? pcre2_jit_match : pcre2_match)(
         program->code, (PCRE2_SPTR)data, length, 0, 0, matcher->match, matcher->limits);
 }
 
+// An offset in the first line that may match, or SIZE_MAX.
+static size_t scout(Matcher *matcher, const char *data, size_t length) {
+    if (matcher->required.length) {
+        size_t offset = needle_find(&matcher->required, data, length);
+        return offset < length ? offset : SIZE_MAX;
+    }
+    if (!matcher->scouts)
+        return 0;
+    int status = run(matcher, data, length);
+    if (status == PCRE2_ERROR_NOMATCH)
+        return SIZE_MAX;
+    matcher->scouts = status >= 0; // single lines may still be within the limits
+    return matcher->scouts ? pcre2_get_ovector_pointer(matcher->match)[0] : 0;
+}
+
 // The start of the first line from `from` on that may match, or `length`.
 static size_t skip_ahead(Matcher *matcher, const char *data, size_t length, size_t from) {
-    int status = run(matcher, matcher->scout, data + from, length - from);
-    if (status == PCRE2_ERROR_NOMATCH)
+    size_t offset = scout(matcher, data + from, length - from);
+    if (offset == SIZE_MAX)
         return length;
-    if (status < 0) { // single lines may still be within the limits
-        matcher->scout = NULL;
-        return from;
-    }
-    const char *end = memrchr(data + from, '\n', pcre2_get_ovector_pointer(matcher->match)[0]);
+    const char *end = memrchr(data + from, '\n', offset);
     return end ? (size_t)(end - data) + 1 : from;
 }
 
 int matcher_next(Matcher *matcher, const char *data, size_t length, Line *line, Error *err) {
     while (line->next < length) {
-        size_t start = matcher->scout ? skip_ahead(matcher, data, length, line->next) : line->next;
+        size_t start = skip_ahead(matcher, data, length, line->next);
         if (start == length)
             break;
         const char *newline = memchr(data + start, '\n', length - start);
         size_t end = newline ? (size_t)(newline - data) : length;
         *line = (Line){start, end - (newline && end > start && data[end - 1] == '\r'), end + 1};
-        int status = run(matcher, &matcher->pattern, data + start, line->end - start);
+        int status = run(matcher, data + start, line->end - start);
         if (status >= 0)
             return 1;
         if (status != PCRE2_ERROR_NOMATCH)

@@ -6,8 +6,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/time.h>
+#include <sys/vfs.h>
 
 enum { MOST_RESULT_BYTES = 32 << 20, RESULT_OVERHEAD = 48, MOST_SKIPPED = 100 };
 
@@ -160,7 +162,12 @@ static int list_items(Arena *arena, DIR *listing, Items *list) {
 
 static int walk(Search *search, int parent, const char *name, const Position *at, Error *err);
 
-static int take_item(Search *search, Arena *arena, int folder, const Position *above,
+static bool is_disk(const struct statfs *system) {
+    return system->f_type == EXT4_SUPER_MAGIC || system->f_type == XFS_SUPER_MAGIC ||
+           system->f_type == BTRFS_SUPER_MAGIC || system->f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
+static int take_item(Search *search, Arena *arena, int folder, bool on_disk, const Position *above,
                      const Item *item, Error *err) {
     CLEANUP(position_free)
     Position at = {
@@ -176,7 +183,8 @@ static int take_item(Search *search, Arena *arena, int folder, const Position *a
         return 0;
     if (item->key == item->name)
         return readable && has_end(&at.wanted, is_folder)
-                   ? search->visit(search, &(Found){folder, item->name, at.path, item->type}, err)
+                   ? search->visit(search,
+                                   &(Found){folder, item->name, at.path, item->type, on_disk}, err)
                    : 0;
     if (at.depth == search->depth || !leads_on(&at.wanted) ||
         !(readable || ruling_varies(&at.ruling, OP_READ)))
@@ -189,10 +197,11 @@ static int walk(Search *search, int parent, const char *name, const Position *at
     Items list = {0};
     errno = ENAMETOOLONG;
     AUTO_CLOSEDIR DIR *listing = strlen(at->path) < PATH_MAX ? dir_open(parent, name) : NULL;
-    int in_proc = listing ? check_in_proc(dirfd(listing)) : -1;
-    if (in_proc > 0)
+    struct statfs system = {0};
+    bool is_open = listing && fstatfs(dirfd(listing), &system) == 0;
+    if (system.f_type == PROC_SUPER_MAGIC)
         return 0;
-    if (in_proc < 0 || list_items(&arena, listing, &list) < 0) {
+    if (!is_open || list_items(&arena, listing, &list) < 0) {
         if (!at->depth)
             return fail_errno(err, "%s", at->path);
         if (ruling_allows(&at->ruling, OP_READ))
@@ -202,7 +211,8 @@ static int walk(Search *search, int parent, const char *name, const Position *at
     for (size_t i = 0; i < list.count && !search->tool->reply.truncated; i++) {
         if (search_expired)
             return search_fail_expired(search, err);
-        if (take_item(search, &arena, dirfd(listing), at, &list.items[i], err) < 0)
+        if (take_item(search, &arena, dirfd(listing), is_disk(&system), at, &list.items[i], err) <
+            0)
             return -1;
     }
     return 0;

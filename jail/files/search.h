@@ -12,6 +12,7 @@ typedef struct {
     const char *name;
     const char *path;
     unsigned char type; // as d_type
+    bool on_disk;       // its folder is on a local disk's file system
 } Found;
 
 typedef struct Search {

@@ -21,7 +21,9 @@ typedef struct {
     size_t links;
 } Resolver;
 
-int check_in_proc(int fd) {
+// Through /proc, a tool would reach its own memory and descriptors, and the launcher's binary.
+// Returns 1 if it is there, 0 if not, or -1 with errno.
+static int check_in_proc(int fd) {
     struct statfs status;
     return fstatfs(fd, &status) < 0 ? -1 : status.f_type == PROC_SUPER_MAGIC;
 }

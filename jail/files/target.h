@@ -34,7 +34,3 @@ int target_check_parents(const Tool *tool, const Target *target, Error *err) MUS
 int target_make_parents(Target *target, Error *err) MUST_CHECK;
 void target_close(Target *target);
 #define AUTO_TARGET CLEANUP(target_close)
-
-// Through /proc, a tool would reach its own memory and descriptors, and the launcher's binary.
-// Returns 1 if it is there, 0 if not, or -1 with errno.
-int check_in_proc(int fd);

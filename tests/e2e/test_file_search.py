@@ -134,3 +134,17 @@ def test_a_named_file_that_cannot_be_searched_is_an_error(box):
 def test_a_filter_may_be_an_absolute_glob(tree):
     assert tree.found("grep", "in", "--glob", f"{WORKSPACE}/a/*.py") == ["a/b.py"]
     assert tree.found("glob", "a/*", "--exclude", f"{WORKSPACE}/a/c") == ["a/b.py"]
+
+
+def test_grep_reaches_the_end_of_a_file_of_any_size(box):
+    sizes = [3, 511, 512, 513, 4096, (128 << 10) - 1, 128 << 10, (128 << 10) + 1, 300_000]
+    for size in sizes:
+        box.put(str(size), "\n" * (size - 3) + "end")
+    assert box.found("grep", "end") == sorted(map(str, sizes))
+
+
+def test_case_is_ignored_beyond_ascii(box):
+    box.put("f", "the \u212aELVIN \u017fCALE É\n")
+    for flags in (["-i"], ["-i", "-F"]):
+        assert box.found("grep", *flags, "kelvin scale é") == ["f"]
+        assert box.found("grep", *flags, "melvin scale") == []
