@@ -139,7 +139,8 @@ int jail_launch(const Plan *plan, Jail *jail, Error *err) {
         strings_add(&jail->arena, &jail->warnings, plan->warnings.items[i]);
     rlimits_lift_own();
     AUTO_FREE MountSource *sources = xcalloc(plan->mount_count, sizeof *sources);
-    int status = sources_prepare(plan, sources, &jail->layers, &jail->arena, err);
+    int status =
+        sources_prepare(plan, sources, &jail->holdings, &jail->arena, &jail->warnings, err);
     if (status == 0)
         status = network_prepare(plan, &jail->network, err);
     if (status == 0)
@@ -182,7 +183,7 @@ void jail_close(Jail *jail) {
     network_close(&jail->network);
     fd_close(&jail->pidfd);
     fd_close(&jail->control);
-    temporary_layers_remove(&jail->layers);
+    sources_release(&jail->holdings);
     cgroup_remove(&jail->cgroup);
     arena_free(&jail->arena);
 }

@@ -1,9 +1,9 @@
 // Starting and ending a jail, as seen from its supervisor.
 #pragma once
 
-#include "jail/run/layer_folders.h"
 #include "jail/run/mechanisms.h"
 #include "jail/run/network.h"
+#include "jail/run/sources.h"
 
 typedef struct {
     const Plan *plan;
@@ -11,7 +11,7 @@ typedef struct {
     int pidfd;
     int control; // Requests to init and Events from it; see control.proto
     Cgroup cgroup;
-    TemporaryLayers layers;
+    SourceHoldings holdings;
     Stockade__Mechanisms mechanisms;
     Strings warnings;
     Arena arena;

@@ -44,6 +44,12 @@ int layer_folders_make(const PlanIds *ids, const PlanMount *mount, const char *f
     return 0;
 }
 
+bool layer_folders_show_types(const char *folder) {
+    AUTO_CLOSEDIR DIR *listing = dir_open(AT_FDCWD, folder);
+    const struct dirent *entry = listing ? dir_next(listing) : NULL;
+    return !entry || entry->d_type != DT_UNKNOWN;
+}
+
 // After a kill, the jail may still be writing for a moment.
 static void remove_folder(const void *path) {
     for (int tries = 0; tries < REMOVAL_TRIES; tries++, usleep(10000))

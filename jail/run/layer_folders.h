@@ -4,7 +4,11 @@
 #include "jail/plan/plan.h"
 
 // Makes `folder` a layer for the mount, or checks that it still can be one.
-int layer_folders_make(const PlanIds *ids, const PlanMount *mount, const char *folder, Error *err) MUST_CHECK;
+int layer_folders_make(const PlanIds *ids, const PlanMount *mount, const char *folder, Error *err)
+    MUST_CHECK;
+
+// Where a listing has no types, overlayfs only logs that, and takes whiteouts for files.
+bool layer_folders_show_types(const char *folder);
 
 // A one-shot jail's layers, where a tmpfs cannot hold them. Zeroed, it is not made yet.
 typedef struct {

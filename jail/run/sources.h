@@ -3,9 +3,19 @@
 
 #include "jail/kernel/mount.h"
 #include "jail/run/layer_folders.h"
+#include "jail/run/loan.h"
+
+// What the sources take on the host for as long as the jail lives. Zeroed, it is nothing.
+typedef struct {
+    TemporaryLayers layers;
+    Loan *loans;
+    size_t loan_count;
+} SourceHoldings;
 
 // Makes the folders and layers that the plan needs. For root, also opens the user's sources and
 // id-maps them. Fills `sources`, one for each of the plan's mounts, on failure too.
-int sources_prepare(const Plan *plan, MountSource *sources, TemporaryLayers *layers, Arena *arena,
-                    Error *err) MUST_CHECK;
+int sources_prepare(const Plan *plan, MountSource *sources, SourceHoldings *holdings, Arena *arena,
+                    Strings *warnings, Error *err) MUST_CHECK;
 void sources_close(const Plan *plan, MountSource *sources);
+// Call it once the jail is gone.
+void sources_release(SourceHoldings *holdings);

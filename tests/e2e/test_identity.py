@@ -113,7 +113,7 @@ def test_another_users_workspace_stays_theirs(stockade):
 
 @pytest.mark.only("root")
 def test_a_workspace_that_cannot_be_id_mapped_is_refused(stockade):
-    host = stockade.host("mkdir work; mount -t ramfs none work")
+    host = stockade.host("mkdir work; mount -t ramfs none work; touch work/old")
     stockade.run("-w", "work", "touch", "new", via=host).fails(stockade.dir / "work")
 
 
