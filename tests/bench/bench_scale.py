@@ -19,11 +19,14 @@ def config(kind, count):
 
 
 def in_a_row(bench):
-    [times] = bench.time([[bench.stockade, "run", "--", "/bin/true"]], LAUNCHES)
+    """A plain spawn between the launches takes the machine's own drift out."""
+    times = bench.time([[bench.stockade, "run", "--", "/bin/true"], ["/bin/true"]], LAUNCHES)
     size = LAUNCHES // BLOCKS
-    medians = [statistics.median(times[at : at + size]) for at in range(0, LAUNCHES, size)]
-    listed = ", ".join(f"{median:.2f}" for median in medians)
-    print(f"  median ms of each {size}: {listed}; last to first {medians[-1] / medians[0]:.2f}")
+    ratios = []
+    for at in range(0, LAUNCHES, size):
+        launch, spawn = (statistics.median(samples[at : at + size]) for samples in times)
+        ratios.append(f"{launch / spawn:.2f}")
+    print(f"  each {size} launches, as a ratio to no jail: {', '.join(ratios)}")
 
 
 def run(bench):
