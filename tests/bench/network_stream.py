@@ -122,7 +122,7 @@ def start_server():
 
 def compare(stockade):
     start_server()
-    me = [sys.executable, __file__, "--client"]
+    me = ["/usr/bin/python3", __file__, "--client"]
     jail = [*UNPRIVILEGED, stockade, "run", "--ro", __file__, "--allow", f"server.test:{PORT}"]
     jail += ["--add-host", f"server.test={SERVER}", "--"]
     ways = {
@@ -155,7 +155,7 @@ def main(first, *rest):
         (client if first == "--client" else compare)(*rest)
         return
     as_user = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
-    inner = [sys.executable, __file__, "--compare", first]
+    inner = ["/usr/bin/python3", __file__, "--compare", first]
     sys.exit(subprocess.call(["unshare", *as_user, "--net", *inner]))
 
 

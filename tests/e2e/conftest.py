@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "terminal")
+pytest.register_assert_rewrite("harness", "terminal", "filtered")
 
+from filtered import certificate, world, worlds  # noqa: E402, F401
 from harness import REPOSITORY, Stockade, available_users  # noqa: E402
 
 PROGRAMS = {
