@@ -44,7 +44,8 @@ int blob_id(const Blob *blob, char id[BLOB_ID_SIZE], Error *err) {
 
 // A letter for the number of bytes, then five digits for every four of them.
 static void add_encoded_line(Patch *patch, const unsigned char *bytes, size_t size) {
-    static const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
+    static const char digits[] =
+        "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
     char line[1 + LINE_BYTES / 4 * 5] = {(char)(size <= 26 ? 'A' + size - 1 : 'a' + size - 27)};
     size_t length = 1;
     for (size_t at = 0; at < size; at += 4, length += 5) {

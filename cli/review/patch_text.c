@@ -18,7 +18,8 @@ static bool is_deceptive(const unsigned char *bytes, size_t size) {
     if (size == 2)
         return bytes[0] == 0xc2 && bytes[1] < 0xa0;
     return size == 3 && bytes[0] == 0xe2 &&
-           ((bytes[1] == 0x80 && bytes[2] >= 0xaa && bytes[2] <= 0xae) || (bytes[1] == 0x81 && bytes[2] >= 0xa6 && bytes[2] <= 0xa9));
+           ((bytes[1] == 0x80 && bytes[2] >= 0xaa && bytes[2] <= 0xae) ||
+            (bytes[1] == 0x81 && bytes[2] >= 0xa6 && bytes[2] <= 0xa9));
 }
 
 static void add_visibly(Buffer *out, const char *text, size_t length) {
@@ -80,7 +81,8 @@ static bool changed_at(const Lines *lines, size_t index) {
 // How many equal lines follow.
 static size_t equal_run(const Lines *before, const Lines *after, Position at) {
     size_t run = 0;
-    while (at.before + run < before->count && !changed_at(before, at.before + run) && !changed_at(after, at.after + run))
+    while (at.before + run < before->count && !changed_at(before, at.before + run) &&
+           !changed_at(after, at.after + run))
         run++;
     return run;
 }
@@ -93,7 +95,8 @@ static Position hunk_end(const Lines *before, const Lines *after, Position at) {
         while (changed_at(after, at.after))
             at.after++;
         size_t run = equal_run(before, after, at);
-        bool goes_on = run <= 2 * (size_t)CONTEXT && (changed_at(before, at.before + run) || changed_at(after, at.after + run));
+        bool goes_on = run <= 2 * (size_t)CONTEXT &&
+                       (changed_at(before, at.before + run) || changed_at(after, at.after + run));
         run = goes_on || run < CONTEXT ? run : CONTEXT;
         at = (Position){at.before + run, at.after + run};
         if (!goes_on)
@@ -108,9 +111,11 @@ static void add_source_line(Patch *patch, Style style, const char *mark, const L
         patch_printf(patch, STYLE_PLAIN, "\\ No newline at end of file");
 }
 
-static void add_hunk(Patch *patch, const Lines *before, const Lines *after, Position at, Position end, PatchCounts *counts) {
+static void add_hunk(Patch *patch, const Lines *before, const Lines *after, Position at,
+                     Position end, PatchCounts *counts) {
     size_t removed = end.before - at.before, added = end.after - at.after;
-    patch_printf(patch, STYLE_RANGE, "@@ -%zu,%zu +%zu,%zu @@", at.before + (removed > 0), removed, at.after + (added > 0), added);
+    patch_printf(patch, STYLE_RANGE, "@@ -%zu,%zu +%zu,%zu @@", at.before + (removed > 0), removed,
+                 at.after + (added > 0), added);
     while (at.before < end.before || at.after < end.after) {
         if (changed_at(before, at.before)) {
             add_source_line(patch, STYLE_REMOVED, "-", &before->items[at.before++]);
@@ -136,6 +141,7 @@ void patch_add_hunks(Patch *patch, const Blob *before, const Blob *after, PatchC
         if (!changed_at(&old, change.before) && !changed_at(&new, change.after))
             return;
         at = hunk_end(&old, &new, change);
-        add_hunk(patch, &old, &new, (Position){change.before - lead, change.after - lead}, at, counts);
+        add_hunk(patch, &old, &new, (Position){change.before - lead, change.after - lead}, at,
+                 counts);
     }
 }

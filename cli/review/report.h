@@ -6,10 +6,12 @@
 
 #include "jail/named/review.h"
 
-typedef int ReviewAction(const Store *store, const Selection *selection, Review *review, Error *err);
+typedef int ReviewAction(const Store *store, const Selection *selection, Review *review,
+                         Error *err);
 
 // Runs `action` on the jail and the paths that the operands name.
-int review_run(const Arguments *arguments, ReviewAction *action, Store *store, Review *review, Error *err) MUST_CHECK;
+int review_run(const Arguments *arguments, ReviewAction *action, Store *store, Review *review,
+               Error *err) MUST_CHECK;
 
 // "added", "modified" or "deleted".
 const char *change_name(const Change *change);
@@ -17,4 +19,5 @@ const char *change_name(const Change *change);
 json_t *review_json(const Store *store, const Review *review);
 
 // Runs apply or discard and reports the outcomes. `done` is the word for those that succeeded.
-int review_carry(const Arguments *arguments, ReviewAction *action, const char *done, Error *err) MUST_CHECK;
+int review_carry(const Arguments *arguments, ReviewAction *action, const char *done, Error *err)
+    MUST_CHECK;

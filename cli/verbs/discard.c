@@ -10,7 +10,8 @@ const Verb discard_verb = {
     .name = "discard",
     .usage = "NAME [PATH...]",
     .summary = "drop a staged workspace's changes",
-    .details = "Drops the jail's changes, or those at or below the PATHs, so that it sees the host's files\n"
+    .details = "Drops the jail's changes, or those at or below the PATHs, so that it sees the "
+               "host's files\n"
                "there again. Its processes go on running. Exits with 1 if a path fails.",
     .groups = {&name_options, &json_options},
     .least_operands = 1,

@@ -22,9 +22,11 @@ static const char *place(Builder *builder, int tree) {
     return name;
 }
 
-static int make_scratch_layer(const Builder *builder, const char *upper, const char *work, int lower) {
+static int make_scratch_layer(const Builder *builder, const char *upper, const char *work,
+                              int lower) {
     struct stat source;
-    if (fstat(lower, &source) < 0 || mkdirat(builder->staging, upper, (source.st_mode & ACCESSPERMS) | S_IRWXU) < 0)
+    if (fstat(lower, &source) < 0 ||
+        mkdirat(builder->staging, upper, (source.st_mode & ACCESSPERMS) | S_IRWXU) < 0)
         return -1;
     return mkdirat(builder->staging, work, 0700);
 }
@@ -33,17 +35,20 @@ static bool cannot_be_upper(int layer) {
     enum { FUSE_MAGIC = 0x65735546 };
     struct statfs system;
     return layer >= 0 && fstatfs(layer, &system) == 0 &&
-           (system.f_type == OVERLAYFS_SUPER_MAGIC || system.f_type == NFS_SUPER_MAGIC || system.f_type == V9FS_MAGIC ||
-            system.f_type == FUSE_MAGIC || system.f_type == ECRYPTFS_SUPER_MAGIC);
+           (system.f_type == OVERLAYFS_SUPER_MAGIC || system.f_type == NFS_SUPER_MAGIC ||
+            system.f_type == V9FS_MAGIC || system.f_type == FUSE_MAGIC ||
+            system.f_type == ECRYPTFS_SUPER_MAGIC);
 }
 
 static int fail_overlay(const PlanMount *mount, int layer, Error *err) {
     int code = errno;
-    const char *cause = "its file system cannot carry an overlay, or something is mounted inside it";
+    const char *cause =
+        "its file system cannot carry an overlay, or something is mounted inside it";
     if (code == ENODEV || code == EPERM)
         cause = "this kernel has no overlayfs, or does not allow it in a user namespace";
     else if (cannot_be_upper(layer) || code == EROFS)
-        cause = "the file system that holds its layer cannot carry an overlay; set STOCKADE_HOME to a folder on ext4, XFS or Btrfs";
+        cause = "the file system that holds its layer cannot carry an overlay; set STOCKADE_HOME "
+                "to a folder on ext4, XFS or Btrfs";
     return fail(err, code, "cannot stage %s (%s): %s", mount->src, strerror(code), cause);
 }
 
@@ -51,11 +56,12 @@ int tree_overlay(Builder *builder, const PlanMount *mount, int lower, int layer,
     const char *below = place(builder, lower), *above = below ? place(builder, layer) : NULL;
     const char *upper = above ? path_join(builder->arena, above, "upper") : NULL;
     const char *work = above ? path_join(builder->arena, above, "work") : NULL;
-    if (!above || (layer < 0 && make_scratch_layer(builder, upper, work, lower) < 0) || fchdir(builder->staging) < 0)
+    if (!above || (layer < 0 && make_scratch_layer(builder, upper, work, lower) < 0) ||
+        fchdir(builder->staging) < 0)
         return fail_errno(err, "cannot prepare the overlay of %s", mount->src);
     // With these off, the layer is plain files, whiteouts and opaque folders, which diff can read.
-    const char *options[] = {"lowerdir", below, "upperdir", upper, "workdir", work, "userxattr", NULL,
-                             "index", "off", "xino", "off", NULL};
+    const char *options[] = {"lowerdir", below,   "upperdir", upper,  "workdir", work, "userxattr",
+                             NULL,       "index", "off",      "xino", "off",     NULL};
     AUTO_CLOSE int tree = tree_create("overlay", options, ATTR_SAFE);
     struct statvfs system;
     if (tree < 0 || fstatvfs(tree, &system) < 0)

@@ -22,7 +22,10 @@ typedef struct {
 // Each scans one staged mount: the one that the paths are in, or else the workspace, or else the
 // only one. To read what the jail made unreadable, they move the caller into other namespaces,
 // from where it cannot talk to a supervisor again.
-int review_diff(const Store *store, const Selection *selection, Review *review, Error *err) MUST_CHECK;
-int review_apply(const Store *store, const Selection *selection, Review *review, Error *err) MUST_CHECK;
-int review_discard(const Store *store, const Selection *selection, Review *review, Error *err) MUST_CHECK;
+int review_diff(const Store *store, const Selection *selection, Review *review, Error *err)
+    MUST_CHECK;
+int review_apply(const Store *store, const Selection *selection, Review *review, Error *err)
+    MUST_CHECK;
+int review_discard(const Store *store, const Selection *selection, Review *review, Error *err)
+    MUST_CHECK;
 void review_close(Review *review);
