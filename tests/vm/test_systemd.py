@@ -83,7 +83,8 @@ def test_a_unit_serves_holds_its_limits_and_stops_gracefully(unit):
 def test_a_unit_restarts_after_each_kind_of_failure(unit):
     unit.start(command("echo run >>runs; exec sleep 999") + 'limits { memory: "64M" }').ok()
     runs = unit.jail.folder() / "workspace/runs"
-    for count, title in enumerate(("sleep", "stockade-init", "stockade\0start"), 2):
+    supervisor = "/usr/bin/stockade\0start"
+    for count, title in enumerate(("sleep", "stockade-init", supervisor), 2):
         [victim] = wait_until(lambda title=title: unit.jail.find(title))
         os.kill(victim, signal.SIGKILL)
         wait_until(lambda count=count: runs.read_text() == "run\n" * count)
