@@ -163,7 +163,7 @@ static int carry_changes(const Carry *carry, const Changes *changes, Error *err)
         return -1;
     choose(carry, changes);
     // From here on, a write to a file on either side changes the ctime that was scanned.
-    stage_wait_past(stage_now());
+    layer_wait_past(carry->layer, stage_now());
     remove_all(carry, changes);
     put_all(carry, changes);
     // Only what has reached the disk may be taken out of the layer.
@@ -173,7 +173,7 @@ static int carry_changes(const Carry *carry, const Changes *changes, Error *err)
     for (size_t i = 0; i < changes->count; i++)
         settle(carry, changes->items[i]);
     int status = layer_save(carry->layer, err);
-    stage_wait_past(stage_now());
+    layer_wait_past(carry->layer, stage_now());
     return status;
 }
 

@@ -30,9 +30,20 @@ int64_t stage_now(void) {
     return read_clock(CLOCK_REALTIME);
 }
 
-void stage_wait_past(int64_t time) {
+static bool has_whole_seconds(int folder) {
+    struct stat status;
+    return fstat(folder, &status) == 0 && status.st_ctim.tv_nsec == 0;
+}
+
+bool layer_has_coarse_times(const Layer *layer) {
+    return has_whole_seconds(layer->host) || has_whole_seconds(layer->upper);
+}
+
+void layer_wait_past(const Layer *layer, int64_t time) {
+    if (layer_has_coarse_times(layer))
+        time += SECOND - time % SECOND;
     // Bounded, in case the clock was set back.
-    for (int waits = 0; waits < 100 && read_clock(CLOCK_REALTIME_COARSE) <= time; waits++)
+    for (int waits = 0; waits < 3000 && read_clock(CLOCK_REALTIME_COARSE) <= time; waits++)
         usleep(500);
 }
 

@@ -41,6 +41,8 @@ int layer_save_time(const Layer *layer, Error *err) MUST_CHECK;
 int layer_drop(const Layer *layer, const char *path) MUST_CHECK;
 
 int64_t stage_now(void);
-// File times come from a clock that lags by a tick. This waits until any change shows as later
-// than `time`.
-void stage_wait_past(int64_t time);
+// Whether either side's file system keeps only whole seconds.
+bool layer_has_coarse_times(const Layer *layer);
+// File times lag the clock by a tick, or by up to a second. This waits until any change shows as
+// later than `time`.
+void layer_wait_past(const Layer *layer, int64_t time);

@@ -14,9 +14,10 @@ int layer_note(Layer *layer, Error *err) {
         any_new |= change->is_new;
         hides_folder |= change->is_new && covers;
     }
-    // What lies in a deleted folder is judged by time alone.
-    if (hides_folder)
-        stage_wait_past(layer->noted_at);
+    // What lies in a deleted folder is judged by time alone, and with whole seconds a second
+    // edit can leave a ctime as it was.
+    if (hides_folder || (any_new && layer_has_coarse_times(layer)))
+        layer_wait_past(layer, began);
     layer->noted_at = began;
     return any_new ? layer_save(layer, err) : layer_save_time(layer, err);
 }

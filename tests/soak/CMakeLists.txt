@@ -12,7 +12,11 @@ add_executable(witness witness.c)
 target_link_libraries(witness PRIVATE -static-pie)
 add_custom_target(soak_tools DEPENDS stockade probe fail_call witness)
 
-add_test(NAME soak COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run)
+if(STOCKADE_SANITIZE)
+  # A tracer and a lack of descriptors break the sanitizers' own runtime before they reach stockade.
+  set(selection -k "not test_faults and not test_descriptors")
+endif()
+add_test(NAME soak COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${selection})
 set(environment
   STOCKADE_BINARY=$<TARGET_FILE:stockade>
   STOCKADE_PROBE=$<TARGET_FILE:probe>
