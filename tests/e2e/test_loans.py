@@ -39,3 +39,11 @@ def test_a_folder_with_the_users_files_is_never_lent(stockade, unmapped):
     file = stockade.file("project/file")
     unmapped("exec $0 run -w project true").fails("chown")
     assert (file.stat().st_uid, file.parent.stat().st_uid) == (0, 0)
+
+
+def test_a_set_id_program_is_never_lent(unmapped):
+    outcome = unmapped("""
+        $0 run -w w true; echo old >w/program; chmod 4755 w/program
+        $0 run -w w -- sh -c '! echo new >program' 2>/dev/null
+        stat -c '%u %a' w/program; cat w/program""")
+    assert outcome.ok().split() == ["0", "4755", "old"]

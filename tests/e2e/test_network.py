@@ -1,5 +1,7 @@
 """The network modes, against listeners that the tests start."""
 
+import errno
+import os
 import socket
 from pathlib import Path
 
@@ -61,3 +63,15 @@ def test_host_mode_resolves_names_as_the_host_does(stockade, layout):
     """
     outcome = stockade.python(code, "--net", "host", via=stockade.host(setup, "--net"))
     assert outcome.ok() == "127.0.0.7 127.0.0.8 127.0.0.1\n"
+
+
+def test_init_makes_its_own_network_if_the_supervisor_cannot(stockade):
+    code = """
+        import socket
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            socket.create_connection(server.getsockname()).close()
+        print(os.readlink("/proc/self/ns/net"))
+    """
+    inside = stockade.python(code, via=stockade.denying("setns", errno.EPERM)).ok().strip()
+    assert inside.startswith("net:")
+    assert inside != os.readlink("/proc/self/ns/net")
