@@ -1,9 +1,4 @@
-# The probe runs in jails that have no libraries, so it is static and never sanitized.
-foreach(property COMPILE_OPTIONS LINK_OPTIONS)
-  get_directory_property(options ${property})
-  list(FILTER options EXCLUDE REGEX sanitize)
-  set_directory_properties(PROPERTIES ${property} "${options}")
-endforeach()
+stockade_without_sanitizers()
 pkg_check_modules(PROBE_SECCOMP REQUIRED libseccomp)
 add_executable(probe probe.c)
 target_include_directories(probe SYSTEM PRIVATE ${PROBE_SECCOMP_INCLUDE_DIRS})

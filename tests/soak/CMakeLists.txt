@@ -1,9 +1,4 @@
-# As for the probe: the witness runs in jails that have no libraries.
-foreach(property COMPILE_OPTIONS LINK_OPTIONS)
-  get_directory_property(options ${property})
-  list(FILTER options EXCLUDE REGEX sanitize)
-  set_directory_properties(PROPERTIES ${property} "${options}")
-endforeach()
+stockade_without_sanitizers()
 pkg_check_modules(SOAK_SECCOMP REQUIRED libseccomp)
 add_executable(fail_call fail_call.c)
 target_include_directories(fail_call SYSTEM PRIVATE ${SOAK_SECCOMP_INCLUDE_DIRS})
