@@ -1,4 +1,4 @@
-"""File tools: grep against GNU grep, a 1 GiB transfer's memory, and a launch with many rules."""
+"""File tools: grep against GNU grep, and a 1 GiB transfer's memory."""
 
 import json
 import os
@@ -96,22 +96,6 @@ def transfer(bench, verb):
     print(f"  {verb} 1 GiB: {speed:.0f} MiB/s; the largest process peaks at {peak / 1024:.1f} MiB")
 
 
-def compare_rules(bench, wildcard):
-    project = bench.dir / f"project{len(wildcard)}"
-    project.mkdir()
-    commands = {}
-    for count in (0, 10, 100, 1000):
-        paths = [f"secret{n}-{wildcard}" for n in range(count)]
-        rules = [f'permission {{ effect: DENY path: "{path}" }}\n' for path in paths]
-        config = bench.dir / f"rules{count}.txtpb"
-        config.write_text("".join(rules))
-        for number in range(count):
-            (project / f"secret{number}-").touch()
-        commands[f"{count} rules"] = [bench.stockade, "run", "-c", config, "-w", project, "true"]
-    print("  rules with a wildcard" if wildcard else "  rules without wildcards")
-    bench.compare(commands, baseline="0 rules", rounds=50)
-
-
 def run(bench):
     tree = bench.dir / "tree"
     make_tree(tree)
@@ -123,5 +107,3 @@ def run(bench):
         transfer(bench, "read")
     finally:
         subprocess.run([bench.stockade, "rm", "bench"], env=bench.env, check=True)
-    compare_rules(bench, "")
-    compare_rules(bench, "*")

@@ -9,6 +9,7 @@ ROUNDS = 100
 KINDS = {  # the config's form, and one item's
     "mounts": ("mount: [%s]", '{ src: "project/f#" dst: "/data/m#" }'),
     "permissions": ("permission: [%s]", '{ effect: DENY path: "f#" }'),
+    "wildcards": ("permission: [%s]", '{ effect: DENY path: "f#-*" }'),
     "allow rules": ("network { allow: [%s] }", '"host#.test"'),
 }
 
@@ -34,6 +35,7 @@ def run(bench):
     (bench.dir / "project").mkdir()
     for index in range(SIZES[-1]):
         (bench.dir / f"project/f{index}").touch()
+        (bench.dir / f"project/f{index}-").touch()
     for kind in KINDS:
         commands = {}
         for count in SIZES:
