@@ -16,25 +16,38 @@
 // The watchdog looks again before the jail could have filled the room that is left.
 enum { FILL_BYTES_PER_MS = 4 << 20, SOONEST_MS = 5, LATEST_MS = 250, MOST_FAILED_LOOKS = 3 };
 
-static Job *choose_victim(const MemoryGuard *guard, const MemoryUse *use) {
-    Job *largest = NULL, *newest_running = NULL;
-    uint64_t most = 0;
+// What the jobs that are not being killed hold.
+typedef struct {
+    Job *largest, *newest_running;
+    uint64_t most, all;
+} Tally;
+
+static Tally tally_jobs(const MemoryGuard *guard, const MemoryUse *use, const Job *except) {
+    Tally tally = {0};
     for (Job *job = guard->jobs->newest; job; job = job->next) {
-        // Its memory is about to come free. A tracer can put that off, so the wait has an end.
-        if (job->state == JOB_DYING && job->timer.deadline)
-            return NULL;
-        if (job->state == JOB_DYING)
+        if (job == except || job->state == JOB_DYING)
             continue;
         uint64_t bytes = 0;
         for (size_t i = 0; i < use->processes.count; i++)
             bytes += job_has(job, &use->processes.items[i]) ? use->bytes[i] : 0;
-        if (!largest || bytes > most)
-            largest = job, most = bytes;
-        if (!newest_running && !job->end_reported)
-            newest_running = job;
+        tally.all += bytes;
+        if (!tally.largest || bytes > tally.most)
+            tally.largest = job, tally.most = bytes;
+        if (!tally.newest_running && !job->end_reported)
+            tally.newest_running = job;
     }
+    return tally;
+}
+
+static Job *choose_victim(const MemoryGuard *guard, const MemoryUse *use) {
+    // A dying job's memory is about to come free. A tracer can put that off, so the wait has an
+    // end.
+    for (const Job *job = guard->jobs->newest; job; job = job->next)
+        if (job->state == JOB_DYING && job->timer.deadline)
+            return NULL;
+    Tally jobs = tally_jobs(guard, use, NULL);
     // Nothing tells who wrote a file, and a writer is small.
-    return use->stored > most && newest_running ? newest_running : largest;
+    return use->stored > jobs.most && jobs.newest_running ? jobs.newest_running : jobs.largest;
 }
 
 static void notify(const MemoryGuard *guard, const char *text) {
@@ -43,10 +56,22 @@ static void notify(const MemoryGuard *guard, const char *text) {
     (void)!control_send(guard->jobs->control, &event.base, NULL);
 }
 
-static bool leaves_no_room(const MemoryGuard *guard) {
+typedef enum {
+    FILES_BLAMELESS, // there is room for a command, or a job holds more than they do
+    FILES_LARGEST,   // there is no room, and they hold more than any job
+    FILES_MOST,      // there is no room, and they hold more than all jobs together
+} Blame;
+
+// The part that files in memory have in filling the limit, once `leaving` is gone.
+static Blame blame_files(const MemoryGuard *guard, const Job *leaving) {
     const uint64_t enough = 16 << 20;
     uint64_t room = guard->limit / 4 < enough ? guard->limit / 4 : enough;
-    return memory_stored(guard->jobs->plan) > guard->limit - room;
+    AUTO_ARENA Arena arena = {0};
+    MemoryUse use = memory_measure(&arena, guard->jobs->plan, true);
+    Tally others = tally_jobs(guard, &use, leaving);
+    if (use.stored + others.all <= guard->limit - room || use.stored <= others.most)
+        return FILES_BLAMELESS;
+    return use.stored > others.all ? FILES_MOST : FILES_LARGEST;
 }
 
 static void remove_stored(const Plan *plan, const struct timespec *since) {
@@ -59,7 +84,7 @@ static void remove_stored(const Plan *plan, const struct timespec *since) {
     for (int index = shmctl(0, SHM_INFO, (struct shmid_ds *)&all); index >= 0; index--) {
         struct shmid_ds segment;
         int id = shmctl(index, SHM_STAT_ANY, &segment);
-        if (id >= 0 && !segment.shm_nattch)
+        if (id >= 0 && !segment.shm_nattch && (!since || segment.shm_dtime >= since->tv_sec))
             shmctl(id, IPC_RMID, NULL);
     }
 }
@@ -68,10 +93,10 @@ static void remove_stored(const Plan *plan, const struct timespec *since) {
 // killed too. Returns what was done about that, or NULL.
 static const char *make_room(const MemoryGuard *guard, const Job *job) {
     const Plan *plan = guard->jobs->plan;
-    if (!plan->config->store || !leaves_no_room(guard))
+    if (!plan->config->store || blame_files(guard, job) == FILES_BLAMELESS)
         return NULL;
     remove_stored(plan, &job->began);
-    if (!leaves_no_room(guard))
+    if (blame_files(guard, job) != FILES_MOST)
         return "files in memory filled the limit, so those written to /tmp, /dev/shm and other "
                "tmpfs since the command started were removed";
     remove_stored(plan, NULL);
@@ -84,7 +109,7 @@ static bool died_of_memory(const MemoryGuard *guard, const Job *job, const Stock
     // The kernel does not say whom it killed. Among many jobs, it is one that ends as if killed.
     return cgroup_memory_kills(guard->events) > job->memory_kills &&
            (!job->had_company || ended->exit_code == EXIT_SIGNAL_BASE + SIGKILL ||
-            leaves_no_room(guard));
+            blame_files(guard, job) != FILES_BLAMELESS);
 }
 
 static void review(void *owner, Job *job, Stockade__Ended *ended, Arena *arena) {

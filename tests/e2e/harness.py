@@ -124,7 +124,8 @@ class Stockade:
             "PATH": SYSTEM_PATH,
             "HOME": str(self.folder("home")),
             "STOCKADE_HOME": str(self.folder("state")),
-            "ASAN_OPTIONS": sanitizer,
+            # A keeper inherits init's freed memory, which would count towards the jail's limit.
+            "ASAN_OPTIONS": f"{sanitizer}:quarantine_size_mb=2",
             "UBSAN_OPTIONS": f"{sanitizer}:print_stacktrace=1",
         }
         self._processes = []

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 
 import pytest
 from harness import python, wait_until
@@ -91,6 +92,24 @@ def test_a_kill_for_memory_leaves_a_named_jail_usable(stockade, held, kind):
     assert set(before) <= set(jail.processes())
 
 
+def test_files_are_kept_when_they_are_not_what_fills_the_limit(stockade, held):
+    jail = Jail(stockade).start(*LIMIT)
+    code = "open('/tmp/new', 'wb').write(bytes(8 << 20))\n" + hog("heap")
+    assert_killed_for_memory(jail.python(code, "--json"))
+    assert jail.sh("wc -c </tmp/new").ok() == f"{8 << 20}\n"
+
+
+def test_a_segment_from_before_the_command_is_kept(stockade, held):
+    jail = Jail(stockade).start(*LIMIT)
+    jail.python(MIB + HOGS["sysv"].replace("range(40)", "range(1)")).ok()
+    segments = jail.sh("cat /proc/sysvipc/shm").ok()
+    made = time.time()
+    wait_until(lambda: time.time() > made + 1.1)  # a segment's times are whole seconds
+    assert_killed_for_memory(jail.python(hog("sysv"), "--json"))
+    assert jail.sh("cat /proc/sysvipc/shm").ok() == segments
+    assert len(segments.splitlines()) == 2
+
+
 def test_a_kill_of_an_execs_child_has_reason_memory(stockade, held):
     jail = Jail(stockade).start(*LIMIT)
     script = '"$@" || true; sleep 999'
@@ -144,6 +163,25 @@ def test_cpus_is_held_by_an_affinity_that_cannot_be_widened(stockade, held, cpus
     """
     assert stockade.python(code, "--cpus", cpus).ok() == "1\n"
     assert Jail(stockade).start("--cpus", cpus).python(code).ok() == "1\n"
+
+
+@pytest.mark.parametrize("kind", ["tmp", "sysv"])
+@pytest.mark.parametrize(("count", "limit"), [(1, "128M"), (5, "232M")])
+def test_files_are_removed_when_they_and_the_other_commands_leave_no_room(
+    stockade, held, kind, count, limit
+):
+    """The files hold more than one server, and less than five."""
+    jail = Jail(stockade).start("--memory", limit)
+    jail.sh("echo kept >/tmp/earlier").ok()
+    server = python("kept = b'x' * (20 << 20); print('up', flush=True); print(input())")
+    servers = [stockade.spawn("exec", "box", *server) for _ in range(count)]
+    assert [server.read_line() for server in servers] == ["up"] * count
+    result = jail.python(hog(kind), "--json").json()
+    assert result["reason"] == "memory"
+    assert any("since the command started were removed" in text for text in result["warnings"])
+    code = "x = b'x' * (20 << 20); import time; time.sleep(0.3); print(open('/tmp/earlier').read())"
+    assert jail.python(code).ok() == "kept\n\n"
+    assert [server.finish("alive\n").ok() for server in servers] == ["alive\n"] * count
 
 
 def test_a_job_that_cannot_finish_dying_does_not_pause_the_watchdog(stockade, held):
