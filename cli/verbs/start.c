@@ -21,7 +21,11 @@ static int load_wish(const Arguments *arguments, const Store *store, Wish *wish,
     if (name_options_wish(arguments, store, wish, err) < 0)
         return -1;
     wish->replace = option_value(arguments, "replace");
-    wish->exact |= wish->replace || arguments->command.count;
+    if (wish->replace && !wish->exact)
+        return fail(err, EINVAL,
+                    "--replace drops the whole stored config, so it needs JAIL options; for an "
+                    "empty config, give --set ''");
+    wish->exact |= arguments->command.count > 0;
     if (arguments->command.count && !arguments->command.items[0][0])
         return fail(err, EINVAL, "the command's name cannot be empty");
     if (arguments->command.count) {
@@ -65,7 +69,9 @@ const Verb start_verb = {
         "Creates the jail NAME if it does not exist, and starts it unless it is running. COMMAND\n"
         "becomes the config's command: a managed process that starts whenever the jail does.\n"
         "Without JAIL options an existing jail keeps its config; with different ones it is an "
-        "error.",
+        "error.\n\n"
+        "Exits with 126 or 127 if COMMAND cannot be executed or is not found, and with 125 on any\n"
+        "other failure. A new jail is then removed, and a replaced config is put back.",
     .groups = {&jail_options, &start_options, &json_options},
     .least_operands = 1,
     .most_operands = 1,

@@ -18,6 +18,7 @@
 typedef struct {
     int connection, lock;
     bool created;
+    Record replaced; // has a config if the claim has put another in its place
 } Claim;
 
 // Planning here, where the config still knows its files and lines, gives the better errors, and
@@ -36,16 +37,19 @@ static int check_wish(const Store *store, const Config *wanted, Error *err) {
 }
 
 // Returns 1 if the record has to be written, and fills it in.
-static int needs_writing(const Store *store, const Wish *wish, Record *record, bool *is_new,
+static int needs_writing(const Store *store, const Wish *wish, Record *record, Claim *claim,
                          Error *err) {
-    *is_new = record_read(store, record, err) < 0;
-    if (*is_new && (err->code != ENOENT || !wish->config))
+    bool is_new = claim->created = record_read(store, record, err) < 0;
+    claim->replaced = (Record){0};
+    if (is_new && (err->code != ENOENT || !wish->config))
         return -1;
-    if (!*is_new && (!wish->exact || record_compare(store, record, wish->config, err) == 0))
+    if (!is_new && (!wish->exact || record_compare(store, record, wish->config, err) == 0))
         return 0;
-    if (!*is_new && !wish->replace)
+    if (!is_new && !wish->replace)
         return -1;
-    *record = (Record){store->name, *is_new ? time(NULL) : record->created_at, wish->config};
+    if (!is_new)
+        claim->replaced = *record;
+    *record = (Record){store->name, is_new ? time(NULL) : record->created_at, wish->config};
     return check_wish(store, wish->config, err) < 0 ? -1 : 1;
 }
 
@@ -57,9 +61,8 @@ static int try_claim(const Store *store, const Wish *wish, bool take_over, Claim
     AUTO_CLOSE int connection = socket_connect(store, err);
     if (connection < 0 && err->code != ECONNREFUSED)
         return -1;
-    int writing = connection >= 0 && !wish->exact
-                      ? 0
-                      : needs_writing(store, wish, &record, &claim->created, err);
+    int writing =
+        connection >= 0 && !wish->exact ? 0 : needs_writing(store, wish, &record, claim, err);
     if (writing < 0)
         return -1;
     if (connection >= 0 && !writing && !take_over) {
@@ -69,7 +72,7 @@ static int try_claim(const Store *store, const Wish *wish, bool take_over, Claim
     if (connection >= 0 && !claim->created && named_halt(connection, STOP_GRACE_MS, err) < 0)
         return -1;
     AUTO_CLOSE int lock = store_lock(store, wish->config, err);
-    if (lock < 0 || (writing = needs_writing(store, wish, &record, &claim->created, err)) < 0)
+    if (lock < 0 || (writing = needs_writing(store, wish, &record, claim, err)) < 0)
         return -1;
     if (writing && record_write(store, &record, err) < 0) {
         if (claim->created)
@@ -89,11 +92,24 @@ static int claim_jail(const Store *store, const Wish *wish, bool take_over, Clai
     return 0;
 }
 
-// A jail that never came up leaves no trace. Returns -1, and keeps the error that it is given.
-static int undo_creation(const Store *store, const Claim *claim) {
-    Error ignored;
+// A config that never came up leaves no trace. The caller holds the lock.
+static void undo_writing(const Store *store, const Claim *claim, Error *err) {
+    Error failure;
     if (claim->created)
-        (void)!named_remove(store, 0, &ignored);
+        record_withdraw(store);
+    else if (claim->replaced.config && record_write(store, &claim->replaced, &failure) < 0)
+        error_suffix(err, "the earlier config is lost: %s", failure.text);
+    else if (claim->replaced.config)
+        error_suffix(err, "the jail is stopped, and keeps its earlier config");
+}
+
+// The jail is up, but its command is not. Returns -1.
+static int undo_start(const Store *store, const Claim *claim, Error *err) {
+    Error ignored;
+    AUTO_CLOSE int lock =
+        claim->created || claim->replaced.config ? named_seize(store, 0, &ignored) : -1;
+    if (lock >= 0)
+        undo_writing(store, claim, err);
     return -1;
 }
 
@@ -108,8 +124,8 @@ static int connect_or_wake(const Store *store, const Wish *wish, int *command_ex
         Stockade__Ended *failed = NULL;
         int status = wake_supervisor(store, claim.lock, &failed, err);
         // While the lock is still ours, nobody can have used the jail.
-        if (status < 0 && err->code != EAGAIN && claim.created)
-            record_withdraw(store);
+        if (status < 0 && err->code != EAGAIN)
+            undo_writing(store, &claim, err);
         close(claim.lock);
         if (status < 0 && err->code != EAGAIN)
             return -1;
@@ -118,7 +134,7 @@ static int connect_or_wake(const Store *store, const Wish *wish, int *command_ex
             *command_exit_code = failed->exit_code;
             error_set(err, ENOEXEC, "%s",
                       failed->error ? failed->error : "the jail's command was killed");
-            return undo_creation(store, &claim);
+            return undo_start(store, &claim, err);
         }
         int connection = status < 0 ? -1 : socket_connect(store, err);
         if (connection >= 0 || !patience_wait(&patience))

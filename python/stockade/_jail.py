@@ -104,7 +104,8 @@ class Jail(FileTools):
             add_jail_options(call, options)
             before = None if detach or name is None else _supervisor(template, options)
             owns = not detach and before is None
-            call.add(flags({"replace": replace, "owner": os.getpid() if owns else None}))
+            call.add(flags({"owner": os.getpid() if owns else None}))
+            call.add(["--replace", "--set="] if replace else [])  # no options are an empty config
             info = parse_info(call.report(template))
             if before is not None and info.pid != before:  # replaced, or it had just stopped
                 info, owns = _tie(info.name, os.getpid()), True

@@ -196,7 +196,7 @@ def test_a_client_may_be_killed_at_each_step_of_a_replacement(stockade, call):
     jail.sh("echo kept >f").ok()
     for _ in killed_at_each(call, jail, "start", "--replace", "--set", "hostname: 'new'"):
         assert jail.sh("cat f").ok() == "kept\n"
-        jail.start("--replace")
+        jail.start("--replace", "--set", "")
 
 
 @pytest.mark.parametrize("call", ["mkdir", "write", "rename", "clone"])

@@ -1,5 +1,6 @@
 """Names, scopes, and what is kept on disk."""
 
+import errno
 import os
 import shutil
 import socket
@@ -141,6 +142,30 @@ def test_replace_changes_the_config_and_keeps_the_files(stockade):
     assert jail.start("--replace", "--set", "hostname: 'new'").inspect()["pid"] == supervisor
 
 
+@pytest.mark.parametrize("command", [(), ("--", "true")])
+def test_replace_without_a_config_drops_no_guard(stockade, command):
+    jail = Jail(stockade).start("--set", "permission { effect: DENY path: '/tmp/no' }")
+    before = jail.inspect()
+    jail("start", "--replace", *command).fails("--replace", "--set ''")
+    assert jail.inspect() == before
+    assert jail.start("--replace", "--set", "").inspect()["config"] == ""
+
+
+def test_a_replacement_that_cannot_start_keeps_the_earlier_config(stockade):
+    jail = Jail(stockade).start("--set", "env { key: 'KEY' value: 'hush' }", "--", "sleep", "999")
+    jail.sh("echo kept >f").ok()
+    before = jail.inspect()
+    replace = "start", "--replace", "--set", "hostname: 'new'"
+    for outcome, status in (
+        (lambda: jail(*replace, "--", "slep"), 127),
+        (lambda: jail(*replace, via=stockade.denying("pivot_root", errno.EIO)), 125),
+    ):
+        outcome().fails("keeps its earlier config", status=status)
+        after = jail.inspect()
+        assert (after["state"], after["config"]) == ("stopped", before["config"])
+        assert jail.sh("cat f; echo $KEY").ok() == "kept\nhush\n"
+
+
 def test_a_jail_that_cannot_start_leaves_no_trace(stockade):
     stockade("start", "box", "--ro", "missing").fails("missing")
     stockade("start", "box", "--", "missing").fails("missing", status=127)
@@ -187,7 +212,7 @@ def test_format_1_opens_and_is_what_is_written(stockade):
 def test_a_record_that_cannot_be_read_loses_no_file(stockade, text, cause):
     jail = store_old_jail(stockade, text)
     jail("exec", "--create", "true").fails(cause)
-    jail("start", "--replace").fails(cause)
+    jail("start", "--replace", "--set", "").fails(cause)
     Jail(stockade).start()
     assert listed(stockade) == {"box": "running", "old": "unknown"}
     assert (stockade.dir / "state/jails/old/workspace/notes").exists()
