@@ -45,6 +45,14 @@ static int write_piece(const char *data, size_t size, void *context) {
     return writer->pending.length < 65536 ? 0 : flush(writer);
 }
 
+json_t *json_with_error_code(json_t *report, ErrorKind kind) {
+    static const char codes[][16] = {
+        [ERROR_JAIL_NOT_FOUND] = "jail_not_found", [ERROR_CONFIG_DIFFERS] = "config_differs"};
+    if (kind != ERROR_PLAIN)
+        json_object_set_new(report, "error_code", json_text(codes[kind]));
+    return report;
+}
+
 int json_write_line(int fd, json_t *value) {
     Writer writer = {.fd = fd};
     size_t flags = JSON_ENCODE_ANY | JSON_REAL_PRECISION(15);

@@ -1,6 +1,7 @@
 // JSON output. Every string that stockade reports goes through json_text(), so it is valid UTF-8.
 #pragma once
 
+#include "jail/base/error.h"
 #include "jail/base/memory.h"
 
 #include <jansson.h>
@@ -13,6 +14,9 @@ json_t *json_texts(char *const *items, size_t count);
 
 // null if `value` is `none`, or too large for JSON.
 json_t *json_number_or_null(uint64_t value, uint64_t none);
+
+// Gives `report` the key "error_code" unless the kind is plain, and returns it.
+json_t *json_with_error_code(json_t *report, ErrorKind kind);
 
 // Writes `value` as one line and releases it. Returns -1 with errno.
 int json_write_line(int fd, json_t *value) MUST_CHECK;

@@ -47,7 +47,9 @@ int print_json(json_t *value, Error *err) {
 void print_failure(const Error *err, bool json) {
     print_message(err->text);
     if (json)
-        (void)!json_write_line(STDOUT_FILENO, json_pack("{so}", "error", json_text(err->text)));
+        (void)!json_write_line(
+            STDOUT_FILENO,
+            json_with_error_code(json_pack("{so}", "error", json_text(err->text)), err->kind));
 }
 
 void add_line(Buffer *out, const char *label, const char *text) {

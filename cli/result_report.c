@@ -24,7 +24,7 @@ json_t *result_json(const Result *result, bool captured) {
     json_object_set_new(object, "denied", denied_json(ended));
     json_object_set_new(object, "warnings", json_texts(ended->warnings, ended->n_warnings));
     json_object_set_new(object, "error", json_text(ended->error));
-    return object;
+    return json_with_error_code(object, result->error_kind);
 }
 
 int result_report(const Arguments *arguments, const Result *result) {

@@ -57,6 +57,13 @@ static void add_outcome(Arena *arena, const Change *change, const char *done, js
                               change->error ? ": " : "", change->error ? change->error : ""));
 }
 
+static const char *explain_failure(const json_t *report) {
+    return json_array_size(json_object_get(report, "conflicts"))
+               ? "there are conflicts; `apply --force` takes the jail's version, and `discard` the "
+                 "host's"
+               : "some changes failed; run it again once the cause is mended";
+}
+
 int review_carry(const Arguments *arguments, ReviewAction *action, const char *done, Error *err) {
     Store store;
     CLEANUP(review_close) Review review = REVIEW_NONE;
@@ -75,13 +82,12 @@ int review_carry(const Arguments *arguments, ReviewAction *action, const char *d
             add_outcome(arguments->arena, change, done, report, &text);
         left += outcomes[change->outcome].fails;
     }
-    int status = option_value(arguments, "json") ? print_json(json_incref(report), err)
-                                                 : print_text(&text, err);
-    if (status == 0 && left && !option_value(arguments, "json"))
-        print_message(json_array_size(json_object_get(report, "conflicts"))
-                          ? "there are conflicts; `apply --force` takes the jail's version, and "
-                            "`discard` the host's"
-                          : "some changes failed; run it again once the cause is mended");
+    const char *failure = left ? explain_failure(report) : NULL;
+    json_object_set_new(report, "error", json_text(failure));
+    bool json = option_value(arguments, "json");
+    int status = json ? print_json(json_incref(report), err) : print_text(&text, err);
+    if (status == 0 && failure && !json)
+        print_message(failure);
     json_decref(report);
     return status < 0 ? -1 : left > 0;
 }

@@ -92,7 +92,8 @@ static int doctor(const Arguments *arguments, Error *err) {
                                               found.ok, "required", checks[i].required, "detail",
                                               json_text(found.detail), "fix", json_text(fix)));
     }
-    json_t *report = json_pack("{sb so sn}", "ok", usable, "checks", list, "error");
+    json_t *report = json_pack("{sb so ss?}", "ok", usable, "checks", list, "error",
+                               usable ? NULL : "jails cannot run on this host");
     int status = option_value(arguments, "json") ? print_json(json_incref(report), err)
                                                  : print_text(&text, err);
     json_decref(report);

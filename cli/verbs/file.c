@@ -37,12 +37,17 @@ static int print_plainly(Stockade__Tool tool, const Stockade__FileReply *reply, 
     return 0;
 }
 
-static int write_result(const Arguments *arguments, const Stockade__FileReply *reply, Error *err) {
+static json_t *report_of(const Arguments *arguments, const Stockade__FileReply *reply,
+                         ErrorKind kind) {
+    return json_with_error_code(file_reply_json(tool_of(arguments->verb), reply, NULL), kind);
+}
+
+static int write_result(const Arguments *arguments, const Stockade__FileReply *reply,
+                        ErrorKind kind, Error *err) {
     long long fd = -1;
     if (option_number(arguments, "result-fd", 0, INT_MAX, &fd, err) < 0)
         return -1;
-    if (fd >= 0 &&
-        json_write_line((int)fd, file_reply_json(tool_of(arguments->verb), reply, NULL)) < 0)
+    if (fd >= 0 && json_write_line((int)fd, report_of(arguments, reply, kind)) < 0)
         return fail_errno(err, "cannot write the result to descriptor %lld", fd);
     return 0;
 }
@@ -75,7 +80,7 @@ static int run(const Arguments *arguments, Error *err) {
         return err->code == ESHUTDOWN ? EXIT_SIGNAL_BASE + SIGPIPE : -1;
     if ((json ? print_json(file_reply_json(request.tool, reply, content), err)
               : print_plainly(request.tool, reply, err)) < 0 ||
-        write_result(arguments, reply, err) < 0)
+        write_result(arguments, reply, ERROR_PLAIN, err) < 0)
         return -1;
     return reply->error != NULL;
 }
@@ -87,8 +92,8 @@ static void report_failure(const Arguments *arguments, const Error *err) {
     reply.message = (char *)err->text;
     print_message(err->text);
     if (option_value(arguments, "json"))
-        (void)!print_json(file_reply_json(tool_of(arguments->verb), &reply, NULL), &ignored);
-    (void)!write_result(arguments, &reply, &ignored);
+        (void)!print_json(report_of(arguments, &reply, err->kind), &ignored);
+    (void)!write_result(arguments, &reply, err->kind, &ignored);
 }
 
 #define FILE_VERB(tool, operands, least, most, summary_text, details_text, ...)                    \

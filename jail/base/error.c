@@ -53,12 +53,14 @@ static void compose(Error *err, const char *before, const char *separator, const
 void error_set(Error *err, int code, const char *format, ...) {
     COMPOSE(err, "", "", "", format);
     err->code = code;
+    err->kind = ERROR_PLAIN;
 }
 
 void error_set_errno(Error *err, const char *format, ...) {
     int code = errno;
     COMPOSE(err, "", ": ", strerror(code), format);
     errno = err->code = code;
+    err->kind = ERROR_PLAIN;
 }
 
 void error_prefix(Error *err, const char *format, ...) {

@@ -5,9 +5,13 @@
 
 #include <stdbool.h>
 
+// The failures that a caller of the program can tell apart without reading the text.
+typedef enum { ERROR_PLAIN, ERROR_JAIL_NOT_FOUND, ERROR_CONFIG_DIFFERS } ErrorKind;
+
 // Plain data, so that it crosses a fork or a socket intact.
 typedef struct {
-    int code; // an errno value
+    int code;       // an errno value
+    ErrorKind kind; // setting a new text makes it ERROR_PLAIN
     char text[2048];
 } Error;
 

@@ -134,10 +134,12 @@ int record_compare(const Store *store, const Record *record, const Config *wante
     text_differences(&differences, &before.base, &after.base);
     if (!differences.length)
         return 0;
-    return fail(err, EEXIST,
-                "the jail \"%s\" exists with a different config: its %s; `stockade start "
-                "--replace` changes the config and keeps the files",
-                store->name, differences.data);
+    error_set(err, EEXIST,
+              "the jail \"%s\" exists with a different config: its %s; `stockade start "
+              "--replace` changes the config and keeps the files",
+              store->name, differences.data);
+    err->kind = ERROR_CONFIG_DIFFERS;
+    return -1;
 }
 
 void record_print_config(Buffer *out, const Config *config) {

@@ -77,11 +77,12 @@ const char *store_path(const Store *store, const char *file) {
     return path_join(store->arena, store->folder, file);
 }
 
-// The Python package knows this failure by its first words.
 int store_fail_missing(const Store *store, Error *err) {
-    return fail(err, ENOENT,
-                "there is no jail named \"%s\"; `stockade start` or `exec --create` makes one",
-                store->name);
+    error_set(err, ENOENT,
+              "there is no jail named \"%s\"; `stockade start` or `exec --create` makes one",
+              store->name);
+    err->kind = ERROR_JAIL_NOT_FOUND;
+    return -1;
 }
 
 // Whoever can write to the folder can choose what the jails in it may do.

@@ -6,6 +6,7 @@
 void result_fail(Result *result, const Error *err) {
     result->ended = control_failure(err, EXIT_SETUP_FAILED);
     result->ended.error = arena_strdup(&result->arena, err->text);
+    result->error_kind = err->kind;
 }
 
 const char *result_reason(Stockade__Reason reason) {

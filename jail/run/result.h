@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     Arena arena;
     Stockade__Ended ended;
+    ErrorKind error_kind;
     Buffer captured[2]; // stdout and stderr
     bool truncated;
     uint64_t wall_ms;

@@ -2,7 +2,13 @@
 
 from stockade._aio import AsyncJail, AsyncProcess
 from stockade._cli import binary_path
-from stockade._errors import CommandError, FileError, JailNotFoundError, StockadeError
+from stockade._errors import (
+    CommandError,
+    ConfigDiffersError,
+    FileError,
+    JailNotFoundError,
+    StockadeError,
+)
 from stockade._jail import Command, Jail
 from stockade._options import (
     CommandOptions,
@@ -38,6 +44,7 @@ __all__ = [
     "Command",
     "CommandError",
     "CommandOptions",
+    "ConfigDiffersError",
     "Destination",
     "Diff",
     "Duration",

@@ -17,6 +17,7 @@ from stockade._errors import StockadeError, failure
 Json = dict[str, Any]
 StrPath = str | os.PathLike[str]
 
+_EXIT_PATH_FAILED = 1
 _BUNDLED = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bin", "stockade")
 
 
@@ -79,7 +80,7 @@ class Outcome:
             data: Json = json.loads(report)
         except ValueError:
             message = self.stderr.decode(errors="replace").strip().removeprefix("stockade: ")
-            raise failure(message or f"stockade ended with status {self.status}") from None
+            raise StockadeError(message or f"stockade ended with status {self.status}") from None
         return data
 
 
@@ -166,10 +167,10 @@ class Call:
         return Outcome(status, self.read(stdout), self.read(stderr))
 
     def report(self, *operands: str) -> Json:
-        """Runs a verb whose --json object has an `error` only when stockade failed."""
+        """Runs a verb with --json. Raises stockade's own failure, which a conflict is not."""
         self.add(["--json", "--", *operands])
         outcome = self.run()
         data = outcome.parse(outcome.stdout)
-        if data.get("error"):
-            raise failure(data["error"])
+        if data.get("error") and outcome.status != _EXIT_PATH_FAILED:
+            raise failure(data)
         return data

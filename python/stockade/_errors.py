@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import errno
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stockade._results import Result
@@ -15,6 +16,10 @@ class StockadeError(Exception):
 
 class JailNotFoundError(StockadeError):
     """There is no jail of that name."""
+
+
+class ConfigDiffersError(StockadeError):
+    """A jail of that name exists with other options. The message says what differs."""
 
 
 class CommandError(StockadeError):
@@ -54,6 +59,10 @@ class _NotDirectoryError(FileError, NotADirectoryError): ...
 class _ExistsError(FileError, FileExistsError): ...
 
 
+_FAILURES: dict[str | None, type[StockadeError]] = {
+    "jail_not_found": JailNotFoundError,
+    "config_differs": ConfigDiffersError,
+}
 _FILE_ERRORS: dict[str, tuple[type[FileError], int]] = {
     "file_not_found": (_NotFoundError, errno.ENOENT),
     "permission_denied": (_DeniedError, errno.EACCES),
@@ -74,7 +83,7 @@ def file_error(code: str, message: str, path: str | None) -> FileError:
     return error
 
 
-def failure(message: str) -> StockadeError:
-    """The exception for one of stockade's own failures, which carry no code."""
-    missing = message.startswith("there is no jail named ")
-    return JailNotFoundError(message) if missing else StockadeError(message)
+def failure(report: Mapping[str, Any]) -> StockadeError:
+    """The exception for the report of one of stockade's own failures."""
+    kind = _FAILURES.get(report.get("error_code"), StockadeError)
+    return kind(report.get("message") or report["error"])

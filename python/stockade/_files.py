@@ -20,7 +20,7 @@ def _encode(data: str | bytes) -> bytes:
 
 def _checked(data: Json) -> Json:
     if data["error"] == "setup_failed":
-        raise failure(data["message"])
+        raise failure(data)
     if data["error"] not in {None, "timeout"}:
         raise file_error(data["error"], data["message"], data["path"])
     return data

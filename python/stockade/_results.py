@@ -65,7 +65,7 @@ class Result:
 def parse_result(data: Json) -> Result:
     """Raises stockade's own failure. A command that is missing or not executable is a result."""
     if data["reason"] == "setup_failed" and data["exit_code"] == _EXIT_SETUP_FAILED:
-        raise failure(data["error"])
+        raise failure(data)
     denied = tuple(from_json(Destination, item) for item in data["denied"])
     return from_json(Result, data, denied=denied, warnings=tuple(data["warnings"]))
 

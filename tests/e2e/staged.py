@@ -45,6 +45,7 @@ class Project(Jail):
     def carry(self, verb, *args, status=0):
         outcome = self(verb, "--json", *args)
         assert (outcome.status, outcome.stderr) == (status, ""), outcome.stdout
+        assert bool(outcome.json()["error"]) == bool(status)
         return outcome.json()
 
     def unstaged(self, script, name="expected"):

@@ -96,7 +96,7 @@ class History:
     def apply(self, _):
         paths, before = self.some_paths(), self.host
         report = self.project("apply", "--json", *paths).json()
-        assert (report["error"], report["failed"]) == (None, [])
+        assert (bool(report["error"]), report["failed"]) == (bool(report["conflicts"]), [])
         self.host = contents(self.project.dir)
         for path, text in before.items() - self.host.items():
             assert (path, text) in self.known, "the host's work is lost"

@@ -13,6 +13,11 @@ OPTIONS = {"run": f"{JAIL_OPTIONS} {COMMAND_OPTIONS}", "check": JAIL_OPTIONS, "d
 pytestmark = pytest.mark.only("ordinary")
 
 
+def verbs_with_json(stockade):
+    verbs = re.findall(r"^  (\w+(?: \w+)?)  ", stockade("--help").ok(), re.MULTILINE)
+    return sorted(set(verbs) - {"mcp", "nsjail"})
+
+
 def test_version(stockade):
     assert re.fullmatch(r"stockade \d+\.\d+\.\d+\n", stockade("--version").ok())
 
@@ -70,14 +75,37 @@ def test_help_on_an_unknown_verb(stockade):
 
 
 def test_every_verb_with_json_reports_a_usage_error_alike(stockade):
-    verbs = re.findall(r"^  (\w+(?: \w+)?)  ", stockade("--help").ok(), re.MULTILINE)
-    for verb in sorted(set(verbs) - {"mcp", "nsjail"}):
+    verbs = verbs_with_json(stockade)
+    for verb in verbs:
         outcome = stockade(*verb.split(), "--json", "--zzzzzz")
         report = outcome.json()
         text = report.get("message", report["error"])
         assert (outcome.status, outcome.stderr) == (125, f"stockade: {text}\n")
         assert "--zzzzzz" in text
+        assert "error_code" not in report
     assert len(verbs) > 20
+
+
+def test_every_verb_gives_a_missing_jail_its_code(stockade):
+    stockade("start", "other").ok()
+    for verb in set(verbs_with_json(stockade)) - {"run", "start", "list", "check", "doctor"}:
+        operands = ["x"] * verb.startswith("file ") + ["--old=a", "--new=b"] * (verb == "file edit")
+        outcome = stockade(*verb.split(), "--json", "absent", *operands)
+        assert (outcome.status, outcome.json()["error_code"]) == (125, "jail_not_found"), verb
+
+
+@pytest.mark.parametrize("verb", ["start", "exec --create"])
+def test_a_config_that_differs_has_its_code(stockade, verb):
+    stockade("start", "box").ok()
+    outcome = stockade(*verb.split(), "box", "--json", "--pids", "9")
+    assert (outcome.status, outcome.json()["error_code"]) == (125, "config_differs")
+
+
+def test_doctor_gives_its_reason_for_failing(stockade):
+    outcome = stockade("doctor", "--json", via=stockade.denying("pivot_root", errno.EIO))
+    assert (outcome.status, outcome.json()["ok"]) == (1, False)
+    assert "cannot run" in outcome.json()["error"]
+    assert stockade("doctor", "--json").json()["error"] is None
 
 
 def test_listed_names_are_taken_by_other_verbs(stockade):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from stockade import Jail, JailNotFoundError, StockadeError
+from stockade import ConfigDiffersError, Jail, JailNotFoundError, StockadeError
 from support import PATIENCE, eventually, python, runs, state_of
 
 
@@ -73,10 +73,12 @@ def test_a_removed_jail_is_reported_by_every_kind_of_call(jail):
 def test_other_options_need_replace(name):
     with Jail(name, env={"A": "1"}) as first:
         first.write("f", "kept ")
-        with pytest.raises(StockadeError, match="different config"):
+        with pytest.raises(ConfigDiffersError, match="different config"):
             Jail(name, env={"A": "2"})
         with Jail(name, env={"A": "2"}, replace=True) as second:
             assert second.exec("cat f; echo $A").stdout == "kept 2\n"
+        with Jail(name, replace=True) as third:
+            assert third.exec("cat f; echo $A").stdout == "kept \n"
 
 
 def test_one_of_many_threads_owns_a_name(name):
