@@ -15,7 +15,7 @@ const OptionGroup jail_options = {
         {"set", 0, "TEXT", "merge config text, such as 'hostname: \"box\"'; repeatable", ""},
         {"workspace", 'w', "DIR", "show DIR at /mnt/user-data/workspace, read-write",
          "workspace { src: %s }"},
-        {"stage", 0, "DIR", "as --workspace, but changes wait for `stockade apply`",
+        {"stage", 0, "DIR", "as --workspace, but DIR changes only by `apply` on a named jail",
          "workspace { src: %s access: STAGED }"},
         {"uploads", 0, "DIR", "show DIR at /mnt/user-data/uploads, read-only",
          "uploads { src: %s }"},
@@ -151,6 +151,8 @@ int jail_options_load(const Arguments *arguments, const char *name, Config **con
     Variables variables;
     if (jail_options_variables(arguments, &variables, err) < 0)
         return -1;
+    if (option_value(arguments, "stage") && option_value(arguments, "workspace"))
+        return fail(err, EINVAL, "--stage is the workspace, so it does not go with --workspace");
     variables.name = name;
     *config = config_new(arguments->arena);
     for (Pass pass = 0; pass < PASS_COUNT; pass++) {

@@ -10,8 +10,9 @@ const Verb rm_verb = {
     .usage = "NAME",
     .summary = "stop a jail and delete the files that stockade keeps for it",
     .details = "Stops the jail and deletes its config, its log and the folders that stockade keeps "
-               "for it.\n"
-               "A folder that the config names is never deleted.",
+               "for it,\n"
+               "with any staged changes that are not applied. A folder that the config names is "
+               "never deleted.",
     .groups = {&name_options, &stop_options, &json_options},
     .least_operands = 1,
     .most_operands = 1,

@@ -55,10 +55,23 @@ static Idmap choose_idmap(const PlanIds *ids, const ConfigMount *wanted, const H
     return wanted->role >= ROLE_OTHER ? IDMAP_NO : IDMAP_IF_POSSIBLE;
 }
 
+// An image's layer is scratch space by its nature. Any other holds work that somebody wants.
+static void warn_if_dropped(Arena *arena, const ConfigMount *wanted, Plan *plan) {
+    const Config *config = plan->config;
+    if (wanted->message == config->message->rootfs || (config->store && !config->ephemeral))
+        return;
+    strings_add(arena, &plan->warnings,
+                arena_printf(arena, "changes to %s are staged, and %s", wanted->dst,
+                             config->store
+                                 ? "those not applied are dropped when this jail stops"
+                                 : "`run` drops them; a named jail keeps them for `apply`"));
+}
+
 static void plan_staging(Arena *arena, const Host *host, const ConfigMount *wanted,
                          const HostPath *source, Plan *plan, PlanMount *mount) {
     mount->staged = true;
     mount->layer = wanted->layer;
+    warn_if_dropped(arena, wanted, plan);
     if (!plan->ids.by_root && !source->error &&
         (source->uid != host->uid || source->gid != host->gid))
         strings_add(arena, &plan->warnings,

@@ -129,3 +129,24 @@ def test_an_env_files_line_ends_are_no_part_of_a_value(stockade, ending):
 def test_an_env_file_with_an_open_quote_is_refused(stockade):
     path = stockade.file("env", 'A=1\r\nKEY="secret\r\nsecret"\r\n')
     assert "secret" not in stockade.run("--env-file", path, "true").fails(f"{path}:2", "quote")
+
+
+def test_stage_does_not_go_with_workspace(stockade):
+    folders = "--stage", stockade.folder("a"), "-w", stockade.folder("b")
+    stockade.run(*folders, "true").fails("--stage", "--workspace")
+
+
+def test_a_jail_that_will_drop_staged_changes_says_so(stockade):
+    def warnings(*args):
+        report = stockade(
+            *args[:2], "--json", "--stage", stockade.folder("project"), *args[2:]
+        ).json()
+        assert report["error"] is None
+        return [text for text in report["warnings"] if "are staged" in text]
+
+    [once] = warnings("run", "--merge-output", "true")
+    [ephemeral] = warnings("start", "a", "--set", "lifecycle { ephemeral: true }")
+    assert "`run` drops them" in once
+    assert "dropped when this jail stops" in ephemeral
+    assert warnings("start", "b") == []
+    assert ephemeral in stockade("mcp", "--stage", "project").stderr
