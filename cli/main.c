@@ -34,7 +34,9 @@ static int fail_unknown_verb(Arena *arena, char **words, Error *err) {
 }
 
 // For the first word of two-word verbs, such as "file".
-static int list_family(char **words, const Buffer *list, Error *err) {
+static int list_family(char **words, bool explains, const Buffer *list, Error *err) {
+    if (!words[1] && !explains)
+        return fail(err, EINVAL, "a verb is missing; see `stockade %s --help`", words[0]);
     if (words[1] && !is_help(words[1]))
         return fail(err, EINVAL, "unknown verb \"%s %s\"; see `stockade %s --help`", words[0],
                     words[1], words[0]);
@@ -80,7 +82,7 @@ static int dispatch(Arguments *arguments, char **argv, Error *err) {
     else if (is_help(words[0]))
         help_overview(&text);
     else if (help_verbs(&text, arena_printf(arguments->arena, "%s ", words[0])))
-        return list_family(words, &text, err);
+        return list_family(words, explains, &text, err);
     else
         return fail_unknown_verb(arguments->arena, words, err);
     return print_text(&text, err);

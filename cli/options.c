@@ -51,24 +51,47 @@ static int fail_unknown(const Arguments *arguments, const char *word, Error *err
                 arguments->verb->name);
 }
 
+// `attached` is the value that stands in the option's own word, or NULL.
+static int add_given(Arguments *arguments, Given given, const char *attached, char ***words,
+                     Error *err) {
+    if (given.option->value[0] && !attached && !(*words)[1])
+        return fail(err, EINVAL, "--%s needs a value: %s", given.option->name, given.option->value);
+    if (given.option->value[0])
+        given.value = arena_strdup(arguments->arena, attached ? attached : *++*words);
+    ARENA_PUSH(arguments->arena, arguments->given, arguments->given_count, given);
+    return 0;
+}
+
+// Letters without a value may share a word, as in -iF.
+static int parse_letters(Arguments *arguments, char ***words, Error *err) {
+    const char *word = **words;
+    size_t before = arguments->given_count;
+    for (const char *letter = word + 1; *letter; letter++) {
+        Given given = find(arguments->verb, letter, 0);
+        if (!given.option) {
+            arguments->given_count = before; // so that -hostname does not ask for help
+            return fail_unknown(arguments, word, err);
+        }
+        if (given.option->value[0])
+            return add_given(arguments, given, letter[1] ? letter + 1 : NULL, words, err);
+        ARENA_PUSH(arguments->arena, arguments->given, arguments->given_count, given);
+    }
+    return 0;
+}
+
 // Reads the option at **words, and moves *words to its last word.
 static int parse_option(Arguments *arguments, char ***words, Error *err) {
     const char *word = **words;
-    bool is_long = word[1] == '-';
-    size_t length = is_long ? strcspn(word + 2, "=") : 0;
-    Given given = find(arguments->verb, word + 1 + is_long, length);
+    if (word[1] != '-')
+        return parse_letters(arguments, words, err);
+    size_t length = strcspn(word + 2, "=");
+    Given given = length ? find(arguments->verb, word + 2, length) : (Given){0};
     if (!given.option)
         return fail_unknown(arguments, word, err);
-    const char *rest = word + 2 + length;
-    if (!given.option->value[0] && rest[0])
-        return is_long ? fail(err, EINVAL, "--%s takes no value", given.option->name)
-                       : fail_unknown(arguments, word, err);
-    if (given.option->value[0] && !rest[0] && !(*words)[1])
-        return fail(err, EINVAL, "--%s needs a value: %s", given.option->name, given.option->value);
-    if (given.option->value[0])
-        given.value = arena_strdup(arguments->arena, rest[0] ? rest + is_long : *++*words);
-    ARENA_PUSH(arguments->arena, arguments->given, arguments->given_count, given);
-    return 0;
+    const char *attached = word[2 + length] ? word + 3 + length : NULL;
+    if (attached && !given.option->value[0])
+        return fail(err, EINVAL, "--%s takes no value", given.option->name);
+    return add_given(arguments, given, attached, words, err);
 }
 
 static int check_operands(const Arguments *arguments, Error *err) {

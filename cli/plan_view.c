@@ -73,7 +73,7 @@ json_t *plan_json(const Plan *plan) {
     for (size_t i = 0; i < plan->rlimit_count; i++)
         json_object_set_new(rlimits, plan->rlimits[i].name,
                             json_number_or_null(plan->rlimits[i].value.rlim_cur, RLIM_INFINITY));
-    return json_pack("{ss sI sI so so so so ss so so so so so so so sb so sn}", "hostname",
+    return json_pack("{ss sI sI so so so so ss so so so so so so so so sb sb so sn}", "hostname",
                      config->hostname, "uid", (json_int_t)plan->ids.uid, "host_uid",
                      (json_int_t)plan->ids.host_uid, "cwd", json_text(config->cwd), "command",
                      json_texts(config->message->command, config->message->n_command), "mounts",
@@ -83,8 +83,9 @@ json_t *plan_json(const Plan *plan) {
                      json_number_or_null(config->output_limit, UNITS_UNLIMITED), "memory_bytes",
                      json_number_or_null(config->memory, 0), "pids",
                      json_number_or_null(config->pids, 0), "cpus",
-                     config->cpus > 0 ? json_real(config->cpus) : json_null(), "landlock",
-                     plan->landlock_abi > 0, "warnings",
+                     config->cpus > 0 ? json_real(config->cpus) : json_null(), "idle_timeout_ms",
+                     json_number_or_null(config->idle_ms, 0), "ephemeral", config->ephemeral,
+                     "landlock", plan->landlock_abi > 0, "warnings",
                      json_texts(plan->warnings.items, plan->warnings.count), "error");
 }
 

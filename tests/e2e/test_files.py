@@ -317,8 +317,7 @@ def test_a_tool_wakes_a_jail_and_makes_none(box):
 
 @ordinary
 def test_the_tools_are_listed(stockade):
-    assert stockade("file").ok() == stockade("file", "--help").ok()
     for tool in ("read", "write", "edit", "ls", "stat", "mkdir", "rm", "glob", "grep"):
-        assert f"file {tool} " in stockade("file").ok()
+        assert f"file {tool} " in stockade("file", "--help").ok()
         assert "--json" in stockade("file", tool, "--help").ok()
     stockade("file", "cat").fails("file cat")

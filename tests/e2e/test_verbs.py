@@ -4,7 +4,7 @@ import errno
 import re
 
 import pytest
-from harness import UPLOADS, WORKSPACE
+from harness import REPOSITORY, UPLOADS, WORKSPACE
 
 JAIL_OPTIONS = "config set workspace uploads outputs skills data ro rw net var json"
 COMMAND_OPTIONS = "cwd env env-file timeout max-output merge-output result-fd"
@@ -34,10 +34,27 @@ def test_each_verbs_help_lists_its_options(stockade, verb):
     assert stockade(verb, "-h").ok() == text
 
 
-def test_no_verb(stockade):
-    outcome = stockade()
+@pytest.mark.parametrize("family", [(), ("file",)])
+def test_no_verb(stockade, family):
+    outcome = stockade(*family)
     assert (outcome.status, outcome.stdout) == (125, "")
     assert "run" in outcome.stderr or "--help" in outcome.stderr
+
+
+def test_short_options_combine(stockade):
+    stockade("exec", "box", "--create", "--", "sh", "-c", "echo A.c >f; echo abc >>f").ok()
+    assert stockade("file", "grep", "-iF", "box", "a.c").ok() == f"{WORKSPACE}/f:1:A.c\n"
+    for words in ("-de", "A=1"), ("-deA=1",):
+        assert stockade("exec", "box", "--json", *words, "true").json()["id"]
+    stockade("file", "grep", "-iz", "box", "a").fails("unknown option -iz")
+    stockade("run", "-hostname", "true").fails("unknown option -hostname")
+
+
+@pytest.mark.parametrize("verb", ["check", "doctor"])
+def test_the_docs_have_every_key_of_the_report(stockade, verb):
+    page = (REPOSITORY / "docs/commands.md").read_text()
+    section = page.split("## Reports of check and doctor")[1].split("\n## ")[0]
+    assert set(stockade(verb, "--json").json()) <= set(re.findall(r"`(\w+)`", section))
 
 
 def test_an_unknown_verb(stockade):
