@@ -80,8 +80,9 @@ class Jail(FileTools):
     """A long-lived jail. Any number of threads may use one at once.
 
     Without a name it is temporary: close(), garbage collection and the end of this process, by
-    whatever cause, each remove it. With a name it is made if it is missing, and its files stay. If
-    this object had to start it, close() and the end of this process stop it; else they leave it.
+    whatever cause, each remove it, unless `detach` or `ephemeral=False` is given. With a name it is
+    made if it is missing, and its files stay. If this object had to start it, close() and the end
+    of this process stop it; else they leave it.
 
     `detach` unties the jail from this process, so that it stops when it is idle. `replace` gives
     an existing jail these options, where different ones would be an error.
@@ -99,7 +100,8 @@ class Jail(FileTools):
     ) -> None:
         template = f"python-{secrets.token_hex(8)}" if name is None else name
         template = literal(template) if options.get("vars") is None else template
-        options.setdefault("ephemeral", name is None)
+        if name is None:
+            options.setdefault("ephemeral", True)
         with _opening_lock(template, options), Call("start") as call:
             add_jail_options(call, options)
             before = None if detach or name is None else _supervisor(template, options)

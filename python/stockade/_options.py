@@ -173,6 +173,13 @@ def _message_text(name: str, **fields: object) -> list[str]:
     return [f"{name} {{ {' '.join(given)} }}"] if given else []
 
 
+def _switch(options: JailOptions, key: Literal["root_user", "ephemeral"], form: str) -> list[str]:
+    """False is the default, so it is spelt out only where a config may say otherwise."""
+    value = options.get(key)
+    overrules = value is not None and (options.get("config") or options.get("config_text"))
+    return [form % str(bool(value)).lower()] if value or overrules else []
+
+
 def _config_text(options: JailOptions) -> str:
     """The options that have no flag, or that may hold a secret."""
     timeout = duration(options.get("timeout"))
@@ -181,7 +188,8 @@ def _config_text(options: JailOptions) -> str:
     lines += map(_mount_text, options.get("mounts") or ())
     lines += map(_permission_text, options.get("rules") or ())
     lines += ["rootfs { access: STAGED }"] if options.get("stage_rootfs") else []
-    lines += ["root_user: true"] if options.get("root_user") else []
+    lines += _switch(options, "root_user", "root_user: %s")
+    lines += _switch(options, "ephemeral", "lifecycle { ephemeral: %s }")
     for key, value in _variables(options.get("env")):
         lines += _message_text("env", key=key, value=value)
     return "\n".join(lines)
@@ -207,8 +215,6 @@ def add_jail_options(call: Call, options: JailOptions) -> None:
     call.add(flags({"add_host": _pairs(options.get("hosts"), "=")}))
     call.add(flags({"publish": _pairs(options.get("publish"), ":")}))
     call.add(variable_flags(options))
-    if options.get("ephemeral"):
-        call.add(["--set", "lifecycle { ephemeral: true }"])
 
 
 def add_command_options(call: Call, options: CommandOptions) -> None:

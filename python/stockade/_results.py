@@ -35,6 +35,15 @@ class Destination:
 
 
 @dataclass(frozen=True, slots=True)
+class Limits:
+    """The mechanism that holds each limit, such as "cgroup" or "watchdog"; None for no limit."""
+
+    memory: str | None = None
+    pids: str | None = None
+    cpus: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Result:
     """What became of a command. Its output is text, with U+FFFD for bytes that are not UTF-8."""
 
@@ -47,6 +56,7 @@ class Result:
     wall_ms: int = 0
     cpu_ms: int = 0
     max_rss_bytes: int = 0
+    limits: Limits = Limits()
     denied: tuple[Destination, ...] = ()
     warnings: tuple[str, ...] = ()
     error: str | None = None
@@ -67,7 +77,8 @@ def parse_result(data: Json) -> Result:
     if data["reason"] == "setup_failed" and data["exit_code"] == _EXIT_SETUP_FAILED:
         raise failure(data)
     denied = tuple(from_json(Destination, item) for item in data["denied"])
-    return from_json(Result, data, denied=denied, warnings=tuple(data["warnings"]))
+    limits = from_json(Limits, data["limits"])
+    return from_json(Result, data, limits=limits, denied=denied, warnings=tuple(data["warnings"]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,13 +104,17 @@ class JailInfo:
     folder: str = ""
     config: str = field(default="", repr=False)
     processes: tuple[ManagedProcess, ...] = ()
+    limits: Limits = Limits()
     warnings: tuple[str, ...] = ()
 
 
 def parse_info(data: Json) -> JailInfo:
     processes = tuple(from_json(ManagedProcess, item) for item in data.get("processes", ()))
     warnings = tuple(data.get("warnings", ()))
-    return from_json(JailInfo, data, raw=data, processes=processes, warnings=warnings)
+    limits = from_json(Limits, data.get("limits", {}))
+    return from_json(
+        JailInfo, data, raw=data, processes=processes, limits=limits, warnings=warnings
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +123,7 @@ class FileContent:
 
     path: str
     data: bytes
+    lines: int
     size: int
     total_lines: int
     truncated: bool

@@ -22,6 +22,7 @@ def test_bytes_and_lines(jail):
     assert jail.read_text("text") == "é\r\ntwo\nthree"
     part = jail.read("text", start_line=2, end_line=2)
     assert (part.data, part.total_lines, part.size, part.truncated) == (b"two\n", 3, 13, False)
+    assert part.lines == 1
     assert jail.read("text", max_bytes=2).truncated
     jail.write("text", "")
     assert jail.read_text("text") == ""

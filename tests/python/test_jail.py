@@ -10,7 +10,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
-from stockade import CommandError, Destination, Jail, Mount, Permission, StockadeError
+from stockade import CommandError, Destination, Jail, Limits, Mount, Permission, StockadeError
 from support import WORKSPACE, eventually, fetch, loopback_server, python, runs
 
 AWKWARD = "-a \"b\" 'c' \\d {name} {{x}} $HOME `id` é\n#"
@@ -143,6 +143,20 @@ def test_options_win_over_text_and_text_over_files(tmp_path):
     with Jail(config=tmp_path / "c.txtpb", config_text=text, pids=50, cpus=1, **options) as jail:
         assert jail.exec("echo $PWD $(uname -n) $A").stdout == "/tmp text option\n"
         assert 'memory: "256M"' in jail.info.config
+
+
+def test_false_wins_over_a_config_too(name):
+    text = "root_user: true lifecycle { ephemeral: true }"
+    with Jail(name, config_text=text, root_user=False, ephemeral=False) as jail:
+        assert jail.exec("echo kept >f; whoami").stdout == "agent\n"
+    with Jail(name, root_user=False, ephemeral=False) as jail:
+        assert jail.read_text("f") == "kept\n"
+
+
+def test_a_result_names_what_holds_each_limit(monkeypatch):
+    monkeypatch.setenv("STOCKADE_CGROUP", "none")
+    with Jail(memory="256M") as jail:
+        assert jail.exec("true").limits == jail.info.limits == Limits("watchdog", "rlimit", None)
 
 
 def test_only_allowed_hosts_answer():
