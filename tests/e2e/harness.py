@@ -221,8 +221,10 @@ class Stockade:
         while supervisors := self.supervisors():
             for pid in supervisors:
                 with suppress(ProcessLookupError):
+                    # SIGCONT would cancel the SIGSTOP that LeakSanitizer waits for at the exit.
+                    if status_of(pid).get("State", "").startswith("T"):
+                        os.kill(pid, signal.SIGCONT)
                     os.kill(pid, signal.SIGTERM)
-                    os.kill(pid, signal.SIGCONT)
             wait_until(lambda: not any(map(is_alive, supervisors)))
 
     def _check_reports(self):
