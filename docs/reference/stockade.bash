@@ -30,6 +30,8 @@ _stockade_value() {
 # Completes the command that starts at words[$1]. COMP_WORDS is split at = and : too.
 _stockade_command() {
     local before offset=0 joined=''
+    # bash-completion would pass such a name to `complete` as an option, and run what that prints.
+    [[ ${words[$1]} != -* ]] || return 0
     printf -v before %s "${words[@]:0:$1}"
     while ((${#joined} < ${#before})); do joined+=${COMP_WORDS[offset++]}; done
     _command_offset "$offset"

@@ -47,7 +47,9 @@ function __stockade_operand
             set -l program (commandline -opc)[1]
             type -q -- $program; and $program list --names 2>/dev/null
         case command
-            complete -C (string join ' ' -- $state[4..] (commandline -ct))
+            # As a word of its own, a line that starts with - would be read as an option.
+            set -l line $state[4..] (commandline -ct)
+            complete --do-complete="$line"
     end
 end
 

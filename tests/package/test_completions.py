@@ -17,6 +17,9 @@ CASES = {
     "file grep web --ignore-c": "file grep web --ignore-case",
     "list --ignore-c": "list --ignore-c",
     "run --merge": "run --merge-output",
+    "run --mem": "run --memory",
+    "exec web --timeo": "exec web --timeout",
+    "start web --foreg": "start web --foreground",
     "run -c age": "run -c agent.txtpb",
     "run --config=age": "run --config=agent.txtpb",
     "run --ro pro --ro age": "run --ro pro --ro agent.txtpb",
@@ -40,15 +43,29 @@ CASES = {
     "exec web -d cat age": "exec web -d cat agent.txtpb",
     "nsjail --really_q": "nsjail --really_quiet",
 }
+# What these become differs between the shells, but none may print an error.
+AWKWARD = ["", "-", "nonsense ", "--nonsense ", "file ", "file --nonsense ", "stop -", "stop -- -"]
+AWKWARD += [
+    f"{verb} {rest}"
+    for verb in ("run", "exec web", "start web")
+    for rest in ("-", "-z", "--nonsense=", "-w -z", "-- -z", "-- --help ", "-- -z a", "'-z", "! (")
+]
 
-# Ctrl-T records the line and clears it.
+# Ctrl-T records the line and clears it. The file `errors` gets what the completion prints on
+# stderr. bash draws its line there too, so only the completion's own stderr is redirected.
 SETUPS = {
     "bash": r"""
         export XDG_DATA_DIRS=$PREFIX/share:/usr/share
         . /usr/share/bash-completion/bash_completion
+        _completion_loader stockade
+        read -r _ _ installed _ < <(complete -p stockade)
+        watched() { "$installed" "$@" 2>>errors; }
+        complete -F watched stockade
         bind -x '"\C-t": printf "%s\n" "$READLINE_LINE" >>lines; READLINE_LINE='
     """,
     "zsh": r"""
+        exec 2>>errors
+        unsetopt auto_list
         fpath=("$PREFIX/share/zsh/site-functions" $fpath)
         autoload compinit && compinit -u -D
         record() { print -r -- "$BUFFER" >>lines; BUFFER= }
@@ -63,7 +80,7 @@ SETUPS = {
 SHELLS = {
     "bash": ["bash", "--noprofile", "--rcfile", "setup", "-i"],
     "zsh": ["zsh", "--no-globalrcs", "-i"],
-    "fish": ["fish", "--no-config", "--init-command", "source setup", "-i"],
+    "fish": ["sh", "-c", "exec fish --no-config --init-command 'source setup' -i 2>>errors"],
 }
 
 
@@ -72,7 +89,7 @@ def env(prefix, tmp_path):
     (tmp_path / "project").mkdir()
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/only-a-program").touch(0o755)
-    for name in "agent.txtpb", "prose.txt", "lines":
+    for name in "agent.txtpb", "prose.txt", "lines", "errors":
         (tmp_path / name).touch()
     variables = {
         "PATH": f"{prefix}/bin:{tmp_path}/bin:/usr/bin:/bin",
@@ -111,10 +128,11 @@ def type_into(argv, keys, folder, env):
 @pytest.mark.parametrize("shell", SHELLS)
 def test_tab_completes(shell, env, tmp_path):
     (tmp_path / (".zshrc" if shell == "zsh" else "setup")).write_text(SETUPS[shell])
-    keys = "".join(f"stockade {typed}\t\x14" for typed in CASES)
+    keys = "".join(f"stockade {typed}\t\x14" for typed in (*CASES, *AWKWARD))
     shown = type_into(SHELLS[shell], keys + "exit\n", tmp_path, env)
     lines = (tmp_path / "lines").read_text().splitlines()
-    assert len(lines) == len(CASES), shown
-    completed = [line.removeprefix("stockade ").rstrip("= ") for line in lines]
+    assert (tmp_path / "errors").read_text() == ""
+    assert len(lines) == len(CASES) + len(AWKWARD), shown
+    completed = [line.removeprefix("stockade ").rstrip("= ") for line in lines[: len(CASES)]]
     assert dict(zip(CASES, completed, strict=True)) == CASES
     assert not (tmp_path / "expanded").exists()
