@@ -17,12 +17,3 @@ add_custom_command(
           ${PROJECT_SOURCE_DIR}/proto/stockade.proto
   VERBATIM)
 add_custom_target(reference ALL DEPENDS ${generated}/_stockade)
-
-install(DIRECTORY ${generated}/man/ TYPE MAN)
-install(FILES ${generated}/stockade.bash RENAME stockade
-        DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
-install(FILES ${generated}/stockade.fish
-        DESTINATION ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
-file(GLOB pages CONFIGURE_DEPENDS *.md *.svg)
-install(FILES ${pages} DESTINATION ${CMAKE_INSTALL_DOCDIR}/docs)

@@ -1,21 +1,43 @@
 # What `cmake --install` installs, and the .deb that CPack makes of it.
-set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ
-                                                GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 set(configs ${PROJECT_SOURCE_DIR}/configs)
 set(data ${CMAKE_INSTALL_DATADIR}/stockade)
 
-install(TARGETS stockade)
-install(FILES ${PROJECT_SOURCE_DIR}/proto/stockade.proto DESTINATION ${data})
-install(DIRECTORY ${configs}/ DESTINATION ${data}/configs
-        REGEX "/configs/(apparmor|package|systemd)$" EXCLUDE PATTERN __pycache__ EXCLUDE)
-install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
+install(SCRIPT folders.cmake)
+
+# As install(ARGN DESTINATION FOLDER), with the same modes under any umask.
+function(install_into folder)
+  install(CODE "make_folder([[${folder}]])")
+  install(${ARGN} DESTINATION ${folder})
+endfunction()
+
+install_into(${CMAKE_INSTALL_BINDIR} TARGETS stockade)
+install_into(${data} FILES ${PROJECT_SOURCE_DIR}/proto/stockade.proto)
+install(CODE "make_folder([[${data}/configs]])")
+install(DIRECTORY ${configs}/example DESTINATION ${data}/configs PATTERN __pycache__ EXCLUDE)
+install_into(${CMAKE_INSTALL_DOCDIR} FILES ${PROJECT_SOURCE_DIR}/LICENSE)
 
 # Outside PATH, so that it does not hide a real nsjail.
 file(RELATIVE_PATH program ${CMAKE_INSTALL_FULL_LIBEXECDIR}/stockade
      ${CMAKE_INSTALL_FULL_BINDIR}/stockade)
 file(CREATE_LINK ${program} ${CMAKE_CURRENT_BINARY_DIR}/nsjail SYMBOLIC)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/nsjail DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/stockade)
+install_into(${CMAKE_INSTALL_LIBEXECDIR}/stockade FILES ${CMAKE_CURRENT_BINARY_DIR}/nsjail)
 
+if(STOCKADE_REFERENCE)
+  set(generated ${PROJECT_BINARY_DIR}/docs/generated)
+  install_into(${CMAKE_INSTALL_MANDIR} DIRECTORY ${generated}/man/)
+  install_into(${CMAKE_INSTALL_DATADIR}/bash-completion/completions
+               FILES ${generated}/stockade.bash RENAME stockade)
+  install_into(${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d FILES ${generated}/stockade.fish)
+
+  # Laid out as in the source, so that the pages' links hold.
+  file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md ${PROJECT_SOURCE_DIR}/docs/*.svg)
+  file(GLOB schemas CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/proto/*.proto)
+  install_into(${CMAKE_INSTALL_DOCDIR} FILES ${PROJECT_SOURCE_DIR}/README.md)
+  install_into(${CMAKE_INSTALL_DOCDIR}/docs FILES ${pages})
+  install_into(${CMAKE_INSTALL_DOCDIR}/proto FILES ${schemas})
+endif()
+
+file(GLOB config_names CONFIGURE_DEPENDS RELATIVE ${configs} ${configs}/*.txtpb)
 configure_file(locate.cmake.in locate.cmake @ONLY)
 install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/locate.cmake)
 
@@ -23,11 +45,12 @@ if(STOCKADE_STATIC)
   find_program(STOCKADE_PYTHON python3 HINTS /usr/bin REQUIRED)
   add_custom_command(
     OUTPUT notices/NOTICE
+    COMMAND ${CMAKE_COMMAND} -E rm -rf notices
     COMMAND ${STOCKADE_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/notices.py notices ${STOCKADE_SYSROOT}
     DEPENDS notices.py NOTICE stockade
     VERBATIM)
   add_custom_target(notices ALL DEPENDS notices/NOTICE)
-  install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/notices/ TYPE DOC)
+  install_into(${CMAKE_INSTALL_DOCDIR} DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/notices/)
 endif()
 
 add_custom_target(installable DEPENDS stockade)
@@ -40,7 +63,7 @@ endforeach()
 set(CPACK_GENERATOR DEB)
 set(CPACK_VERBATIM_VARIABLES ON)
 set(CPACK_STRIP_FILES ON)
-set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS ${CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS})
+set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_SOURCE_DIR}/staged.cmake)
 set(CPACK_PACKAGE_CONTACT "The stockade project" CACHE STRING "The package's Maintainer field")
 set(CPACK_PACKAGE_DESCRIPTION
     "stockade runs commands that you do not trust in Linux namespaces, without

@@ -17,7 +17,6 @@ LIBRARIES = {
     "libcap-ng": ("LGPL-2.1-or-later", "libcap-ng-dev", "libcap-ng"),
     "libmd": ("BSD-2-Clause, BSD-3-Clause, ISC and others", "libmd-dev", "libmd"),
     "libnl": ("LGPL-2.1-only", "libnl-3-dev", "libnl3", "libnl"),
-    "libseccomp": ("LGPL-2.1-only", "libseccomp-dev", "libseccomp"),
     "pcre2": ("BSD-3-Clause", "libpcre2-dev", "pcre2"),
     "protobuf-c": ("BSD-2-Clause", "libprotobuf-c-dev", "protobuf-c"),
     "zlib": ("Zlib", "zlib1g-dev", "zlib"),
@@ -41,7 +40,7 @@ def source_of(package: str, sysroot: Path | None) -> str:
     query = ["dpkg-query", "--show", f"--showformat={form}", package]
     if sysroot and (archives := sorted(sysroot.glob(f"archives/{package}_*.deb"))):
         query = ["dpkg-deb", "--show", f"--showformat={form}", str(archives[-1])]
-    elif sysroot and package != "libseccomp-dev":  # the toolchain's own libraries
+    elif sysroot:  # the toolchain's own libraries
         query[-1] += "-arm64-cross"
     if not shutil.which(query[0]):
         return ""

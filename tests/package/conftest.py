@@ -12,9 +12,12 @@ def build():
 
 @pytest.fixture(scope="session")
 def prefix(build, tmp_path_factory):
-    """An install, under a prefix that the build did not know and that needs quoting."""
+    """An install, under a prefix that the build did not know and that needs quoting.
+
+    Its umask would keep everything from other users.
+    """
     folder = tmp_path_factory.mktemp("install") / "100% [my] tools"
     # With a component named, the manifest of a real install stays as it is.
     command = ["cmake", "--install", build, "--component", "Unspecified", "--prefix", folder]
-    subprocess.run(command, check=True)
+    subprocess.run(command, check=True, umask=0o077)
     return folder

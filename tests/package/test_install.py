@@ -1,17 +1,34 @@
-"""What `cmake --install` leaves."""
+"""What `cmake --install` leaves, and what the .deb holds."""
 
 import os
 import re
+import shutil
+import stat
 import subprocess
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+# A function that shows whether a library of the build is in the program.
+SYMBOLS = {
+    "glibc": "__libc_start_main",
+    "libgcc": "_Unwind_Resume",
+    "c-ares": "ares_init_options",
+    "jansson": "json_delete",
+    "libcap-ng": "capng_apply",
+    "libmd": "SHA1Init",
+    "libnl": "nl_connect",
+    "libseccomp": "seccomp_init",
+    "pcre2": "pcre2_compile_8",
+    "protobuf-c": "protobuf_c_message_unpack",
+    "zlib": "deflate",
+}
 
 
-def output(*argv, **env):
-    done = subprocess.run(argv, capture_output=True, text=True, check=False, env=os.environ | env)
+def output(*argv, cwd=None, **env):
+    options = {"cwd": cwd, "env": os.environ | env, "umask": 0o077, "input": ""}
+    done = subprocess.run(argv, capture_output=True, text=True, check=False, **options)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
 
@@ -65,6 +82,42 @@ def test_destdir_stays_out_of_the_files(build, tmp_path):
     assert 'ExecStart="/opt/s/bin/stockade" start' in unit
 
 
+def wrong_modes(modes):
+    """Takes each path's mode as ls shows it."""
+    usual = {"drwxr-xr-x", "-rw-r--r--", "lrwxrwxrwx"}
+    [program] = [path for path in modes if path.endswith("/bin/stockade")]
+    return {
+        path: mode
+        for path, mode in modes.items()
+        if mode not in ({"-rwxr-xr-x"} if path == program else usual)
+    }
+
+
+def modes_from(folder):
+    return {str(x): stat.filemode(x.lstat().st_mode) for x in (folder, *folder.rglob("*"))}
+
+
+def test_the_umask_does_not_reach_an_install(prefix):
+    assert wrong_modes(modes_from(prefix)) == {}
+
+
+@pytest.mark.parametrize("prefix_option", ["/opt/s", "/", "relative/s"])
+def test_only_folders_that_were_there_keep_their_mode(build, tmp_path, prefix_option):
+    tmp_path.chmod(0o750)
+    options = "--component", "Unspecified", "--prefix", prefix_option
+    destdir = str(tmp_path) if prefix_option.startswith("/") else ""
+    output("cmake", "--install", build, *options, cwd=tmp_path, DESTDIR=destdir)
+    assert wrong_modes(modes_from(tmp_path)) == {str(tmp_path): "drwxr-x---"}
+
+
+@pytest.mark.skipif(not shutil.which("dpkg-deb"), reason="needs dpkg-deb")
+def test_the_umask_does_not_reach_the_deb(build, tmp_path):
+    output("cpack", "--config", build / "CPackConfig.cmake", "-B", tmp_path)
+    [deb] = tmp_path.glob("*.deb")
+    rows = [line.split() for line in output("dpkg-deb", "--contents", deb).splitlines()]
+    assert wrong_modes({row[5]: row[0] for row in rows}) == {}
+
+
 def test_the_nsjail_link_is_outside_bin(prefix):
     assert (prefix / "libexec/stockade/nsjail").samefile(prefix / "bin/stockade")
     assert [path.name for path in (prefix / "bin").iterdir()] == ["stockade"]
@@ -77,6 +130,39 @@ def test_the_configs_are_valid_where_they_land(prefix, tmp_path):
         output(prefix / "bin/stockade", "check", "-c", config, "-w", tmp_path)
 
 
+@pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("configs/*.txtpb")))
+def test_the_commands_in_a_configs_header_work(prefix, tmp_path, name):
+    env = {"HOME": str(tmp_path), "STOCKADE_HOME": str(tmp_path / "state")}
+    env["PATH"] = f"{prefix}/bin:{os.environ['PATH']}"
+    project = "git init -q -b main project; cd project; echo text >file; git add file"
+    output("sh", "-ec", project, cwd=tmp_path, **env)
+    text = (prefix / "share/stockade/configs" / name).read_text().replace("\\\n#", "")
+    commands = re.findall(r"^# +(stockade .*)", text, re.MULTILINE)
+    assert commands
+    for command in commands:
+        output("sh", "-c", f"{command} 2>&1", cwd=tmp_path, **env)  # it may warn
+
+
+@pytest.fixture
+def pages(prefix):
+    return {page: page.read_text() for page in prefix.glob("share/doc/stockade/**/*.md")}
+
+
+def test_the_pages_name_configs_as_the_deb_installs_them(prefix, pages):
+    """Only a ./dev command is for a checkout."""
+    text = re.sub(r"(?m)^\./dev .*", "", "\n".join(pages.values()))
+    paths = re.findall(r"(?:-c|--config) (\S*configs/\S+\.txtpb)", text)
+    assert paths
+    assert [x for x in paths if not (prefix / x.removeprefix("/usr/")).exists()] == []
+
+
+def test_the_links_of_the_pages_lead_somewhere(pages):
+    link = re.compile(r"\]\((?!\w+:)([^)#]+)")
+    targets = [page.parent / path for page, text in pages.items() for path in link.findall(text)]
+    assert targets
+    assert [target for target in targets if not target.exists()] == []
+
+
 def test_a_static_program_comes_with_its_notices(build, prefix):
     static = "STOCKADE_STATIC:BOOL=ON" in (build / "CMakeCache.txt").read_text()
     folder = prefix / "share/doc/stockade"
@@ -84,5 +170,6 @@ def test_a_static_program_comes_with_its_notices(build, prefix):
     assert (folder / "LICENSE").exists()
     if static:
         libraries = re.findall(r"^    ([\w-]+)  +[A-Z]", (folder / "NOTICE").read_text(), re.M)
-        assert {"glibc", "libnl", "libcap-ng"} <= set(libraries)
+        symbols = set(output("nm", "--defined-only", prefix / "bin/stockade").split())
+        assert set(libraries) == {name for name, symbol in SYMBOLS.items() if symbol in symbols}
         assert [x for x in libraries if not any((folder / "third-party" / x).iterdir())] == []
