@@ -1,12 +1,14 @@
 """Clients that use jails at random, and kill each other's processes, and what they were promised.
 
-The seed fixes what each client does. How the clients interleave is up to the machine.
+The seed guides what each client does. How the clients interleave is up to the machine, but the
+least number of kills is not: a kill that misses is tried again.
 """
 
 import ctypes
 import os
 import random
 import re
+import select
 import signal
 import socketserver
 import threading
@@ -16,16 +18,33 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from harness import descendants, is_alive, proc_text, status_of, wait_until
+from harness import PATIENCE, descendants, is_alive, proc_text, status_of, wait_until
 
 PR_SET_CHILD_SUBREAPER = 36
 VICTIMS = {"supervisor": "stockade\0supervise", "init": "stockade-init"}
 VICTIMS |= {"gateway": "stockade-net", "keeper": "stockade-keeper"}
-# All that a call may say when its jail is killed, stopped or removed under it.
-UPSET = re.compile(
-    "there is no jail named|was killed|the jail was stopped|the jail ended|it got signal"
-    "|the launcher is gone|gateway died|did not pass on its network"
-)
+CALLS_PER_KILL = 16  # in so many calls, a client kills one of VICTIMS and one of its own calls
+# What may befall a jail, and how a call then ends. "137 " starts an ending with that exit status.
+MISHAPS = {
+    "killed": "^137 |was killed|the jail ended|it got signal 9 |the launcher is gone",
+    "gateway killed": "gateway died|did not pass on its network",
+    "stopped": "^(137|143) |the jail was stopped|the jail ended|it got signal (9|15) ",
+    "missing": "there is no jail named",
+}
+
+
+def is_explained(outcome, mishaps):
+    return any(re.search(MISHAPS[x], f"{outcome.status} {outcome.stderr}") for x in mishaps)
+
+
+def mishaps_of(verb, jail, is_known_to_exist):
+    """What may befall the jail of a call. For `run`, `jail` names only its options."""
+    kills = {"killed", "gateway killed"} if jail.startswith("gateway") else {"killed"}
+    if verb == "run":
+        return kills
+    if verb == "list" or jail == "steady":
+        return set()
+    return kills | {"stopped"} | (set() if is_known_to_exist else {"missing"})
 
 
 class Greeter(socketserver.BaseRequestHandler):
@@ -57,12 +76,12 @@ class Ledger:
 
 
 class Client:
-    """It shares the crowd's jails, and has two of its own: one stored and one staged."""
+    """It shares the crowd's jails, and has its own: one stored, one staged, and one for victims."""
 
     def __init__(self, crowd, number, seed):
         self.crowd = crowd
         self.random = random.Random(f"{seed}/{number}")
-        self.own, self.staged = f"own{number}", f"staged{number}"
+        self.own, self.staged, self.prey = f"own{number}", f"staged{number}", f"gateway{number}"
         self.stored = Ledger(crowd.state / "jails" / self.own / "workspace")
         self.project = Ledger(crowd.stockade.folder(self.staged))
         self.shared = Ledger(crowd.workspace)
@@ -70,11 +89,18 @@ class Client:
         self.jails = crowd.jails | {self.own: (), self.staged: ("--stage", self.project.folder)}
         self.counts = Counter()
         self.serial = 0
+        self.existing = set()  # of its own jails, which nobody else removes
+        self.next_victim = number
+        self.head_start = self.random.randrange(CALLS_PER_KILL)
 
-    def call(self, kind, *args, input=None):
+    def kills_owed(self, *victims):
+        due = (self.counts["operations"] + self.head_start) // CALLS_PER_KILL
+        return due - sum(self.counts[f"killed {victim}"] for victim in victims)
+
+    def call(self, kind, jail, *args, input=None):
         """The outcome if stockade acknowledged the call, else None."""
         delay = self.random.random() * self.crowd.pace
-        doomed = self.random.random() < 0.06
+        doomed = self.kills_owed("client") > 0
         began = time.monotonic()
         with self.crowd.client(*args) as process:
             if doomed:
@@ -85,10 +111,12 @@ class Client:
         self.counts.update(("operations", kind))
         if outcome.status == 0:
             self.counts["acknowledged"] += 1
+            if kind in ("start", "exec", "detach") and jail not in self.crowd.jails:
+                self.existing.add(jail)
             return outcome
         if doomed and outcome.status == -signal.SIGKILL:
             self.counts["killed client"] += 1
-        elif outcome.status in (137, 143) or UPSET.search(outcome.stderr):
+        elif is_explained(outcome, mishaps_of(args[0], jail, jail in self.existing)):
             self.counts["interrupted"] += 1
         else:
             self.crowd.surprises.append((args, outcome))
@@ -109,7 +137,8 @@ class Client:
         script = 'cat >"$0"'
         if jail == "gateway":
             script += f"; busybox nc gateway.test {self.crowd.port} || :"  # it may have been killed
-        if outcome := self.call(kind, *start, "--", "sh", "-ec", script, name, input=content(name)):
+        command = ("--", "sh", "-ec", script, name)
+        if outcome := self.call(kind, jail, *start, *command, input=content(name)):
             self.ledger(jail).record(name, content(name), True)
             self.counts["connections"] += outcome.stdout == "hello\n"
 
@@ -123,54 +152,55 @@ class Client:
 
     def start(self):
         jail = self.pick()
-        self.call("start", "start", jail, *self.jails[jail])
+        self.call("start", jail, "start", jail, *self.jails[jail])
 
     def detach(self):
         jail = self.pick()
         script = "echo up; sleep 0.1" if jail == "steady" else "echo up; sleep 5 & sleep 1"
         options = ("--detach", "--create", *self.jails[jail])
-        self.call("detach", "exec", jail, *options, "--", "sh", "-c", script)
+        self.call("detach", jail, "exec", jail, *options, "--", "sh", "-c", script)
 
     def stop(self):
         jail = self.random.choice([name for name in self.jails if name != "steady"])
-        self.call("stop", "stop", jail, "--grace", "50ms")
+        self.call("stop", jail, "stop", jail, "--grace", "50ms")
 
     def rm(self):
         jail = self.random.choice([x for x in self.jails if x not in ("steady", self.staged)])
         if jail == self.own:
             self.counts["writes verified"] += self.stored.verify()
             self.stored.allowed.clear()
-        self.call("rm", "rm", jail, "--grace", "50ms")
+        self.existing.discard(jail)
+        self.call("rm", jail, "rm", jail, "--grace", "50ms")
 
     def look(self):
         jail = self.pick()
         args = self.random.choice([("list",), ("inspect", jail), ("logs", jail)])
-        if outcome := self.call(args[0], *args, "--json"):
+        if outcome := self.call(args[0], jail, *args, "--json"):
             assert outcome.json()["error"] is None
 
     def file_write(self):
         jail, name = self.pick(), f"{self.own}-slot{self.random.randrange(8)}"
         text = content(self.fresh())
-        done = self.call("file", "file", "write", jail, name, input=text)
+        done = self.call("file", jail, "file", "write", jail, name, input=text)
         self.ledger(jail).record(name, text, done)
 
     def file_read(self):
         jail = self.pick()
         known = {n: texts for n, texts in self.ledger(jail).allowed.items() if None not in texts}
         if not known:
-            self.call("file", "file", "stat", jail, ".")
+            self.call("file", jail, "file", "stat", jail, ".")
             return
         name = self.random.choice(list(known))
-        if outcome := self.call("file", "file", "read", jail, name):
+        if outcome := self.call("file", jail, "file", "read", jail, name):
             assert outcome.stdout in known[name]
 
     def stage(self):
         name, jail = self.fresh(), self.staged
-        self.call("start", "start", jail, *self.jails[jail])
-        done = self.call("file", "file", "write", jail, name, input=content(name))
+        self.call("start", jail, "start", jail, *self.jails[jail])
+        done = self.call("file", jail, "file", "write", jail, name, input=content(name))
         self.unapplied.record(name, content(name), done)
         assert not (self.project.folder / name).exists()
-        if self.random.random() < 0.5 and self.call("apply", "apply", jail):
+        if self.random.random() < 0.5 and self.call("apply", jail, "apply", jail):
             self.note_applied()
 
     def note_applied(self):
@@ -179,28 +209,46 @@ class Client:
         self.project.verify()
 
     def kill(self):
-        victim = self.random.choice(list(VICTIMS))
-        if self.crowd.kill_one(VICTIMS[victim], self.random.random()):
-            self.counts[f"killed {victim}"] += 1
+        """Takes VICTIMS in turn. Where none is to be found, a jail with all four is woken."""
+        victim = list(VICTIMS)[self.next_victim % len(VICTIMS)]
+        self.next_victim += 1
+
+        def attempt():
+            if self.crowd.kill_one(VICTIMS[victim], self.random.random()):
+                return True
+            jail = self.prey
+            self.call("stop", jail, "stop", jail, "--grace", "50ms")  # it may have lost its gateway
+            self.call("exec", jail, "exec", jail, "--create", *self.jails["gateway"], "--", "true")
+            return False
+
+        wait_until(attempt)
+        self.counts[f"killed {victim}"] += 1
 
     def work(self, operations):
         weights = {self.run: 14, self.exec: 24, self.start: 6, self.detach: 5, self.stop: 3}
         weights |= {self.rm: 2, self.look: 8, self.file_write: 14, self.file_read: 8}
-        weights |= {self.stage: 5, self.kill: 6}
+        weights |= {self.stage: 5}
         while self.counts["operations"] < operations:
             self.random.choices(list(weights), list(weights.values()))[0]()
+            while self.kills_owed(*VICTIMS) > 0:
+                self.kill()
+        # This call cannot outrun its kill: its stdin is closed only afterwards.
+        for _ in range(self.kills_owed("client")):
+            self.call("exec", "steady", "exec", "steady", "--", "cat")
 
     def settle(self):
         """With the killing over, every jail must work, and have every acknowledged write."""
         stockade = self.crowd.stockade
-        for jail in (self.own, self.staged):
-            stockade("exec", jail, "--create", *self.jails[jail], "--", "true").ok()
+        jails = {jail: self.jails[jail] for jail in (self.own, self.staged)}
+        jails[self.prey] = self.jails["gateway"]
+        for jail, options in jails.items():
+            stockade("exec", jail, "--create", *options, "--", "true").ok()
         assert stockade("apply", self.staged).status == 0
         self.note_applied()
         for ledger in (self.stored, self.shared, self.project):
             self.counts["writes verified"] += ledger.verify()
         assert set(os.listdir(self.project.folder)) <= set(self.project.allowed)
-        for jail in (self.own, self.staged):
+        for jail in jails:
             stockade("rm", jail, "--grace", "50ms").ok()
 
 
@@ -215,7 +263,7 @@ class Crowd:
         base = ("-w", self.workspace, "--set", "lifecycle { persistent: true }")
         gateway = ("--allow", f"gateway.test:{port}", "--add-host", "gateway.test=127.0.0.1")
         self.jails = {"plain": base, "gateway": base + gateway, "limited": base + limits}
-        self.jails["steady"] = base  # never stopped, so that what it leaks adds up
+        self.jails["steady"] = base  # never stopped or killed, so that what it leaks adds up
         self.spared = []
         self.pace = 0.05  # how long a call takes, so that kills land all over one
         self.surprises = []
@@ -246,13 +294,16 @@ class Crowd:
         return pid == os.getpid()
 
     def kill_one(self, title, fraction):
+        """Whether it has ended a process with that title."""
         found = [pid for pid in self.processes() if proc_text(pid, "cmdline").startswith(title)]
+        found = list(filter(self.is_fair_game, found))
         with suppress(ProcessLookupError, IndexError):
             pid = found[int(fraction * len(found))]
             # The handle comes before the check, so a reused id cannot get the signal.
             with open(os.pidfd_open(pid), "rb", 0) as handle:
                 if self.is_fair_game(pid):
                     signal.pidfd_send_signal(handle.fileno(), signal.SIGKILL)
+                    assert select.select([handle], [], [], PATIENCE)[0], f"{title!r} lives on"
                     return True
         return False
 
@@ -341,4 +392,8 @@ def soak(stockade, seed, operations, client_count):
     assert [name for name in os.listdir(crowd.workspace) if not name.startswith("own")] == []
     assert counts["acknowledged"] > operations / 2
     assert counts["writes verified"] > 0
+    rounds = operations // client_count // CALLS_PER_KILL
+    assert counts["killed client"] >= rounds * client_count > 0
+    for victim in VICTIMS:
+        assert counts[f"killed {victim}"] >= rounds * (client_count // len(VICTIMS)) > 0, victim
     return counts
