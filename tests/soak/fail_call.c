@@ -5,9 +5,9 @@
 // init's. PROCESS is a line of descent: "0" is COMMAND, and "0.2" its second child. For "all",
 // nothing fails and every call is listed.
 //
-// LOG gets "call PROCESS CALL N" for each call listed or failed, "ran PROCESS" when stockade
-// executes another program, and "signal PROCESS N" for a death by signal. It exits as COMMAND did,
-// once all that COMMAND started has ended.
+// LOG gets "call PROCESS CALL N FIRST-ARGUMENT" for each call listed or failed, "ran PROCESS" when
+// stockade executes another program, and "signal PROCESS N" for a death by signal. It exits as
+// COMMAND did, once all that COMMAND started has ended.
 #include <elf.h>
 #include <errno.h>
 #include <seccomp.h>
@@ -95,7 +95,8 @@ static void on_call(Tracee *tracee) {
     if (!order.lists && !tracee->is_failing)
         return;
     char *name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, call);
-    fprintf(order.log, "call %s %s %d\n", tracee->descent, name ? name : "unknown", use);
+    fprintf(order.log, "call %s %s %d %d\n", tracee->descent, name ? name : "unknown", use,
+            (int)info.entry.args[0]);
     free(name);
 }
 

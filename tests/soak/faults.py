@@ -13,6 +13,7 @@ INFALLIBLE = re.compile(
     "|brk|m(un|re)?map|mprotect|madvise|arch_prctl|set_tid_address|set_robust_list|rseq"
     "|clock_.*|unknown"
 )
+PRCTL_OPTIONS = {1: "PDEATHSIG", 4: "DUMPABLE", 36: "CHILD_SUBREAPER", 38: "NO_NEW_PRIVS"}
 VARYING_OPTION = re.compile(r"(?<=dir=)\d+|,nr_inodes=\d+|,uuid=\w+")
 STEADY_STATUS = re.compile("Uid|Gid|Groups|Sig(Blk|Ign)|Cap|NoNewPrivs|Seccomp|Cpus_allowed:")
 
@@ -47,11 +48,25 @@ def trace(stockade, *command):
     return attempt(stockade, Fault("all", "none", 0, 0), *command)
 
 
-def set_up_faults(trial):
-    """One for each call that a traced run made before its last command started."""
+def set_up_calls(trial):
+    """The calls that a traced run made before its last command started."""
     end = max(index for index, line in enumerate(trial.log) if line[0] == "ran")
-    calls = Trial(trial.outcome, trial.log[:end]).lines("call")
-    return [Fault(who, call, int(n), int(n)) for who, call, n in calls if is_fallible(call)]
+    return Trial(trial.outcome, trial.log[:end]).lines("call")
+
+
+def fault_at(line):
+    process, call, use, _ = line
+    return Fault(process, call, int(use), int(use))
+
+
+def set_up_faults(trial):
+    return [fault_at(line) for line in set_up_calls(trial) if is_fallible(line[1])]
+
+
+def operation(line):
+    """The call's name, and for prctl its option's."""
+    _, call, _, argument = line
+    return PRCTL_OPTIONS.get(int(argument), call) if call == "prctl" else call
 
 
 def is_fallible(call):

@@ -3,19 +3,48 @@
 import errno
 import os
 import random
+import re
 import signal
 from collections import Counter
 
 import pytest
-from faults import Fault, attempt, confinement, set_up_faults, trace
+from faults import (
+    Fault,
+    attempt,
+    confinement,
+    fault_at,
+    operation,
+    set_up_calls,
+    set_up_faults,
+    trace,
+)
 from file_tools import rule
 from harness import UPLOADS, WORKSPACE, mount, proc_text, wait_until
 from named import STUBBORN
 
 SAMPLE = 25  # faults for each config in the short form
-# libnl has its own wording, libcap-ng keeps the cause to itself, and so does a failed report.
-CAUSES = (os.strerror(errno.ENOMEM), "Out of memory", "cannot drop the capabilities")
-CAUSES += ("the network gateway died as it started", "cannot reach the network gateway")
+CAUSE = os.strerror(errno.ENOMEM)
+# The step, and then the cause, for which libnl has its own wording. libcap-ng keeps the cause to
+# itself, and so does a gateway that fails to report.
+EXPLAINED = re.compile(
+    r"^stockade: (?!warning: )("
+    rf".*\b(cannot|does not|needs)\b.*(: | \()({CAUSE}|Out of memory)"
+    r"|.*(cannot drop the capabilities|gateway died as it started|cannot reach the network gateway)"
+    r")",
+    re.MULTILINE,
+)
+# Calls that no launch may do without, and the step that the error must name. The witness cannot see
+# them all: a child neither inherits nor can read its parent's PDEATHSIG, for one.
+GUARDS = {
+    "PDEATHSIG": "cannot tie (the jail|it) to (its|the) launcher",
+    "sethostname": "cannot set the host name",
+    "pivot_root": "cannot move into the jail's root",
+    "umount2": "cannot detach the host's root",
+    "DUMPABLE": "cannot forbid tracing",
+    "NO_NEW_PRIVS": "cannot set no_new_privs",
+    "seccomp": "cannot install the seccomp filter",
+    "CHILD_SUBREAPER": "cannot set up the command's keeper",
+}
 # The exit status is that of the first step to fail. The jail is removed in any case.
 NAMED = """
 stockade=$1 witness=$2; shift 2
@@ -87,7 +116,7 @@ def complaint(trial, clean):
         return None  # the call came after the set-up this time
     # A failure to execute the command itself has its own status.
     statuses = (125, 126) if trial.lines("call")[0][1] == "execve" else (125,)
-    named = outcome.stderr.startswith("stockade: ") and any(x in outcome.stderr for x in CAUSES)
+    named = outcome.stderr.startswith("stockade: ") and EXPLAINED.search(outcome.stderr)
     return None if outcome.status in statuses and named else f"{outcome.status} {outcome.stderr}"
 
 
@@ -136,6 +165,19 @@ def test_start_and_exec(stockade, config, full, seed):
     fail_each(stockade, command, full, seed)
 
 
+def test_a_guard_that_fails_stops_the_launch_and_is_named(stockade):
+    """This is no sample. A named jail with a gateway has every kind of process."""
+    options, witness = prepare(stockade, filtered)
+    command = ("sh", "-c", NAMED, "sh", stockade.binary, " ".join(witness), *options)
+    stockade.program(*command).ok()
+    calls = [line for line in set_up_calls(trace(stockade, *command)) if operation(line) in GUARDS]
+    assert set(map(operation, calls)) == set(GUARDS)
+    for line in calls:
+        trial = attempt(stockade, fault_at(line), *command)
+        assert list(map(operation, trial.lines("call"))) == [operation(line)]
+        assert re.search(f"{GUARDS[operation(line)]}: {CAUSE}", trial.outcome.fails()), line
+
+
 def failing_from_the_end(stockade, process, call, *command):
     """The fault that fails every use of the call after the set-up."""
     uses = [x for x in set_up_faults(trace(stockade, *command, "true")) if x.process == process]
@@ -149,7 +191,7 @@ def test_a_watchdog_that_cannot_measure_kills(stockade, call):
     init = trace(stockade, *command, "true").lines("ran")[0][0].rpartition(".")[0]
     fault = failing_from_the_end(stockade, init, call, *command)
     outcome = attempt(stockade, fault, *command, "sleep", "1000").outcome
-    outcome.fails("memory cannot be measured", CAUSES[0], status=137)
+    outcome.fails("memory cannot be measured", CAUSE, status=137)
 
 
 def test_a_kill_that_cannot_read_proc_still_ends_the_tree(stockade):
