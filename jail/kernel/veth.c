@@ -17,8 +17,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-// The indexes differ, or the kernel would put off noticing the carrier for up to a second.
-enum { NEAR_INDEX = 2, FAR_INDEX = 3, MTU = 65520 };
+// The indexes differ, or the kernel would put off noticing the carrier for up to a second. They are
+// high, because each tunnel module that the host has loaded puts a link in every new namespace.
+enum { NEAR_INDEX = 100, FAR_INDEX = 101, MTU = 65520 };
 
 // One namespace's netlink socket. After a failure, later requests do nothing.
 typedef struct {
