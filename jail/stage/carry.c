@@ -150,6 +150,7 @@ static void settle(const Carry *carry, Change *change) {
     if (done && !S_ISDIR(base->host_mode))
         PROTO_SET(base, host_inode, host->inode);
     PROTO_SET(base, settled, true);
+    PROTO_SET(base, shared, staged->mode != 0);
     PROTO_SET(base, stale, false);
     PROTO_SET(base, host_mode, host->mode);
     PROTO_SET(base, host_ctime, host->ctime);
@@ -157,11 +158,17 @@ static void settle(const Carry *carry, Change *change) {
 }
 
 static int carry_changes(const Carry *carry, const Changes *changes, Error *err) {
+    choose(carry, changes);
     // Carrying moves the times that a missing Base is made from, and may be cut short.
+    for (size_t i = 0; i < changes->count; i++) {
+        const Change *change = changes->items[i];
+        if (change->selected && !change->outcome && change->staged.mode &&
+            wanted_of(carry, change)->mode)
+            PROTO_SET(change->base, shared, true);
+    }
     layer_keep_bases(carry->layer, changes);
     if (layer_save(carry->layer, err) < 0)
         return -1;
-    choose(carry, changes);
     // From here on, a write to a file on either side changes the ctime that was scanned.
     layer_wait_past(carry->layer, stage_now());
     remove_all(carry, changes);

@@ -74,6 +74,20 @@ static int add_names(Arena *arena, int folder, bool in_layer, Strings *names) {
     return errno && errno != ENOENT ? -1 : 0;
 }
 
+// The jail may have deleted these without a trace in the layer.
+static void add_shared_names(Arena *arena, const Layer *layer, const char *folder, Strings *names) {
+    size_t count = 0, prefix = folder[0] ? strlen(folder) + 1 : 0;
+    Stockade__Base **below = layer_bases_below(layer, folder, &count);
+    const char *last = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const char *rest = below[i]->path + prefix;
+        if (!below[i]->shared || (last && path_below(last, rest)))
+            continue;
+        last = arena_strndup(arena, rest, strcspn(rest, "/"));
+        strings_add(arena, names, last);
+    }
+}
+
 static int compare_names(const void *left, const void *right) {
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
@@ -172,6 +186,8 @@ static int scan_folder(const Scan *scan, const Level *level) {
          add_names(&arena, level->host, false, &names) < 0))
         return fail_errno(scan->err, "cannot list the staged folder %s",
                           level->change ? level->change->path : ".");
+    if (!level->change || !level->change->hides)
+        add_shared_names(&arena, scan->layer, level->change ? level->change->path : "", &names);
     if (names.count)
         qsort(names.items, names.count, sizeof *names.items, compare_names);
     for (size_t i = 0; i < names.count; i++)

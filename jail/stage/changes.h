@@ -26,7 +26,7 @@ typedef enum {
     OUTCOME_FAILED,
 } Outcome;
 
-// A path that is in the layer, or that the layer hides.
+// A path that is in the layer, that the layer hides, or that the jail has deleted from it.
 typedef struct Change {
     const char *path; // relative to the mount
     struct Change *parent;

@@ -117,6 +117,23 @@ Stockade__Base *layer_base(const Layer *layer, const char *path) {
     return found ? *found : NULL;
 }
 
+Stockade__Base **layer_bases_below(const Layer *layer, const char *folder, size_t *count) {
+    Stockade__Base **items = layer->bases->items;
+    size_t first = 0;
+    for (size_t end = layer->sorted; first < end;) {
+        size_t middle = first + (end - first) / 2;
+        if (path_compare(items[middle]->path, folder) <= 0)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    *count = 0;
+    while (first + *count < layer->sorted &&
+           (!folder[0] || path_below(folder, items[first + *count]->path)))
+        ++*count;
+    return *count ? items + first : NULL;
+}
+
 void layer_add_base(Layer *layer, Stockade__Base *base) {
     ARENA_PUSH(layer->arena, layer->bases->items, layer->bases->n_items, base);
 }
@@ -158,6 +175,8 @@ static int delete_dropped(const Layer *layer) {
 // Half of a folder that hides the host's would read as deletions, so it is moved out whole first.
 int layer_drop(const Layer *layer, const char *path) {
     const char *inside = path_join(layer->arena, "upper", path);
+    if (!path[0] && unlinkat(layer->folder, BASES, 0) < 0 && errno != ENOENT)
+        return -1;
     if (delete_dropped(layer) < 0 || renameat(layer->folder, inside, layer->folder, DROPPED) < 0)
         return -1;
     return delete_dropped(layer);

@@ -30,6 +30,8 @@ void layer_close(Layer *layer);
 
 // The Base that was stored for a path, or NULL.
 Stockade__Base *layer_base(const Layer *layer, const char *path);
+// The stored Bases of all that lies below a folder. "" is the top.
+Stockade__Base **layer_bases_below(const Layer *layer, const char *folder, size_t *count);
 // Adds a Base for a path that has none.
 void layer_add_base(Layer *layer, Stockade__Base *base);
 // Replaces the file atomically.
@@ -37,7 +39,8 @@ int layer_save(Layer *layer, Error *err) MUST_CHECK;
 // Stores `noted_at` alone.
 int layer_save_time(const Layer *layer, Error *err) MUST_CHECK;
 
-// Removes a path and all in it from a layer that is not mounted, at one stroke. "" is everything.
+// Removes a path and all in it from a layer that is not mounted, at one stroke. None of their
+// stored Bases may be `shared`. "" is everything, and the bases too.
 int layer_drop(const Layer *layer, const char *path) MUST_CHECK;
 
 int64_t stage_now(void);

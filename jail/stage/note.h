@@ -8,7 +8,7 @@
 int layer_note(Layer *layer, Error *err) MUST_CHECK;
 
 // Call it before the layer is mounted. It takes out what was carried over, so that the jail sees
-// the host's files there again.
+// the host's files there again, and adds the whiteouts that overlayfs left out.
 int layer_boot(Layer *layer, Error *err) MUST_CHECK;
 
 // Makes the bases those of `changes`, which is a whole scan.
