@@ -109,7 +109,7 @@ static void remove_draft(int parent) {
 static int change_mode(const Transfer *transfer, const char *path, const Node *wanted,
                        const Node *old) {
     AUTO_CLOSE int folder = stage_open(transfer->to, path, O_RDONLY | O_DIRECTORY);
-    return folder < 0
+    return folder < 0 || check_unchanged(transfer, folder, "", old) < 0
                ? -1
                : fchmod(folder, (old->mode & (S_ISGID | S_ISVTX)) | (wanted->mode & ACCESSPERMS));
 }

@@ -1,0 +1,60 @@
+"""The host changes a path after apply has looked at it, and before apply gets to it."""
+
+import os
+import signal
+import stat
+
+import pytest
+from harness import descendants, wait_until
+from staged import Project, snapshot
+
+
+def apply_around(project, change):
+    """Stops apply after its first step, the removal of z, and calls `change` meanwhile."""
+    log = project.stockade.file("trace")
+    strace = ["strace", f"-o{log}", "-eunlinkat", "-einject=unlinkat:signal=STOP:when=1"]
+    process = project.stockade.spawn(
+        "apply", project.name, "--json", via=strace, env={"LSAN_OPTIONS": "detect_leaks=0"}
+    )
+    wait_until(lambda: "stopped by SIGSTOP" in log.read_text())
+    assert not (project.dir / "z").exists()
+    change()
+    [apply] = descendants(process.pid)
+    os.kill(apply, signal.SIGCONT)
+    outcome = process.finish()
+    assert (outcome.status, outcome.stderr, outcome.json()["failed"]) == (1, "", []), outcome.stdout
+    return outcome.json()
+
+
+@pytest.mark.parametrize(
+    ("in_jail", "name", "conflict"),
+    [
+        ("echo jail >d/f", "d/f", "d/f"),
+        ("rm d/f", "d/f", "d/f"),
+        ("rm d/f; mkdir d/f", "d/f", "d/f"),
+        ("echo jail >d/new", "d/new", "d/new"),
+        ("rm -r d", "d/new", "d"),
+    ],
+)
+def test_what_the_host_writes_during_apply_stays(stockade, in_jail, name, conflict):
+    project = Project(stockade, {"d/f": "old\n", "z": ""})
+    project.sh(f"{in_jail}; rm z").ok()
+    report = apply_around(project, lambda: project.write(name, "new\n"))
+    assert report["conflicts"] == [conflict]
+    assert project.carry("apply", status=1)["conflicts"] == [conflict]
+    assert (project.dir / name).read_text() == "new\n"
+    assert "d/.stockade-draft" not in snapshot(project.dir)
+
+
+def test_a_file_that_the_host_deletes_during_apply_stays_deleted(stockade):
+    project = Project(stockade, {"f": "old\n", "z": ""})
+    project.sh("echo jail >f; rm z").ok()
+    assert apply_around(project, (project.dir / "f").unlink)["conflicts"] == ["f"]
+    assert snapshot(project.dir) == {}
+
+
+def test_a_folder_that_the_host_closes_during_apply_stays_closed(stockade):
+    project = Project(stockade, {"d/f": "old\n", "z": ""})
+    project.sh("chmod 775 d; rm z").ok()
+    assert apply_around(project, lambda: (project.dir / "d").chmod(0o700))["conflicts"] == ["d"]
+    assert stat.S_IMODE((project.dir / "d").stat().st_mode) == 0o700
