@@ -147,6 +147,8 @@ int jail_launch(const Plan *plan, Jail *jail, Error *err) {
         status = start_init(plan, sources, jail, err);
     sources_close(plan, sources);
     if (status == 0)
+        status = sources_outlast(&jail->holdings, jail->pidfd, err);
+    if (status == 0)
         status = assist_init(plan, jail, err);
     if (status == 0 && joins_network(plan, jail->network.inside))
         status = network_namespace_offer(plan, jail->pidfd, jail->control, err);

@@ -2,68 +2,199 @@
 
 #include "jail/base/fd.h"
 #include "jail/base/janitor.h"
+#include "jail/base/packet.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <poll.h>
+#include <search.h>
+#include <string.h>
 #include <sys/file.h>
+#include <sys/socket.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 // Only root can set or see it.
 #define MARK "trusted.stockade.lent"
-enum { MAX_DEPTH = 256, SETTLE_US = 100000 };
+enum { LOCK_TRIES = 500, LOCK_PAUSE_US = 10000 };
+
+// Not every file system takes the mark, so a running loan also locks this byte of its folder.
+static struct flock sign(short type) {
+    return (struct flock){.l_type = type, .l_start = HOST_ID_FOR_ROOT, .l_len = 1};
+}
+
+typedef struct {
+    uint64_t inode, device, names_seen;
+} Linked;
 
 typedef struct {
     uid_t from, to;
     gid_t group; // for what has the jail's group
-    dev_t device;
+    uint64_t mount;
+    Arena arena;
+    void *linked; // a tsearch() tree of Linked
+    int error;    // the first
 } Handover;
 
-// By descriptor, since a jail may be swapping folders for symlinks meanwhile. Nothing with another
-// name or a set-id bit is lent.
-// NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH
-static int hand_over(const Handover *handover, int entry, int depth) {
-    struct stat status;
-    if (fstat(entry, &status) < 0)
-        return -1;
-    if (status.st_dev != handover->device)
-        return 0;
-    bool is_folder = S_ISDIR(status.st_mode);
-    bool kept = handover->from == 0 && !is_folder &&
-                (status.st_nlink > 1 || status.st_mode & (S_ISUID | S_ISGID));
-    gid_t group = status.st_gid == HOST_ID_FOR_ROOT ? handover->group : (gid_t)-1;
-    if (status.st_uid == handover->from && !kept &&
-        fchownat(entry, "", handover->to, group, AT_EMPTY_PATH) < 0)
-        return -1;
-    AUTO_CLOSEDIR DIR *listing = is_folder && depth < MAX_DEPTH ? dir_open(entry, ".") : NULL;
-    int result = 0;
-    for (const struct dirent *name; listing && (name = dir_next(listing));) {
-        AUTO_CLOSE int inner =
-            openat(dirfd(listing), name->d_name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-        if (inner >= 0 && hand_over(handover, inner, depth + 1) < 0)
-            result = -1;
-    }
-    return result;
+// A folder on the way down.
+typedef struct Level {
+    struct Level *above;
+    uint64_t inode;
+    Strings folders; // those in it that are still to do
+} Level;
+
+static int examine(int entry, struct statx *status) {
+    return statx(entry, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_MNT_ID, status);
 }
 
-static int change_owner(const Loan *loan, uid_t from, uid_t to, gid_t group) {
-    struct stat status;
-    if (fstat(loan->folder, &status) < 0)
+static void note_failure(Handover *handover) {
+    if (!handover->error && errno != ENOENT)
+        handover->error = errno;
+}
+
+static int compare_linked(const void *left, const void *right) {
+    return memcmp(left, right, offsetof(Linked, names_seen));
+}
+
+// Counts one name of a file. It never gets to the last if one lies outside the folder.
+static bool is_last_name(Handover *handover, const struct statx *status) {
+    Linked *file = arena_alloc(&handover->arena, sizeof *file);
+    *file = (Linked){.inode = status->stx_ino,
+                     .device = (uint64_t)status->stx_dev_major << 32 | status->stx_dev_minor};
+    Linked **known = tsearch(file, &handover->linked, compare_linked);
+    return known && ++(*known)->names_seen == status->stx_nlink;
+}
+
+// No device is lent, no set-id file, and no file that has a name elsewhere.
+static bool changes_hands(Handover *handover, const struct statx *status) {
+    mode_t mode = status->stx_mode;
+    if (status->stx_uid != handover->from)
+        return false;
+    if (handover->to == 0 || S_ISDIR(mode))
+        return true;
+    return !S_ISCHR(mode) && !S_ISBLK(mode) && !(mode & (S_ISUID | S_ISGID)) &&
+           (status->stx_nlink == 1 || is_last_name(handover, status));
+}
+
+static void hand_over(Handover *handover, int entry, const struct statx *status) {
+    gid_t group = status->stx_gid == HOST_ID_FOR_ROOT ? handover->group : (gid_t)-1;
+    if (changes_hands(handover, status) &&
+        fchownat(entry, "", handover->to, group, AT_EMPTY_PATH) < 0)
+        note_failure(handover);
+}
+
+// Follows no symlink and enters no other mount.
+static int open_entry(Handover *handover, int folder, const char *name, struct statx *status) {
+    AUTO_CLOSE int entry = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (entry >= 0 && examine(entry, status) == 0)
+        return status->stx_mnt_id == handover->mount ? fd_take(&entry) : -1;
+    note_failure(handover);
+    return -1;
+}
+
+static Level *hand_over_entries(Handover *handover, int folder, uint64_t inode, Level *above) {
+    Level *level = arena_alloc(&handover->arena, sizeof *level);
+    *level = (Level){.above = above, .inode = inode};
+    AUTO_CLOSEDIR DIR *listing = dir_open(folder, ".");
+    for (const struct dirent *name; listing && (name = dir_next(listing));) {
+        struct statx status;
+        AUTO_CLOSE int entry = open_entry(handover, folder, name->d_name, &status);
+        if (entry < 0)
+            continue;
+        hand_over(handover, entry, &status);
+        if (S_ISDIR(status.stx_mode))
+            strings_add(&handover->arena, &level->folders, name->d_name);
+    }
+    note_failure(handover);
+    return level;
+}
+
+// A jail can nest folders without end, so only the current one is open, and the way back is "..".
+static void hand_over_tree(Handover *handover, int top, uint64_t inode) {
+    AUTO_CLOSE int current = -1;
+    Level *level = hand_over_entries(handover, top, inode, NULL);
+    while (level->folders.count || level->above) {
+        struct statx status;
+        bool down = level->folders.count;
+        const char *name = down ? level->folders.items[--level->folders.count] : "..";
+        AUTO_CLOSE int next = open_entry(handover, current < 0 ? top : current, name, &status);
+        if (!down && (next < 0 || status.stx_ino != level->above->inode)) {
+            errno = ESTALE; // it was moved meanwhile, maybe out of the folder
+            note_failure(handover);
+            return;
+        }
+        if (next < 0 || !S_ISDIR(status.stx_mode))
+            continue;
+        fd_close(&current);
+        current = fd_take(&next);
+        level = down ? hand_over_entries(handover, current, status.stx_ino, level) : level->above;
+    }
+}
+
+static void keep_node(void *node) {
+    (void)node;
+}
+
+// Call it with the exclusive lock, under which no jail can move or unlink what is being judged.
+// The folder itself is the jail's only while all in it is.
+static int change_owner(int folder, uid_t from, uid_t to, gid_t group) {
+    struct statx top;
+    if (examine(folder, &top) < 0)
         return -1;
-    return hand_over(&(Handover){from, to, group, status.st_dev}, loan->folder, 0);
+    Handover handover = {.from = from, .to = to, .group = group, .mount = top.stx_mnt_id};
+    if (to == 0)
+        hand_over(&handover, folder, &top);
+    hand_over_tree(&handover, folder, top.stx_ino);
+    if (to != 0 && !handover.error)
+        hand_over(&handover, folder, &top);
+    tdestroy(handover.linked, keep_node);
+    arena_free(&handover.arena);
+    errno = handover.error;
+    return handover.error ? -1 : 0;
 }
 
 // What is not given back now is when the next loan ends.
-static void give_back(const Loan *loan) {
-    flock(loan->folder, LOCK_UN);
-    if (flock(loan->folder, LOCK_EX | LOCK_NB) == 0)
-        change_owner(loan, HOST_ID_FOR_ROOT, 0, loan->group);
+static void give_back(int folder, gid_t group) {
+    flock(folder, LOCK_UN);
+    if (flock(folder, LOCK_EX | LOCK_NB) == 0)
+        change_owner(folder, HOST_ID_FOR_ROOT, 0, group);
 }
 
-static void give_back_after_kill(const void *loan) {
-    usleep(SETTLE_US); // the jail dies a moment after its launcher
-    give_back(loan);
+typedef struct {
+    int mailbox; // holds the folder, and then a pidfd of the jail's init
+    gid_t group;
+} Will;
+
+static int post(int mailbox, int fd) {
+    return packet_send(mailbox, NULL, 0, &(Fds){.items = {fd}, .count = 1});
+}
+
+static int collect(int mailbox) {
+    AUTO_BUFFER Buffer body = {0};
+    Fds fds;
+    return packet_receive(mailbox, &body, &fds) > 0 && fds.count ? fds.items[0] : -1;
+}
+
+// The jail dies after its launcher, and its init last. One whose init was not posted ran nothing.
+static void give_back_after_kill(const void *what) {
+    const Will *will = what;
+    AUTO_CLOSE int folder = collect(will->mailbox);
+    AUTO_CLOSE int init = collect(will->mailbox);
+    if (init >= 0)
+        TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = init, .events = POLLIN}, 1, -1));
+    if (folder >= 0)
+        give_back(folder, will->group);
+}
+
+static int start_janitor(Loan *loan) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
+        return -1;
+    loan->mailbox = ends[0];
+    AUTO_CLOSE int theirs = ends[1];
+    loan->janitor = janitor_start(give_back_after_kill, &(Will){theirs, loan->group}, theirs);
+    return loan->janitor < 0 ? -1 : post(loan->mailbox, loan->folder);
 }
 
 static bool may_lend(const PlanIds *ids, const PlanMount *mount) {
@@ -71,9 +202,22 @@ static bool may_lend(const PlanIds *ids, const PlanMount *mount) {
            !mount->is_file && !mount->stored;
 }
 
+static int open_folder(const PlanMount *mount) {
+    return fd_open_resolved(AT_FDCWD, mount->src, O_RDONLY | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+}
+
+static bool is_marked(int folder) {
+    struct flock lock = sign(F_WRLCK);
+    return fgetxattr(folder, MARK, NULL, 0) >= 0 ||
+           (fcntl(folder, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK &&
+            lock.l_start == HOST_ID_FOR_ROOT);
+}
+
 bool loan_is_running(const PlanIds *ids, const PlanMount *mount) {
-    return may_lend(ids, mount) && mount->owner_uid == HOST_ID_FOR_ROOT &&
-           lgetxattr(mount->src, MARK, NULL, 0) >= 0;
+    if (!may_lend(ids, mount) || mount->owner_uid != HOST_ID_FOR_ROOT)
+        return false;
+    AUTO_CLOSE int folder = open_folder(mount);
+    return folder >= 0 && is_marked(folder);
 }
 
 static bool is_empty(int folder) {
@@ -81,27 +225,55 @@ static bool is_empty(int folder) {
     return listing && !dir_next(listing) && !errno;
 }
 
+// Returns with a shared lock on a folder that is lent. Only a jail that is alone changes owners.
+static int lend_or_join(int folder) {
+    for (int tries = 0; tries < LOCK_TRIES; tries++, usleep(LOCK_PAUSE_US)) {
+        struct stat status;
+        if (flock(folder, LOCK_EX | LOCK_NB) == 0 &&
+            change_owner(folder, 0, HOST_ID_FOR_ROOT, (gid_t)-1) < 0)
+            return -1;
+        if (TEMP_FAILURE_RETRY(flock(folder, LOCK_SH)) < 0 || fstat(folder, &status) < 0)
+            return -1;
+        if (status.st_uid == HOST_ID_FOR_ROOT)
+            return 0;
+        flock(folder, LOCK_UN); // it was given back just now, or another program has locked it
+    }
+    errno = EBUSY;
+    return -1;
+}
+
 int loan_begin(const PlanIds *ids, const PlanMount *mount, Loan *loan, Error *err) {
     if (!may_lend(ids, mount))
         return 0;
-    AUTO_CLOSE int folder =
-        fd_open_resolved(AT_FDCWD, mount->src, O_RDONLY | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
-    if (folder < 0 || TEMP_FAILURE_RETRY(flock(folder, LOCK_SH)) < 0)
+    AUTO_CLOSE int folder = open_folder(mount);
+    if (folder < 0)
         return fail_errno(err, "cannot open %s", mount->src);
-    if (fgetxattr(folder, MARK, NULL, 0) < 0 && !is_empty(folder))
+    // In this order, because another jail marks it before it writes there.
+    if (!is_empty(folder) && !is_marked(folder))
         return 0;
-    (void)fsetxattr(folder, MARK, "", 0, 0); // without it, the next launch finds it not empty
-    *loan = (Loan){.folder = fd_take(&folder), .group = mount->owner_gid};
-    loan->janitor = janitor_start(give_back_after_kill, loan, loan->folder);
-    if (loan->janitor > 0 && change_owner(loan, 0, HOST_ID_FOR_ROOT, (gid_t)-1) == 0)
+    struct flock lock = sign(F_RDLCK);
+    (void)fcntl(folder, F_OFD_SETLK, &lock);
+    (void)fsetxattr(folder, MARK, "", 0, 0); // without it, the next loan finds it not empty
+    // A jail that has the folder can give it its own group.
+    gid_t group = mount->owner_gid == HOST_ID_FOR_ROOT ? 0 : mount->owner_gid;
+    *loan = (Loan){.folder = fd_take(&folder), .mailbox = -1, .group = group};
+    // The janitor comes before the lock, which makes other jails leave the giving back to this one.
+    if (start_janitor(loan) == 0 && lend_or_join(loan->folder) == 0)
         return 1;
     error_set_errno(err, "cannot lend %s to the jail", mount->src);
     loan_end(loan);
     return -1;
 }
 
+int loan_outlast(const Loan *loan, int init, Error *err) {
+    return post(loan->mailbox, init) < 0
+               ? fail_errno(err, "cannot tell a lent folder's janitor of the jail")
+               : 0;
+}
+
 void loan_end(Loan *loan) {
-    give_back(loan);
+    give_back(loan->folder, loan->group);
     janitor_dismiss(&loan->janitor);
+    fd_close(&loan->mailbox);
     fd_close(&loan->folder);
 }

@@ -8,7 +8,8 @@
 #include "jail/plan/plan.h"
 
 typedef struct {
-    int folder; // holds a shared lock, so that the last jail to use it gives it back
+    int folder;  // holds a shared lock, so that the last jail to use it gives it back
+    int mailbox; // to the janitor
     gid_t group;
     pid_t janitor;
 } Loan;
@@ -18,4 +19,7 @@ bool loan_is_running(const PlanIds *ids, const PlanMount *mount);
 
 // Returns 1, or 0 if the folder is not one to lend. Call loan_end() after 1 alone.
 int loan_begin(const PlanIds *ids, const PlanMount *mount, Loan *loan, Error *err) MUST_CHECK;
+// Should the caller be killed, the loan lasts until the pidfd `init` ends. Call it before the jail
+// runs a command.
+int loan_outlast(const Loan *loan, int init, Error *err) MUST_CHECK;
 void loan_end(Loan *loan);

@@ -122,6 +122,13 @@ int sources_prepare(const Plan *plan, MountSource *sources, SourceHoldings *hold
     return status;
 }
 
+int sources_outlast(const SourceHoldings *holdings, int init, Error *err) {
+    for (size_t i = 0; i < holdings->loan_count; i++)
+        if (loan_outlast(&holdings->loans[i], init, err) < 0)
+            return -1;
+    return 0;
+}
+
 void sources_release(SourceHoldings *holdings) {
     temporary_layers_remove(&holdings->layers);
     while (holdings->loan_count)

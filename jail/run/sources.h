@@ -17,5 +17,7 @@ typedef struct {
 int sources_prepare(const Plan *plan, MountSource *sources, SourceHoldings *holdings, Arena *arena,
                     Strings *warnings, Error *err) MUST_CHECK;
 void sources_close(const Plan *plan, MountSource *sources);
+// As loan_outlast(), for every loan.
+int sources_outlast(const SourceHoldings *holdings, int init, Error *err) MUST_CHECK;
 // Call it once the jail is gone.
 void sources_release(SourceHoldings *holdings);
