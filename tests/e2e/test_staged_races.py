@@ -3,18 +3,26 @@
 import os
 import signal
 import stat
+import time
+from pathlib import Path
 
 import pytest
-from harness import descendants, wait_until
+from harness import descendants, read_some, wait_until
+from named import Jail
 from staged import Project, snapshot
 
 
-def apply_around(project, change):
+def apply_around(project, change, *args, via=()):
     """Stops apply after its first step, the removal of z, and calls `change` meanwhile."""
     log = project.stockade.file("trace")
     strace = ["strace", f"-o{log}", "-eunlinkat", "-einject=unlinkat:signal=STOP:when=1"]
     process = project.stockade.spawn(
-        "apply", project.name, "--json", via=strace, env={"LSAN_OPTIONS": "detect_leaks=0"}
+        "apply",
+        project.name,
+        "--json",
+        *args,
+        via=[*via, *strace],
+        env={"LSAN_OPTIONS": "detect_leaks=0"},
     )
     wait_until(lambda: "stopped by SIGSTOP" in log.read_text())
     assert not (project.dir / "z").exists()
@@ -58,3 +66,40 @@ def test_a_folder_that_the_host_closes_during_apply_stays_closed(stockade):
     project.sh("chmod 775 d; rm z").ok()
     assert apply_around(project, lambda: (project.dir / "d").chmod(0o700))["conflicts"] == ["d"]
     assert stat.S_IMODE((project.dir / "d").stat().st_mode) == 0o700
+
+
+@pytest.fixture
+def coarse(stockade):
+    """A jail that has changed f and removed z, on a file system that keeps only whole seconds.
+
+    Its `dir` is the staged folder, and its `via` leads to where that is mounted.
+    """
+    setup = "truncate -s 8M disk; mkfs.ext4 -q -I 128 disk >&2; mkdir w; mount -o loop disk w"
+    holder = stockade.spawn_program("sh", "-c", "echo; read line", via=stockade.host(setup))
+    if not read_some(holder.stdout.fileno()):
+        pytest.skip(f"cannot mount an image: {holder.finish().stderr}")
+    jail = Jail(stockade)
+    jail.dir = Path(f"/proc/{holder.pid}/cwd/w")
+    jail.via = ["nsenter", f"--target={holder.pid}", "--mount", "--wd"]
+    for name in "fz":
+        (jail.dir / name).write_text("old\n")
+    jail.start("--stage", "w", via=jail.via).sh("echo jail >f; rm z", via=jail.via).ok()
+    second = int(time.time())  # what follows has a whole second to fit into
+    wait_until(lambda: time.time() > second + 1.02)
+    return jail
+
+
+@pytest.mark.only("root")
+def test_an_edit_in_the_second_of_the_scan_stays(coarse):
+    file = coarse.dir / "f"
+    file.write_text("one\n")
+    report = apply_around(coarse, lambda: file.write_text("two\n"), "--force", via=coarse.via)
+    assert (report["conflicts"], file.read_text()) == (["f"], "two\n")
+
+
+@pytest.mark.only("root")
+def test_an_edit_in_the_second_of_an_apply_stays(coarse):
+    coarse("apply", via=coarse.via).ok()
+    (coarse.dir / "f").write_text("host\n")
+    assert coarse("apply", via=coarse.via).ok() == ""
+    assert (coarse.dir / "f").read_text() == "host\n"
