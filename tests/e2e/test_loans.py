@@ -11,7 +11,8 @@ from harness import descendants, is_alive, proc_text, wait_until
 pytestmark = pytest.mark.only("root")
 CLONE_VFORK_NEWUSER = 0x10004000  # only the namespace for a mapping is made with both
 
-PTRACE_DETACH, PTRACE_SEIZE, PTRACE_O_TRACEEXIT = 17, 0x4206, 0x40
+PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT, PTRACE_O_TRACEEXIT = 17, 0x4206, 0x4207, 0x40
+WALL = 0x40000000
 
 
 def without_mapping(stockade):
@@ -137,11 +138,15 @@ def test_a_jail_that_is_slow_to_die_leaves_nothing_of_its_own(stockade):
     # Held at the start of its exit, init has not yet taken the jail with it.
     assert ptrace(PTRACE_SEIZE, init, None, ctypes.c_long(PTRACE_O_TRACEEXIT)) == 0
     try:
+        # Were it to leave by itself first, the launcher's death would end that hold.
+        assert ptrace(PTRACE_INTERRUPT, init, None, None) == 0
+        os.waitpid(init, WALL)
         launcher.kill()
-        os.waitpid(init, 0x40000000)  # __WALL
+        assert os.WIFSTOPPED(os.waitpid(init, WALL)[1])
         wait_until(lambda: not is_alive(janitor) or watches(janitor, init))
-        (folder / "go").write_text("\n")
-        wait_until((folder / "late").exists)
+        with (folder / "go").open("r+b", buffering=0) as fifo:
+            fifo.write(b"\n")
+            wait_until((folder / "late").exists)
     finally:
         ptrace(PTRACE_DETACH, init, None, None)
     wait_until(lambda: not is_alive(janitor))
