@@ -19,7 +19,9 @@ static void choose_ids_for_root(const Config *config, const Host *host, PlanIds 
             source->error || source->uid == 0)
             continue;
         ids->host_uid = source->uid;
-        ids->host_gid = source->gid ? source->gid : HOST_ID_FOR_ROOT;
+        // A folder that is lent to another jail still has the group that root gave it.
+        if (source->gid && source->uid != HOST_ID_FOR_ROOT)
+            ids->host_gid = source->gid;
         return;
     }
 }

@@ -120,6 +120,13 @@ def test_the_jails_group_does_not_stay(unmapped):
     assert outcome.ok().split() == ["0:0", "0:0"]
 
 
+def test_a_jail_that_joins_a_loan_does_not_gain_the_folders_group(stockade, unmapped):
+    os.chown(stockade.folder("w"), 0, 54400)
+    outcome = unmapped("""
+        $0 start one -w w; $0 run -w w touch f; stat -c %g w/f; $0 rm one; stat -c %u:%g w/f""")
+    assert outcome.ok().split() == ["65533", "0:54400"]
+
+
 def watches(pid, other):
     """Whether a process has a pidfd of the other."""
     with suppress(FileNotFoundError, ProcessLookupError):
