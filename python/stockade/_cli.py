@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Self
 
+from stockade import _memfd
 from stockade._errors import StockadeError, failure
 
 Json = dict[str, Any]
@@ -121,7 +122,7 @@ class Call:
         return self._passed[-1]
 
     def _memory_file(self, content: bytes = b"") -> int:
-        self._opened.append(os.memfd_create("stockade"))
+        self._opened.append(_memfd.create("stockade"))
         while self._opened[-1] <= 2:  # the caller closed its stdio, and the child's goes there
             self._opened.append(os.dup(self._opened[-1]))
         fd, written = self._opened[-1], 0

@@ -159,6 +159,15 @@ def test_a_result_names_what_holds_each_limit(monkeypatch):
         assert jail.exec("true").limits == jail.info.limits == Limits("watchdog", "rlimit", None)
 
 
+def test_a_python_without_memfd_create(monkeypatch):
+    """Conda's builds lack it."""
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    before = os.listdir("/proc/self/fd")
+    with Jail(env={"A": "jail"}) as jail:
+        assert jail.exec("cat; echo $A $B", input="in ", env={"B": "own"}).stdout == "in jail own\n"
+    assert len(os.listdir("/proc/self/fd")) <= len(before)
+
+
 def test_only_allowed_hosts_answer():
     hosts = {"open.test": "127.0.0.1", "shut.test": "127.0.0.1"}
     with loopback_server() as port, Jail(allow=f"open.test:{port}", hosts=hosts) as jail:
