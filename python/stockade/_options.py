@@ -188,8 +188,6 @@ def _config_text(options: JailOptions) -> str:
     lines += map(_mount_text, options.get("mounts") or ())
     lines += map(_permission_text, options.get("rules") or ())
     lines += ["rootfs { access: STAGED }"] if options.get("stage_rootfs") else []
-    lines += _switch(options, "root_user", "root_user: %s")
-    lines += _switch(options, "ephemeral", "lifecycle { ephemeral: %s }")
     for key, value in _variables(options.get("env")):
         lines += _message_text("env", key=key, value=value)
     return "\n".join(lines)
@@ -215,6 +213,8 @@ def add_jail_options(call: Call, options: JailOptions) -> None:
     call.add(flags({"add_host": _pairs(options.get("hosts"), "=")}))
     call.add(flags({"publish": _pairs(options.get("publish"), ":")}))
     call.add(variable_flags(options))
+    call.add(flags({"set": _switch(options, "root_user", "root_user: %s")}))
+    call.add(flags({"set": _switch(options, "ephemeral", "lifecycle { ephemeral: %s }")}))
 
 
 def add_command_options(call: Call, options: CommandOptions) -> None:

@@ -145,6 +145,11 @@ def test_options_win_over_text_and_text_over_files(tmp_path):
         assert 'memory: "256M"' in jail.info.config
 
 
+def test_options_of_one_message_go_together():
+    with Jail(idle_timeout=600, ephemeral=True, timeout=60, max_output=9, pids=50) as jail:
+        assert (jail.info.raw["idle_timeout_ms"], jail.info.raw["ephemeral"]) == (600_000, True)
+
+
 def test_false_wins_over_a_config_too(name):
     text = "root_user: true lifecycle { ephemeral: true }"
     with Jail(name, config_text=text, root_user=False, ephemeral=False) as jail:
