@@ -199,7 +199,7 @@ def test_a_terminal_gets_a_pty_of_the_jails(stockade, jail):
         terminal.resize(30, 100)
         terminal.type("tty; until stty size | grep 30; do :; done; echo do''ne; exec cat\n")
         assert "/dev/pts/0" in terminal.expect("30 100")
-        terminal.expect("done")
+        terminal.expect("done\r\n")
         terminal.type("line\n")
         terminal.expect("line\r\nline")
         terminal.type("\x03")
