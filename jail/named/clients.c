@@ -4,6 +4,7 @@
 
 #include "jail/base/fd.h"
 #include "jail/named/socket.h"
+#include "jail/run/command.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -201,7 +202,13 @@ void clients_deliver(Server *server, Arena *arena, Stockade__Event *event, const
         PROTO_SET(event->started, output_limit, server->config->output_limit);
     if (event->ended)
         jail_annotate(&server->jail, &client->refusals, arena, event->ended);
-    if (control_send(client->watch.fd, &event->base, fds) < 0 || client->detached)
+    bool lost = control_send(client->watch.fd, &event->base, fds) < 0;
+    if (lost && event->started && !client->detached) {
+        Error err;
+        command_explain_lost_start(&err);
+        send_failure(client, &err);
+    }
+    if (lost || client->detached)
         close_client(client);
 }
 

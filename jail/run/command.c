@@ -124,7 +124,7 @@ static pid_t start_file_tool(Start *start) {
     return child;
 }
 
-static void report_start(const Start *start, uint32_t job, pid_t child, int report) {
+static int report_start(const Start *start, uint32_t job, pid_t child, int report) {
     Stockade__Event event = STOCKADE__EVENT__INIT;
     Stockade__Started started = STOCKADE__STARTED__INIT;
     Stockade__Ended ended =
@@ -138,8 +138,11 @@ static void report_start(const Start *start, uint32_t job, pid_t child, int repo
         event.started = &started;
     else
         event.ended = &ended;
-    // If nobody listens, the jail is about to end.
-    (void)!control_send(report, &event.base, &fds);
+    return control_send(report, &event.base, &fds);
+}
+
+void command_explain_lost_start(Error *err) {
+    error_set_errno(err, "cannot report the command's start, so it was killed");
 }
 
 pid_t command_start(const Plan *plan, const Stockade__Request *request, Fds *fds, int report) {
@@ -155,7 +158,13 @@ pid_t command_start(const Plan *plan, const Stockade__Request *request, Fds *fds
     }
     fds_close(fds);
     fd_close(&start.terminal);
-    report_start(&start, request->job, child, report);
+    // Until its client hears of the start, nobody passes on the command's input or output.
+    if (report_start(&start, request->job, child, report) < 0 && child > 0) {
+        command_explain_lost_start(&start.err);
+        kill(child, SIGKILL);
+        child = -1;
+        (void)!report_start(&start, request->job, child, report);
+    }
     fd_close(&start.master);
     return child;
 }

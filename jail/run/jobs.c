@@ -28,9 +28,9 @@ bool job_has(const Job *job, const Process *process) {
 }
 
 // If the supervisor is gone, init sees that on its next turn.
-static void send_event(const Job *job, Stockade__Event *event, const Fds *fds) {
+static int send_event(const Job *job, Stockade__Event *event, const Fds *fds) {
     PROTO_SET(event, job, job->id);
-    (void)!control_send(job->jobs->control, &event->base, fds);
+    return control_send(job->jobs->control, &event->base, fds);
 }
 
 static void report_end(Job *job, Stockade__Ended ended) {
@@ -187,12 +187,26 @@ static void on_vacant(Job *job, const Stockade__Ended *usage) {
     finish(job);
 }
 
+// Ends a job whose client would otherwise never learn what became of it.
+static void fail_job(Job *job, const Error *err) {
+    report_end(job, control_failure(err, EXIT_SETUP_FAILED));
+    job_kill(job, 0);
+}
+
+static void on_started(Job *job, Stockade__Event *event, const Fds *fds) {
+    Error err;
+    job->command = event->started->pid;
+    if (send_event(job, event, fds) < 0) {
+        command_explain_lost_start(&err);
+        fail_job(job, &err);
+    } else if (job->early_signal) {
+        job_signal(job, job->early_signal);
+    }
+}
+
 static void on_report(Job *job, Stockade__Event *event, const Fds *fds) {
     if (event->started) {
-        job->command = event->started->pid;
-        send_event(job, event, fds);
-        if (job->early_signal)
-            job_signal(job, job->early_signal);
+        on_started(job, event, fds);
     } else if (event->ended) {
         job->command = 0;
         job->ended = *event->ended;
@@ -258,11 +272,16 @@ static bool sweep_strays(const Jobs *jobs) {
 }
 
 static void keeper_exited(Job *job, int status) {
+    Error err;
     keeper_release(&job->keeper);
-    if (status == 0)
-        finish(job);
-    else
+    if (!WIFEXITED(status)) {
         job_kill(job, 0);
+    } else if ((errno = WEXITSTATUS(status))) {
+        error_set_errno(&err, "the command's keeper cannot take the request");
+        fail_job(job, &err);
+    } else {
+        finish(job);
+    }
 }
 
 static Job *find_orphaned(const Jobs *jobs) {

@@ -4,6 +4,7 @@
 #include "jail/base/title.h"
 #include "jail/run/command.h"
 
+#include <errno.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
@@ -71,7 +72,10 @@ static bool serve_job(const Plan *plan, int orders, int report, const Traits *fr
     Stockade__Event event = STOCKADE__EVENT__INIT;
     Stockade__Ended usage = STOCKADE__ENDED__INIT;
     Fds fds;
-    if (control_receive_request(orders, &arena, &request, &fds) <= 0)
+    int received = control_receive_request(orders, &arena, &request, &fds);
+    if (received < 0) // without the job's number, only its status can tell init why
+        _exit(errno);
+    if (!received)
         return false;
     if (flaw) {
         Stockade__Ended ended = control_failure(flaw, EXIT_SETUP_FAILED);
@@ -102,12 +106,15 @@ static _Noreturn void become_keeper(const Plan *plan, int orders, int report) {
     _exit(0);
 }
 
-static int start_keeper(const Plan *plan, int report, Keeper *keeper) {
+// The order waits in the socket, so a keeper that cannot take it is the one to say why.
+static int start_keeper(const Plan *plan, const Stockade__Request *request, const Fds *fds,
+                        int report, Keeper *keeper) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return -1;
     AUTO_CLOSE int inner = ends[1];
-    *keeper = (Keeper){.pid = fork(), .orders = ends[0]};
+    keeper->orders = ends[0];
+    keeper->pid = control_send(keeper->orders, &request->base, fds) < 0 ? -1 : fork();
     if (keeper->pid == 0)
         become_keeper(plan, inner, report);
     return keeper->pid < 0 ? -1 : 0;
@@ -120,8 +127,7 @@ int keeper_assign(const Plan *plan, Keeper *spare, const Stockade__Request *requ
     if (keeper->pid && control_send(keeper->orders, &request->base, fds) == 0)
         return 0;
     keeper_release(keeper);
-    if (start_keeper(plan, report, keeper) == 0 &&
-        control_send(keeper->orders, &request->base, fds) == 0)
+    if (start_keeper(plan, request, fds, report, keeper) == 0)
         return 0;
     keeper_release(keeper);
     return -1;

@@ -178,6 +178,35 @@ def test_a_guard_that_fails_stops_the_launch_and_is_named(stockade):
         assert re.search(f"{GUARDS[operation(line)]}: {CAUSE}", trial.outcome.fails()), line
 
 
+EXEC = '"$0" exec box --create -- "$@"; status=$?; "$0" rm box; exit $status'
+
+
+def ancestor(trial, steps):
+    """The process that is so far above the traced command."""
+    return trial.lines("ran")[0][0].rsplit(".", steps)[0]
+
+
+@pytest.mark.parametrize(("verb", "steps"), [("run", 1), ("exec", 1), ("exec", 2), ("exec", 3)])
+def test_a_start_that_cannot_be_reported_loses_no_output_silently(stockade, verb, steps):
+    """The report comes from the command's parent, and init and the supervisor pass it on."""
+    launch = (stockade.binary, "run") if verb == "run" else ("sh", "-c", EXEC, stockade.binary)
+    clean = trace(stockade, *launch, "echo", "out")
+    for line in clean.lines("call"):
+        if line[:2] == [ancestor(clean, steps), "sendmsg"]:
+            outcome = attempt(stockade, fault_at(line), *launch, "echo", "out").outcome
+            assert (outcome.status, outcome.stdout) in ((0, "out\n"), (125, ""))
+            if "cannot report the command's start" in outcome.stderr:
+                attempt(stockade, fault_at(line), *launch, "sleep", "1000").outcome.fails(CAUSE)
+                return
+    pytest.fail("no report was failed")
+
+
+def test_a_keeper_that_cannot_read_its_order_says_so(stockade):
+    command = ("sh", "-c", EXEC, stockade.binary, "true")
+    fault = Fault(ancestor(trace(stockade, *command), 1), "recvmsg", 1, 1)
+    attempt(stockade, fault, *command).outcome.fails("keeper cannot take the request", CAUSE)
+
+
 def failing_from_the_end(stockade, process, call, *command):
     """The fault that fails every use of the call after the set-up."""
     uses = [x for x in set_up_faults(trace(stockade, *command, "true")) if x.process == process]
