@@ -36,7 +36,9 @@ static int64_t seen_until(const Layer *layer, const Change *change) {
     if (parent && (parent->hides || !S_ISDIR(parent->base->host_mode)))
         return parent->base->since;
     int64_t booted_at = layer->bases->booted_at;
-    bool same_file = change->host.btime && change->host.btime <= booted_at;
+    // A ctime in whole seconds does not tell an edit before that note from one after it.
+    bool same_file =
+        change->host.btime && change->host.btime <= booted_at && change->host.ctime % SECOND;
     return same_file || !change->host.mode ? layer->noted_at : booted_at;
 }
 

@@ -18,7 +18,6 @@
 
 #define BASES "bases"
 #define DROPPED "dropped"
-static const int64_t SECOND = 1000000000;
 
 static int64_t read_clock(clockid_t clock) {
     struct timespec now;

@@ -43,6 +43,7 @@ int layer_save_time(const Layer *layer, Error *err) MUST_CHECK;
 // stored Bases may be `shared`. "" is everything, and the bases too.
 int layer_drop(const Layer *layer, const char *path) MUST_CHECK;
 
+#define SECOND INT64_C(1000000000)
 int64_t stage_now(void);
 // Whether either side's file system keeps only whole seconds.
 bool layer_has_coarse_times(const Layer *layer);

@@ -107,6 +107,8 @@ static int refresh(Layer *layer, Error *err) {
     if (!changes.count)
         layer_keep_bases(layer, &changes);
     layer->bases->booted_at = layer->noted_at = stage_now();
+    // What the host changes from here on, when the jail may have seen it, must get a later ctime.
+    layer_wait_past(layer, layer->noted_at);
     for (size_t i = 0; i < changes.count; i++) {
         const Change *change = changes.items[i];
         if (!S_ISDIR(change->host.mode) || change->hides)

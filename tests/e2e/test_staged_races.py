@@ -68,9 +68,15 @@ def test_a_folder_that_the_host_closes_during_apply_stays_closed(stockade):
     assert stat.S_IMODE((project.dir / "d").stat().st_mode) == 0o700
 
 
+def wait_for_a_new_second():
+    """What follows has a whole second to fit into."""
+    second = int(time.time())
+    wait_until(lambda: time.time() > second + 1.02)
+
+
 @pytest.fixture
-def coarse(stockade):
-    """A jail that has changed f and removed z, on a file system that keeps only whole seconds.
+def unstarted(stockade):
+    """A jail for the files f and z, on a file system that keeps only whole seconds.
 
     Its `dir` is the staged folder, and its `via` leads to where that is mounted.
     """
@@ -83,10 +89,28 @@ def coarse(stockade):
     jail.via = ["nsenter", f"--target={holder.pid}", "--mount", "--wd"]
     for name in "fz":
         (jail.dir / name).write_text("old\n")
-    jail.start("--stage", "w", via=jail.via).sh("echo jail >f; rm z", via=jail.via).ok()
-    second = int(time.time())  # what follows has a whole second to fit into
-    wait_until(lambda: time.time() > second + 1.02)
     return jail
+
+
+@pytest.fixture
+def coarse(unstarted):
+    """That jail, once it has changed f and removed z."""
+    via = unstarted.via
+    unstarted.start("--stage", "w", via=via).sh("echo jail >f; rm z", via=via).ok()
+    wait_for_a_new_second()
+    return unstarted
+
+
+@pytest.mark.only("root")
+def test_a_file_that_is_replaced_in_the_second_of_the_start_stays(unstarted):
+    jail, via = unstarted, unstarted.via
+    wait_for_a_new_second()
+    jail.start("--stage", "w", via=via).sh("cat f", via=via).ok()
+    (jail.dir / "draft").write_text("host\n")
+    (jail.dir / "draft").rename(jail.dir / "f")  # overlayfs goes on showing the old one
+    jail.sh("echo jail >>f", via=via).ok()
+    assert jail("apply", "--json", via=via).json()["conflicts"] == ["f"]
+    assert (jail.dir / "f").read_text() == "host\n"
 
 
 @pytest.mark.only("root")
