@@ -16,10 +16,8 @@ typedef struct {
 static Finding check_kernel(Arena *arena) {
     struct utsname system = {0};
     uname(&system);
-    char *rest = NULL;
-    long major = strtol(system.release, &rest, 10), minor = *rest ? strtol(rest + 1, NULL, 10) : 0;
-    return (Finding){major > 5 || (major == 5 && minor >= 15),
-                     arena_printf(arena, "Linux %s", system.release), "use Linux 5.15 or newer"};
+    return (Finding){host_has_linux(5, 15), arena_printf(arena, "Linux %s", system.release),
+                     "use Linux 5.15 or newer"};
 }
 
 // The error of a launch names its own fix.

@@ -49,6 +49,9 @@ static int fail_overlay(const PlanMount *mount, int layer, Error *err) {
     else if (cannot_be_upper(layer) || code == EROFS)
         cause = "the file system that holds its layer cannot carry an overlay; set STOCKADE_HOME "
                 "to a folder on ext4, XFS or Btrfs";
+    else if (code == EINVAL && mount->idmap != IDMAP_NO && !host_has_linux(5, 19))
+        cause = "for root that needs Linux 5.19, whose overlayfs takes id-mapped mounts; run "
+                "stockade as an ordinary user who owns the folder";
     return fail(err, code, "cannot stage %s (%s): %s", mount->src, strerror(code), cause);
 }
 

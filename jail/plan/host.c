@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -24,6 +25,14 @@ static const char linked_files[][40] = {
     "/etc/localtime",    "/etc/ssl/certs",         "/etc/ssl/certs/ca-certificates.crt",
     "/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem", "/etc/pki/tls/certs/ca-bundle.crt",
 };
+
+bool host_has_linux(long major, long minor) {
+    struct utsname system = {0};
+    uname(&system);
+    char *rest = NULL;
+    long first = strtol(system.release, &rest, 10), second = *rest ? strtol(rest + 1, NULL, 10) : 0;
+    return first > major || (first == major && second >= minor);
+}
 
 int host_landlock_abi(void) {
     long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);

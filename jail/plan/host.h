@@ -52,6 +52,9 @@ HostPath host_path(Arena *arena, const char *path);
 // is no home folder.
 const char *host_state_folder(Arena *arena);
 
+// By the release that uname gives.
+bool host_has_linux(long major, long minor);
+
 // Landlock's first version forbids moving a file to another folder, which breaks ordinary work.
 enum { LANDLOCK_LEAST_ABI = 2 };
 // 0 if the kernel has none, and -1 with errno if it did not say.

@@ -6,6 +6,7 @@ import random
 import re
 import signal
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from faults import (
@@ -205,6 +206,16 @@ def test_a_keeper_that_cannot_read_its_order_says_so(stockade):
     command = ("sh", "-c", EXEC, stockade.binary, "true")
     fault = Fault(ancestor(trace(stockade, *command), 1), "recvmsg", 1, 1)
     attempt(stockade, fault, *command).outcome.fails("keeper cannot take the request", CAUSE)
+
+
+@pytest.mark.parametrize("old", [False, True])
+def test_root_is_told_when_the_kernel_is_too_old_to_stage(stockade, old):
+    command = (stockade.binary, "run", "--stage", stockade.folder("project"), "true")
+    command = ("setarch", "--uname-2.6", *command) if old else command
+    faults = [x for x in set_up_faults(trace(stockade, *command)) if x.call == "fsconfig"]
+    errors = (attempt(stockade, replace(x, error=errno.EINVAL), *command).outcome for x in faults)
+    message = next(x.fails() for x in errors if "cannot stage" in x.stderr)
+    assert ("needs Linux 5.19" in message) == (old and stockade.user.uid == 0)
 
 
 def failing_from_the_end(stockade, process, call, *command):
