@@ -17,7 +17,7 @@ static void flush(Output *output) {
             // The command's next write now fails, as it would have without us in between.
             bool reader_left = errno == EPIPE || errno == ECONNRESET ||
                                (errno == EIO && output->sink.kind != SINK_PLAIN);
-            output->write_error = reader_left ? 0 : errno;
+            output->error = reader_left ? 0 : errno;
             fd_close(&output->source);
         }
         buffer_consume(&output->pending, written < 0 ? output->pending.length : (size_t)written);
@@ -28,6 +28,8 @@ static void take(Output *output) {
     Buffer *into = output->capture ? output->capture : &output->pending;
     ssize_t got = read(output->source, buffer_reserve(into, CHUNK), CHUNK);
     if (got <= 0) {
+        if (got < 0 && errno != EAGAIN && errno != EIO) // a pty ends with EIO
+            output->error = errno;
         if (got == 0 || errno != EAGAIN)
             fd_close(&output->source);
         output->left = 0;

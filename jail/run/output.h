@@ -14,7 +14,7 @@ typedef struct {
     // Read by the owner.
     int source; // non-blocking; -1 once it has ended or the sink is gone
     bool truncated;
-    int write_error; // an errno value; a reader that left is no error
+    int error; // an errno value; a reader that left is no error
 
     Watch watch;
     Buffer pending;

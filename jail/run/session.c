@@ -169,14 +169,14 @@ static void account_for_output(const Session *session) {
     Result *result = session->result;
     for (size_t i = 0; i < OUTPUT_COUNT; i++) {
         const Output *output = &session->streams.outputs[i];
-        bool lost = output->write_error || output_busy(output);
+        bool lost = output->error || output_busy(output);
         result->truncated |= output->truncated || lost;
         if (!lost || result->ended.error)
             continue;
         result->ended.error =
             arena_printf(&result->arena, "cannot write the command's %s: %s",
                          i == OUTPUT_STDERR ? "stderr" : "stdout",
-                         output->write_error ? strerror(output->write_error) : "nothing reads it");
+                         output->error ? strerror(output->error) : "nothing reads it");
         if (result->ended.exit_code == 0)
             result->ended.exit_code = EXIT_SETUP_FAILED;
     }

@@ -49,9 +49,13 @@ def trace(stockade, *command):
 
 
 def set_up_calls(trial):
-    """The calls that a traced run made before its last command started."""
-    end = max(index for index, line in enumerate(trial.log) if line[0] == "ran")
-    return Trial(trial.outcome, trial.log[:end]).lines("call")
+    """The calls that a traced run made up to its last command's execve.
+
+    The line "ran" is too late a mark: the command's parent may have gone on before it is logged.
+    """
+    execve = ["call", trial.lines("ran")[-1][0], "execve"]
+    end = max(index for index, line in enumerate(trial.log) if line[:3] == execve)
+    return Trial(trial.outcome, trial.log[: end + 1]).lines("call")
 
 
 def fault_at(line):

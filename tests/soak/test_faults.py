@@ -202,6 +202,14 @@ def test_a_start_that_cannot_be_reported_loses_no_output_silently(stockade, verb
     pytest.fail("no report was failed")
 
 
+def test_output_that_cannot_be_read_is_no_success(stockade):
+    command = (stockade.binary, "run", "echo", "out")
+    reads = [fault_at(x) for x in trace(stockade, *command).lines("call") if x[:2] == ["0", "read"]]
+    outcomes = [attempt(stockade, fault, *command).outcome for fault in reads]
+    assert all(x.stdout == "out\n" or CAUSE in x.stderr for x in outcomes)
+    assert any(f"stdout: {CAUSE}" in x.stderr and x.status != 0 for x in outcomes)
+
+
 def test_a_keeper_that_cannot_read_its_order_says_so(stockade):
     command = ("sh", "-c", EXEC, stockade.binary, "true")
     fault = Fault(ancestor(trace(stockade, *command), 1), "recvmsg", 1, 1)
