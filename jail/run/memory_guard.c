@@ -56,22 +56,22 @@ static void notify(const MemoryGuard *guard, const char *text) {
     (void)!control_send(guard->jobs->control, &event.base, NULL);
 }
 
-typedef enum {
-    FILES_BLAMELESS, // there is room for a command, or a job holds more than they do
-    FILES_LARGEST,   // there is no room, and they hold more than any job
-    FILES_MOST,      // there is no room, and they hold more than all jobs together
-} Blame;
-
-// The part that files in memory have in filling the limit, once `leaving` is gone.
-static Blame blame_files(const MemoryGuard *guard, const Job *leaving) {
+// With more in use, there is no room for a command.
+static uint64_t crowded_at(const MemoryGuard *guard) {
     const uint64_t enough = 16 << 20;
-    uint64_t room = guard->limit / 4 < enough ? guard->limit / 4 : enough;
+    return guard->limit - (guard->limit / 4 < enough ? guard->limit / 4 : enough);
+}
+
+// Whether there is no room even once `leaving` is gone, and files in memory hold more than any job.
+static bool files_crowd(const MemoryGuard *guard, const Job *leaving) {
     AUTO_ARENA Arena arena = {0};
     MemoryUse use = memory_measure(&arena, guard->jobs->plan, true);
     Tally others = tally_jobs(guard, &use, leaving);
-    if (use.stored + others.all <= guard->limit - room || use.stored <= others.most)
-        return FILES_BLAMELESS;
-    return use.stored > others.all ? FILES_MOST : FILES_LARGEST;
+    return use.stored + others.all > crowded_at(guard) && use.stored > others.most;
+}
+
+static bool is_touched(const struct shmid_ds *segment, const struct timespec *since) {
+    return !since || segment->shm_ctime >= since->tv_sec || segment->shm_dtime >= since->tv_sec;
 }
 
 static void remove_stored(const Plan *plan, const struct timespec *since) {
@@ -84,7 +84,7 @@ static void remove_stored(const Plan *plan, const struct timespec *since) {
     for (int index = shmctl(0, SHM_INFO, (struct shmid_ds *)&all); index >= 0; index--) {
         struct shmid_ds segment;
         int id = shmctl(index, SHM_STAT_ANY, &segment);
-        if (id >= 0 && !segment.shm_nattch && (!since || segment.shm_dtime >= since->tv_sec))
+        if (id >= 0 && !segment.shm_nattch && is_touched(&segment, since))
             shmctl(id, IPC_RMID, NULL);
     }
 }
@@ -93,10 +93,15 @@ static void remove_stored(const Plan *plan, const struct timespec *since) {
 // killed too. Returns what was done about that, or NULL.
 static const char *make_room(const MemoryGuard *guard, const Job *job) {
     const Plan *plan = guard->jobs->plan;
-    if (!plan->config->store || blame_files(guard, job) == FILES_BLAMELESS)
+    if (!plan->config->store || !files_crowd(guard, job))
         return NULL;
+    uint64_t before = memory_stored(plan);
     remove_stored(plan, &job->began);
-    if (blame_files(guard, job) != FILES_MOST)
+    uint64_t after = memory_stored(plan);
+    // The other jobs have lived with the older files, so those go only if they alone leave no room.
+    if (after <= crowded_at(guard) && after >= before)
+        return NULL;
+    if (after <= crowded_at(guard))
         return "files in memory filled the limit, so those written to /tmp, /dev/shm and other "
                "tmpfs since the command started were removed";
     remove_stored(plan, NULL);
@@ -109,7 +114,7 @@ static bool died_of_memory(const MemoryGuard *guard, const Job *job, const Stock
     // The kernel does not say whom it killed. Among many jobs, it is one that ends as if killed.
     return cgroup_memory_kills(guard->events) > job->memory_kills &&
            (!job->had_company || ended->exit_code == EXIT_SIGNAL_BASE + SIGKILL ||
-            blame_files(guard, job) != FILES_BLAMELESS);
+            files_crowd(guard, job));
 }
 
 static void review(void *owner, Job *job, Stockade__Ended *ended, Arena *arena) {

@@ -105,7 +105,8 @@ def test_a_segment_from_before_the_command_is_kept(stockade, held):
     segments = jail.sh("cat /proc/sysvipc/shm").ok()
     made = time.time()
     wait_until(lambda: time.time() > made + 1.1)  # a segment's times are whole seconds
-    assert_killed_for_memory(jail.python(hog("sysv"), "--json"))
+    unattached = MIB + "ctypes.CDLL(None).shmget(0, MIB, 0o600)\n"
+    assert_killed_for_memory(jail.python(unattached + hog("sysv"), "--json"))
     assert jail.sh("cat /proc/sysvipc/shm").ok() == segments
     assert len(segments.splitlines()) == 2
 
@@ -182,6 +183,20 @@ def test_files_are_removed_when_they_and_the_other_commands_leave_no_room(
     code = "x = b'x' * (20 << 20); import time; time.sleep(0.3); print(open('/tmp/earlier').read())"
     assert jail.python(code).ok() == "kept\n\n"
     assert [server.finish("alive\n").ok() for server in servers] == ["alive\n"] * count
+
+
+def test_older_files_that_the_jail_has_lived_with_are_kept(stockade, held):
+    jail = Jail(stockade).start("--memory", "128M")
+    jail.sh("head -c 68M /dev/zero >/tmp/old").ok()
+    server = stockade.spawn(
+        "exec", "box", *python("x = b'x' * (41 << 20); print(flush=True); input()")
+    )
+    server.read_line()
+    result = jail.python(hog("heap"), "--json").json()
+    assert result["reason"] == "memory"
+    assert not [text for text in result["warnings"] if "files in memory" in text]
+    server.finish("\n").ok()
+    assert jail.sh("wc -c </tmp/old").ok() == f"{68 << 20}\n"
 
 
 def test_a_job_that_cannot_finish_dying_does_not_pause_the_watchdog(stockade, held):
