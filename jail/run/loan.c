@@ -98,12 +98,15 @@ static bool is_empty(int folder) {
 static int lend_or_join(int folder) {
     for (int tries = 0; tries < LOCK_TRIES; tries++, usleep(LOCK_PAUSE_US)) {
         struct stat status;
-        if (flock(folder, LOCK_EX | LOCK_NB) == 0 &&
-            owners_change(folder, 0, HOST_ID_FOR_ROOT, (gid_t)-1) < 0)
+        bool alone = flock(folder, LOCK_EX | LOCK_NB) == 0;
+        if (alone && (owners_change(folder, 0, HOST_ID_FOR_ROOT, (gid_t)-1) < 0 ||
+                      fstat(folder, &status) < 0))
             return -1;
+        // Some file systems, such as CIFS, accept chown and change nothing. Their modes decide.
+        bool ignored = alone && status.st_uid != HOST_ID_FOR_ROOT;
         if (TEMP_FAILURE_RETRY(flock(folder, LOCK_SH)) < 0 || fstat(folder, &status) < 0)
             return -1;
-        if (status.st_uid == HOST_ID_FOR_ROOT)
+        if (ignored || status.st_uid == HOST_ID_FOR_ROOT)
             return 0;
         flock(folder, LOCK_UN); // it was given back just now, or another program has locked it
     }
@@ -130,6 +133,8 @@ int loan_begin(const PlanIds *ids, const PlanMount *mount, Loan *loan, Error *er
     if (start_janitor(loan) == 0 && lend_or_join(loan->folder) == 0)
         return 1;
     error_set_errno(err, "cannot lend %s to the jail", mount->src);
+    if (err->code == EBUSY)
+        error_suffix(err, "another program holds a lock on it");
     loan_end(loan);
     return -1;
 }

@@ -174,3 +174,15 @@ def test_a_launcher_that_is_killed_at_any_step_leaves_nothing_lent(stockade, cal
             break
     assert "status 0" in outcome.stdout
     assert when > 2
+
+
+def test_a_file_system_that_ignores_chown_is_left_to_its_modes(stockade):
+    folder = stockade.folder("w")
+    folder.chmod(0o777)
+    via = [*without_mapping(stockade), "strace", "-o/dev/null", "-einject=fchownat:retval=0"]
+    stockade.sh("touch f", "-w", folder, via=via, env={"LSAN_OPTIONS": "detect_leaks=0"}).ok()
+    assert (folder / "f").exists()
+
+
+def test_another_programs_lock_is_named(stockade, unmapped):
+    unmapped("mkdir w; exec flock -s w $0 run -w w true").fails("cannot lend", "holds a lock")
