@@ -62,13 +62,14 @@ static int add_given(Arguments *arguments, Given given, const char *attached, ch
     return 0;
 }
 
-// Letters without a value may share a word, as in -iF.
+// Letters may share a word, as in -iF. Only the first takes the word's rest as its value, so that
+// -detach is an error and not -d -e tach.
 static int parse_letters(Arguments *arguments, char ***words, Error *err) {
     const char *word = **words;
     size_t before = arguments->given_count;
     for (const char *letter = word + 1; *letter; letter++) {
         Given given = find(arguments->verb, letter, 0);
-        if (!given.option) {
+        if (!given.option || (given.option->value[0] && letter[1] && letter > word + 1)) {
             arguments->given_count = before; // so that -hostname does not ask for help
             return fail_unknown(arguments, word, err);
         }

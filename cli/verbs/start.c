@@ -71,7 +71,8 @@ const Verb start_verb = {
         "Without JAIL options an existing jail keeps its config; with different ones it is an "
         "error.\n\n"
         "Exits with 126 or 127 if COMMAND cannot be executed or is not found, and with 125 on any\n"
-        "other failure. A new jail is then removed, and a replaced config is put back.",
+        "other failure. Except under --foreground, a new jail is then removed, and a replaced\n"
+        "config is put back.",
     .groups = {&jail_options, &start_options, &json_options},
     .least_operands = 1,
     .most_operands = 1,

@@ -174,7 +174,7 @@ static void account_for_output(const Session *session) {
         if (!lost || result->ended.error)
             continue;
         result->ended.error =
-            arena_printf(&result->arena, "cannot write the command's %s: %s",
+            arena_printf(&result->arena, "cannot pass on the command's %s: %s",
                          i == OUTPUT_STDERR ? "stderr" : "stdout",
                          output->error ? strerror(output->error) : "nothing reads it");
         if (result->ended.exit_code == 0)

@@ -44,9 +44,10 @@ def test_no_verb(stockade, family):
 def test_short_options_combine(stockade):
     stockade("exec", "box", "--create", "--", "sh", "-c", "echo A.c >f; echo abc >>f").ok()
     assert stockade("file", "grep", "-iF", "box", "a.c").ok() == f"{WORKSPACE}/f:1:A.c\n"
-    for words in ("-de", "A=1"), ("-deA=1",):
+    for words in ("-de", "A=1"), ("-d", "-eA=1"):
         assert stockade("exec", "box", "--json", *words, "true").json()["id"]
     stockade("file", "grep", "-iz", "box", "a").fails("unknown option -iz")
+    stockade("exec", "box", "-detach", "true").fails("did you mean --detach")
     stockade("run", "-hostname", "true").fails("unknown option -hostname")
 
 
