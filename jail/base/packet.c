@@ -36,7 +36,12 @@ static int send_raw(int socket, char kind, const void *data, size_t size, const 
         header->cmsg_len = CMSG_LEN(fds->count * sizeof(int));
         memcpy(CMSG_DATA(header), fds->items, fds->count * sizeof(int));
     }
-    return TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) < 0 ? -1 : 0;
+    if (TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) >= 0)
+        return 0;
+    // The user's descriptors in flight exceed the limit on open files, which its text does not say.
+    if (errno == ETOOMANYREFS)
+        errno = EMFILE;
+    return -1;
 }
 
 int packet_send(int socket, const void *data, size_t size, const Fds *fds) {

@@ -55,6 +55,17 @@ def test_a_client(stockade):
     assert {path.name: path.read_text() for path in project.iterdir()} == {"f": "new", "g": "new"}
 
 
+@pytest.mark.only("ordinary")
+def test_descriptors_in_flight_count_too(stockade):
+    """Those that any process of the user has sent, and nobody has received yet."""
+    jail = Jail(stockade).start()
+    code = "import socket as s; a, b = s.socketpair(); s.send_fds(a, [b'x'], [0] * 30); print()"
+    holder = stockade.spawn_program("python3", "-uc", code + "; input()")
+    holder.read_line()
+    assert_names_the_cause(jail("exec", "true", **limited(25)))
+    holder.finish("\n").ok()
+
+
 def test_a_removal(stockade):
     def attempt(limit):
         Jail(stockade).start()
