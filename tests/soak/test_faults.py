@@ -236,7 +236,7 @@ def failing_from_the_end(stockade, process, call, *command):
 def test_a_watchdog_that_cannot_measure_kills(stockade, call):
     stockade.env["STOCKADE_CGROUP"] = "none"
     command = (stockade.binary, "run", "--memory", "64M", "--")
-    init = trace(stockade, *command, "true").lines("ran")[0][0].rpartition(".")[0]
+    init = ancestor(trace(stockade, *command, "true"), 1)
     fault = failing_from_the_end(stockade, init, call, *command)
     outcome = attempt(stockade, fault, *command, "sleep", "1000").outcome
     outcome.fails("memory cannot be measured", CAUSE, status=137)
@@ -248,8 +248,7 @@ def test_a_kill_that_cannot_read_proc_still_ends_the_tree(stockade):
         echo $?; read _; "$0" logs box; "$0" rm box
     """
     command = ("sh", "-c", script, stockade.binary)
-    keepers_child = trace(stockade, *command, "1h", "true").lines("ran")[0][0]
-    init = keepers_child.rsplit(".", 2)[0]
+    init = ancestor(trace(stockade, *command, "1h", "true"), 2)
     order = (stockade.dir / "calls", init, "getdents64", 1, 1 << 30, errno.EIO)
     tree = (*command, "500ms", STUBBORN + " wait", stockade.marker)
     tracer = stockade.spawn_program(stockade.binary.with_name("fail_call"), *order, *tree)
