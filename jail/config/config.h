@@ -93,6 +93,8 @@ typedef struct {
     Stockade__Network__Mode network;
     Policy policy;
     Permissions *permissions; // NULL if there is none
+    // The same rules' git_path globs, with "/" standing for a git folder. The plan finds those.
+    Permissions *git_permissions;
     const char *hostname;
     const char *cwd;
     uint64_t timeout_ms;   // 0: none

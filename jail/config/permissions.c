@@ -38,6 +38,7 @@ bool permissions_add(Permissions *rules, RulePattern pattern) {
                 lower(&data->passes[op][rule->denies], pattern.rule);
         literal &= node->kind == GLOB_LITERAL;
         data->names_denied |= literal;
+        data->needs_full_search |= !pattern.seeks_git;
     }
     ARENA_PUSH(rules->set.arena, rules->patterns, rules->pattern_count, pattern);
     return true;
@@ -50,11 +51,23 @@ static GlobNode *copy_nodes(GlobSet *set, const GlobNode *node, const GlobNode *
     return glob_child(set, copy_nodes(set, node->parent, after, onto), node->kind, node->text);
 }
 
+bool permissions_graft_onto(Permissions *rules, const RulePattern *pattern, const GlobNode *after,
+                            GlobNode *onto) {
+    RulePattern copy = *pattern;
+    copy.end = copy_nodes(&rules->set, pattern->end, after, onto);
+    return permissions_add(rules, copy);
+}
+
 bool permissions_graft(Permissions *rules, const RulePattern *pattern, const GlobNode *after,
                        const char *folder) {
-    RulePattern copy = *pattern;
-    copy.end = copy_nodes(&rules->set, pattern->end, after, glob_add_path(&rules->set, folder));
-    return permissions_add(rules, copy);
+    return permissions_graft_onto(rules, pattern, after, glob_add_path(&rules->set, folder));
+}
+
+bool pattern_passes_through(const RulePattern *pattern, const GlobNode *node) {
+    const GlobNode *at = pattern->end;
+    while (at && at != node)
+        at = at->parent;
+    return at;
 }
 
 Permissions *permissions_copy(Arena *arena, const Permissions *rules) {

@@ -21,6 +21,9 @@ typedef struct {
     uint32_t rule;
     const char *text; // as the config has it
     GlobNode *end;
+    // It only looks for repositories in a mount, and so has no need to search where the jail cannot
+    // write. See guard_git.c.
+    bool seeks_git;
 } RulePattern;
 
 // What each node of a pattern holds as its data.
@@ -28,6 +31,7 @@ typedef struct {
     uint32_t ends[OP_COUNT];      // the first rule that ends here
     uint32_t passes[OP_COUNT][2]; // the first that ends here or below, by whether it denies
     bool names_denied;            // a DENY ends here, or below without a wildcard on the way
+    bool needs_full_search;       // a pattern without `seeks_git` ends here or below
     // For the planner: the rules before this one may match a name that does not exist yet.
     uint32_t open_before[OP_COUNT][2];
 } RuleNode;
@@ -46,6 +50,10 @@ bool permissions_add(Permissions *rules, RulePattern pattern);
 // Adds the part of `pattern` that follows its node `after`, below the path `folder`.
 bool permissions_graft(Permissions *rules, const RulePattern *pattern, const GlobNode *after,
                        const char *folder);
+// The same, below a node of the rules' set.
+bool permissions_graft_onto(Permissions *rules, const RulePattern *pattern, const GlobNode *after,
+                            GlobNode *onto);
+bool pattern_passes_through(const RulePattern *pattern, const GlobNode *node);
 // Whether the patterns so far match all that `end`'s does. If in doubt, false.
 bool permissions_shadow(const Permissions *rules, const GlobNode *end, Operation operation);
 

@@ -62,22 +62,46 @@ static bool has_gap(const Survey *survey, const RulePattern *pattern, Gap gap) {
     return gap == GAP_KERNELS ? is_for_kernels(survey, pattern) : is_open(survey->rules, pattern);
 }
 
-// The globs that have the gap, as a list. NULL if there are none.
-static const char *name_globs(const Survey *survey, Gap gap) {
-    AUTO_BUFFER Buffer list = {0};
-    const char *last = NULL;
+static int compare_addresses(const void *left, const void *right) {
+    return memcmp(left, right, sizeof(char *));
+}
+
+// Reorders the list.
+static size_t count_distinct(Strings *texts) {
     size_t count = 0;
+    qsort(texts->items, texts->count, sizeof *texts->items, compare_addresses);
+    for (size_t i = 0; i < texts->count; i++)
+        count += !i || texts->items[i] != texts->items[i - 1];
+    return count;
+}
+
+// The globs that have the gap, as a list. NULL if there are none. One glob can have many patterns,
+// which share the address of its text.
+static const char *name_globs(const Survey *survey, Gap gap) {
+    AUTO_ARENA Arena arena = {0};
+    AUTO_BUFFER Buffer list = {0};
+    Strings texts = {0};
+    const char *named[MOST_NAMED];
+    size_t named_count = 0;
     for (size_t i = 0; i < survey->rules->pattern_count; i++) {
         const RulePattern *pattern = &survey->rules->patterns[i];
-        if (pattern->text == last || !has_gap(survey, pattern, gap))
+        if (!has_gap(survey, pattern, gap))
             continue;
-        last = pattern->text;
-        if (count++ < MOST_NAMED)
-            buffer_printf(&list, "%s\"%s\"", list.length ? ", " : "", pattern->text);
+        ARENA_PUSH(&arena, texts.items, texts.count, (char *)pattern->text);
+        size_t at = 0;
+        while (at < named_count && named[at] != pattern->text)
+            at++;
+        if (at < named_count || named_count == MOST_NAMED)
+            continue;
+        named[named_count++] = pattern->text;
+        buffer_printf(&list, "%s\"%s\"", list.length ? ", " : "", pattern->text);
     }
+    if (!texts.count)
+        return NULL;
+    size_t count = count_distinct(&texts);
     if (count > MOST_NAMED)
         buffer_printf(&list, " and %zu more", count - MOST_NAMED);
-    return count ? arena_strdup(survey->arena, list.data) : NULL;
+    return arena_strdup(survey->arena, list.data);
 }
 
 static const char *name_paths(const Survey *survey, Flaw flaw) {

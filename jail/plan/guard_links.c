@@ -7,15 +7,9 @@
 
 static void spread(Survey *survey, const RulePattern *pattern, const GlobNode *after,
                    const char *folder) {
-    ARENA_PUSH(survey->arena, survey->spreads, survey->spread_count,
-               (Spread){*pattern, after, arena_strdup(survey->arena, folder)});
-}
-
-static bool passes_through(const RulePattern *pattern, const GlobNode *node) {
-    const GlobNode *at = pattern->end;
-    while (at && at != node)
-        at = at->parent;
-    return at;
+    Spread item = {*pattern, after, arena_strdup(survey->arena, folder)};
+    item.pattern.seeks_git = false; // it is about one place now
+    ARENA_PUSH(survey->arena, survey->spreads, survey->spread_count, item);
 }
 
 // Whether the pattern is a DENY that comes before the rule which decides for `folder`.
@@ -33,7 +27,7 @@ static void follow(Survey *survey, const Place *link, const Ruling *folder, cons
     const char *target = NULL;
     for (size_t i = 0; i < survey->rules->pattern_count; i++) {
         const RulePattern *pattern = &survey->rules->patterns[i];
-        if (!denies_within(survey, pattern, folder) || !passes_through(pattern, node))
+        if (!denies_within(survey, pattern, folder) || !pattern_passes_through(pattern, node))
             continue;
         if (!way.count)
             target = view_resolve(&arena, survey->view, link->path, &way);

@@ -34,6 +34,12 @@ typedef struct {
 // guard_walk.c
 void survey_walk(Survey *survey);
 
+// guard_git.c: where the git_path globs apply.
+// Before the walk: in every folder named .git, and in a mount of part of a git folder.
+void survey_git_mounts(Survey *survey);
+// During it: at `place`, if that is a git folder or a .git file. True if the rules have grown.
+bool survey_git_place(Survey *survey, const Place *place);
+
 // guard_links.c: the other ways to a protected file. `folder` is the ruling of what holds it.
 void survey_symlink(Survey *survey, const Place *link, const Ruling *folder, const Ruling *ruling);
 void survey_second_mounts(Survey *survey, const Place *place, const Ruling *folder,

@@ -54,8 +54,11 @@ static bool matters(const Visit *folder, const GlobNode *node) {
     const Place *place = &folder->place;
     if (ruling_yields_to(&folder->ruling, node, OP_READ))
         return true;
-    return ruling_yields_to(&folder->ruling, node, OP_WRITE) &&
-           (view_is_writable(place) || view_is_users(place));
+    if (!ruling_yields_to(&folder->ruling, node, OP_WRITE))
+        return false;
+    // What a read-only mount shows may be writable through another one.
+    const RuleNode *data = node->data;
+    return view_is_writable(place) || (view_is_users(place) && data->needs_full_search);
 }
 
 static bool is_searched(const Visit *folder) {
@@ -63,6 +66,17 @@ static bool is_searched(const Visit *folder) {
         if (matters(folder, folder->ruling.state.items[i]))
             return true;
     return false;
+}
+
+// Whether a folder that cannot be searched has to be hidden. The search for repositories passes
+// over another user's, such as lost+found: no jail has closed it, and none can open it.
+static bool must_be_searched(const Survey *survey, const Visit *folder) {
+    for (size_t i = 0; i < folder->ruling.state.count; i++) {
+        const GlobNode *node = folder->ruling.state.items[i];
+        if (matters(folder, node) && ((const RuleNode *)node->data)->needs_full_search)
+            return true;
+    }
+    return !view_is_foreign(survey->plan, &folder->place);
 }
 
 // Scratch space is nobody's folder, so there a denied name can be taken in advance.
@@ -128,9 +142,9 @@ static void examine(Survey *survey, Arena *arena, const Visit *folder, ViewNames
 static bool gather(Survey *survey, Arena *arena, const Visit *folder, ViewNames *names) {
     bool searched = is_searched(folder);
     if (searched && !view_can_enter(survey->plan, &folder->place))
-        return false;
+        return !must_be_searched(survey, folder);
     if (searched && name_patterns(survey, arena, folder, names)) {
-        if (!view_list(arena, &folder->place, names))
+        if (!view_list(arena, &folder->place, names) && must_be_searched(survey, folder))
             return false;
     } else if (is_examined(folder)) {
         examine(survey, arena, folder, names);
@@ -221,6 +235,10 @@ static void visit_name(Survey *survey, Arena *arena, const Visit *folder, ViewNa
                  !is_on_the_way(&visit.ruling);
     if (!plain) {
         visit.place = view_child(arena, &folder->place, name);
+        if (survey_git_place(survey, &visit.place)) {
+            ruling_free(&visit.ruling);
+            visit.ruling = ruling_at(survey->rules, visit.place.path);
+        }
         if (visit.place.type != DT_UNKNOWN && !view_is_kernels(&visit.place))
             visit_place(survey, folder, &visit);
     }

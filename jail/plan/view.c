@@ -159,6 +159,12 @@ bool view_can_enter(const Plan *plan, const Place *folder) {
     return errno == ENOENT;
 }
 
+bool view_is_foreign(const Plan *plan, const Place *place) {
+    struct stat status;
+    return view_status(place, &status) && status.st_uid != plan->ids.host_uid &&
+           (place->mount->idmap == IDMAP_NO || status.st_uid != place->mount->owner_uid);
+}
+
 bool view_is_writable(const Place *place) {
     return place->mount && place->mount->writable;
 }

@@ -48,6 +48,8 @@ bool view_list(Arena *arena, const Place *folder, ViewNames *names) MUST_CHECK;
 void view_list_mounts(Arena *arena, const Place *folder, ViewNames *names);
 // Whether both the planner and the jail's init can look up names in a folder.
 bool view_can_enter(const Plan *plan, const Place *folder);
+// Whether it is known to be another user's, so that the jail cannot change its mode.
+bool view_is_foreign(const Plan *plan, const Place *place);
 
 bool view_is_writable(const Place *place);
 // In a mount that the config names.

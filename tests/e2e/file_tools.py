@@ -10,6 +10,12 @@ def rule(effect, *paths, on=None):
     return "--set", f"permission {{ {' '.join(fields)} {f'operation: {on}' if on else ''} }}"
 
 
+def succeeding(box, *scripts):
+    """Those of the scripts that succeed in the jail."""
+    text = "".join(f"if ({x}) >/dev/null 2>&1; then echo {n}; fi\n" for n, x in enumerate(scripts))
+    return [scripts[int(n)] for n in box.sh(text).ok().split()]
+
+
 class Box:
     """The jail "box", whose workspace is `root`. It starts at its first use, or with start()."""
 

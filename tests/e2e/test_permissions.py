@@ -5,18 +5,12 @@ import random
 from fnmatch import fnmatchcase
 
 import pytest
-from file_tools import box, rule  # noqa: F401
-from harness import OUTPUTS, REPOSITORY, WORKSPACE, mount
+from file_tools import box, rule, succeeding  # noqa: F401
+from harness import OUTPUTS, WORKSPACE, mount
 
 # ruff: noqa: F811
 ordinary = pytest.mark.only("ordinary")
 ENFORCED = ("--set", "require_enforced: true")
-
-
-def succeeding(box, *scripts):
-    """Those of the scripts that succeed in the jail."""
-    text = "".join(f"if ({x}) >/dev/null 2>&1; then echo {n}; fi\n" for n, x in enumerate(scripts))
-    return [scripts[int(n)] for n in box.sh(text).ok().split()]
 
 
 def warnings(box, *options):
@@ -288,47 +282,3 @@ def test_a_thousand_rules_hold(box):
     text = "".join(rule("DENY", f"d{n % 50}/f{n}")[1] for n in range(1000))
     box.start("-c", box.stockade.file("rules.txtpb", text), *ENFORCED)
     assert box.sh("cat d*/* 2>&1 | grep -c denied").ok() == "1000\n"
-
-
-@pytest.mark.toolchain
-def test_the_coding_agent_commits_but_leaves_git_and_secrets_alone(box):
-    config = box.stockade.file("c.txtpb", (REPOSITORY / "configs/coding-agent.txtpb").read_text())
-    for name in (".env", "app/.env.local", ".env.example", "app/main.c"):
-        box.put(name, "text")
-    box.put(".gitignore", ".env\n.env.local\n")
-    setup = """git config --global user.name T; git config --global user.email t@example.com
-        git init -q lib; git -C lib commit -q --allow-empty -m first; cd project; git init -q
-        git -c protocol.file.allow=always submodule -q add ../lib vendor/lib
-        git commit -q -m first; git worktree add -q ../tree"""
-    box.stockade.program("sh", "-ec", setup).ok()
-    box.start("-c", config)
-    denied = [
-        "cat .env",
-        "cat app/.env.local",
-        "echo >.env",
-        "git config core.pager x",
-        "mv .git g",
-    ]
-    denied += ["echo >.git/hooks/pre-commit", "mv .git/hooks h", "git -C vendor/lib config a.b c"]
-    denied += ["echo >.git/modules/vendor/lib/hooks/x", "echo >.git/worktrees/tree/commondir"]
-    denied += ["rm vendor/lib/.git"]
-    allowed = ["cat .env.example", "git add -A && git commit -m x", "git checkout -b config"]
-    allowed += [
-        "git mv app/main.c . && git commit -m y",
-        "git -C vendor/lib commit --allow-empty -m z",
-    ]
-    assert succeeding(box, *denied, *allowed) == allowed
-    assert box.error("write", ".git/commondir") == "permission_denied"
-
-
-@ordinary
-def test_a_staged_coding_agent_cannot_redirect_the_hosts_git(box):
-    config = box.stockade.file("c.txtpb", (REPOSITORY / "configs/coding-agent.txtpb").read_text())
-    box.stockade.program("git", "init", "-q", box.root).ok()
-    box.stockade("start", "box", "-c", config, "--stage", box.root).ok()
-    script = "git commit -q --allow-empty -m work; git init -q inner; echo ../x >.git/commondir"
-    box.stockade("exec", "box", "--", "sh", "-ec", script).ok()
-    held_back = box.stockade("apply", "box", "--json").json()["held_back"]
-    assert {".git/commondir", "inner/.git/config"} <= set(held_back)
-    assert not (box.root / ".git/commondir").exists()
-    assert box.stockade.program("git", "-C", box.root, "log", "--format=%s").ok() == "work\n"
