@@ -69,7 +69,11 @@ static int read_file(Buffer *text, const char *path) {
 int env_add_file(Arena *arena, Strings *env, const char *path, Error *err) {
     AUTO_BUFFER Buffer text = {0};
     if (read_file(&text, path) < 0)
-        return fail_errno(err, "cannot read the variables in %s", path);
+        return errno == EFBIG ? fail(err, EFBIG,
+                                     "cannot read the variables in %s: the file is too large; the "
+                                     "limit is %d MiB",
+                                     path, MAX_FILE_SIZE >> 20)
+                              : fail_errno(err, "cannot read the variables in %s", path);
     if (!text.length)
         return 0;
     if (strncmp(text.data, "\xff\xfe", 2) == 0 || strncmp(text.data, "\xfe\xff", 2) == 0)

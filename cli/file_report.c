@@ -119,5 +119,6 @@ void file_reply_skips(Buffer *out, const Stockade__FileReply *reply) {
     add_printable(out, reply->skipped[0]->path);
     buffer_printf(out, " (%s)", reply->skipped[0]->error);
     if (reply->n_skipped > 1)
-        buffer_printf(out, " and at least %zu more", reply->n_skipped - 1);
+        buffer_printf(out, " and at least %" PRIu64 " more",
+                      reply->n_skipped - 1 + reply->more_skipped);
 }

@@ -5,6 +5,7 @@
 #include "cli/stall.h"
 
 #include <limits.h>
+#include <unistd.h>
 
 json_t *result_json(const Result *result, bool captured) {
     const Stockade__Ended *ended = &result->ended;
@@ -33,7 +34,7 @@ int result_report(const Arguments *arguments, const Result *result) {
     int status = 0;
     bool json = option_value(arguments, "json");
     if (json || option_value(arguments, "result-fd") || result->ended.error ||
-        result->ended.n_denied)
+        result->ended.n_denied || result->ended.n_cap_warnings)
         stall_limit(result->ending_signal ||
                     (!json && result->ended.reason == STOCKADE__REASON__REASON_TIMEOUT));
     if (json)
@@ -48,6 +49,9 @@ int result_report(const Arguments *arguments, const Result *result) {
         print_message(result->ended.error);
     if (!json)
         denied_print_hint(&result->ended);
+    // Any other stderr holds only what the command wrote.
+    for (size_t i = 0; !json && i < result->ended.n_cap_warnings && isatty(STDERR_FILENO); i++)
+        print_message(result->ended.cap_warnings[i]);
     if (status == 0 || result->ended.exit_code == EXIT_SETUP_FAILED)
         return result->ended.exit_code;
     print_message(err.text);

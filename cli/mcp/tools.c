@@ -79,6 +79,11 @@ static void describe_end(Call *call, const Result *result) {
     for (size_t i = 0; i < ended->n_denied && i < MOST_DENIALS; i++)
         buffer_printf(&call->text, "\n[the sandbox's network policy refused %s, port %u]",
                       ended->denied[i]->host, ended->denied[i]->port);
+    if (ended->n_denied > MOST_DENIALS)
+        buffer_printf(&call->text, "\n[and at least %zu more destinations]",
+                      ended->n_denied - MOST_DENIALS);
+    for (size_t i = 0; i < ended->n_cap_warnings; i++)
+        buffer_printf(&call->text, "\n[%s]", ended->cap_warnings[i]);
     if (ended->error)
         buffer_printf(&call->text, "\n[%s]", ended->error);
     if (call->failed)

@@ -82,8 +82,12 @@ bool search_admit(Search *search, size_t size) {
 
 void search_skip(Search *search, const char *path) {
     Tool *tool = search->tool;
-    if (errno == ENOENT || tool->reply.n_skipped == MOST_SKIPPED)
+    if (errno == ENOENT)
         return;
+    if (tool->reply.n_skipped == MOST_SKIPPED) {
+        PROTO_SET(&tool->reply, more_skipped, tool->reply.more_skipped + 1);
+        return;
+    }
     const char *code = tool_error_code(errno);
     Stockade__FileSkip *skip = arena_alloc(tool->arena, sizeof *skip);
     stockade__file_skip__init(skip);

@@ -49,11 +49,11 @@ static void send_status(const Client *client, Arena *arena, const Fds *fds) {
     PROTO_SET(&status, pid, getpid());
     PROTO_SET(&status, started_at, server->started_at);
     PROTO_SET(&status, execs, (uint32_t)clients_working(server));
-    for (ManagedProcess *process = server->managed; process; process = process->next)
-        ARENA_PUSH(arena, status.processes, status.n_processes, &process->status);
+
     status.mechanisms = &server->jail.mechanisms;
     for (size_t i = 0; i < server->jail.warnings.count; i++)
         ARENA_PUSH(arena, status.warnings, status.n_warnings, server->jail.warnings.items[i]);
+    managed_describe(server, arena, &status);
     const Log *log = &server->drains.log;
     if (log->error) {
         status.log_error = arena_printf(
@@ -110,6 +110,9 @@ static bool handle_first(Client *client, Arena *arena, Stockade__Request *reques
 
 static bool handle_later(Client *client, const Stockade__Request *request, Fds *fds) {
     if (request->release) {
+        if (request->output_cut)
+            drains_say_loss(&client->server->drains, LOSS_OUTPUT_OVER_LIMIT,
+                            "an exec's output was cut at its limit");
         while (fds->count)
             drains_add(&client->server->drains, fds->items[--fds->count], false);
         client->detached = true;
@@ -134,6 +137,7 @@ static void on_request(void *owner, short revents) {
         Error err;
         error_set_errno(&err, "the jail's supervisor cannot take the request");
         send_failure(client, &err);
+        drains_say_loss(&client->server->drains, LOSS_REQUEST, err.text);
     }
     if (received <= 0 || !(client->job ? handle_later(client, request, &fds)
                                        : handle_first(client, &arena, request, &fds)))
@@ -150,6 +154,11 @@ static void turn_away(Server *server) {
     if (connection >= 0)
         send_failure(&(Client){.watch.fd = connection}, &err);
     fd_close(&connection);
+    // A log that is not open yet may only borrow the spare's place.
+    bool log_was_open = server->drains.log.fd >= 0;
+    drains_say_loss(&server->drains, LOSS_REQUEST, err.text);
+    if (!log_was_open)
+        fd_close(&server->drains.log.fd);
     server->spare = open("/", O_PATH | O_CLOEXEC);
     errno = code;
 }

@@ -59,6 +59,10 @@ static ssize_t take(Drain *drain) {
         add_to_log(drain->drains, chunk, (size_t)got);
         if (drain->drains->echo.fd >= 0)
             buffer_add(&drain->unechoed, chunk, (size_t)got);
+    } else if (got > 0) {
+        drains_say_loss(drain->drains, LOSS_BACKGROUND_OUTPUT,
+                        "output was dropped, because the exec that started its process has "
+                        "returned; `exec --detach` keeps it");
     }
     return got;
 }
@@ -116,6 +120,13 @@ void drains_say(Drains *drains, const char *text) {
     buffer_printf(&line, "stockade: %s\n", text);
     add_to_log(drains, line.data, line.length);
     echo(drains, &line);
+}
+
+void drains_say_loss(Drains *drains, Loss loss, const char *text) {
+    if (clock_ms() < drains->quiet_until[loss])
+        return;
+    drains->quiet_until[loss] = clock_ms() + LOG_REPEAT_MS;
+    drains_say(drains, text);
 }
 
 // A failing command's last words matter most, so a slow reader gets some time for them.

@@ -6,6 +6,17 @@
 #include "jail/named/log.h"
 #include "jail/run/sink.h"
 
+// What a jail can drop any number of times. The log tells of each kind once in LOG_REPEAT_MS.
+typedef enum {
+    LOSS_OUTPUT_OVER_LIMIT,
+    LOSS_BACKGROUND_OUTPUT,
+    LOSS_PROCESS_HISTORY,
+    LOSS_REQUEST,
+    LOSS_COUNT,
+} Loss;
+
+enum { LOG_REPEAT_MS = 10 * 60 * 1000 };
+
 typedef struct {
     Loop *loop;
     Log log;
@@ -14,11 +25,14 @@ typedef struct {
     struct Drain *first;
     uint64_t period_end;
     size_t period_bytes;
+    uint64_t quiet_until[LOSS_COUNT];
 } Drains;
 
 // Takes over `fd`, and closes it at its end.
 void drains_add(Drains *drains, int fd, bool to_log);
 // Adds "stockade: TEXT" as a line of the log.
 void drains_say(Drains *drains, const char *text);
+// The same, unless this kind of loss was logged recently.
+void drains_say_loss(Drains *drains, Loss loss, const char *text);
 // Takes what is still in the pipes, and closes them.
 void drains_close(Drains *drains);

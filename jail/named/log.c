@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,8 +13,27 @@
 enum { FOLLOW_PAUSE_US = 100000 };
 
 Log log_open(const Store *store) {
-    return (Log){
-        .path = store_path(store, "log"), .older_path = store_path(store, "log.1"), .fd = -1};
+    return (Log){.path = store_path(store, "log"),
+                 .older_path = store_path(store, "log.1"),
+                 .dropped_path = store_path(store, "log.dropped"),
+                 .fd = -1};
+}
+
+static off_t count_dropped(const Log *log) {
+    struct stat status;
+    return stat(log->dropped_path, &status) == 0 ? status.st_size : 0;
+}
+
+// Makes the newer file the older one. The count follows the drop, so it is never too high.
+static int rotate(const Log *log) {
+    bool drops = access(log->older_path, F_OK) == 0;
+    if (rename(log->path, log->older_path) < 0)
+        return -1;
+    AUTO_CLOSE int counter =
+        drops ? open(log->dropped_path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
+    if (counter >= 0)
+        (void)!ftruncate(counter, count_dropped(log) + 1);
+    return 0;
 }
 
 // If anything stays unsaved, errno says why.
@@ -27,7 +47,7 @@ static void save(Log *log) {
         }
         if (log->size >= LOG_FILE_SIZE) {
             fd_close(&log->fd);
-            if (rename(log->path, log->older_path) < 0)
+            if (rotate(log) < 0)
                 return;
             continue;
         }
@@ -46,8 +66,12 @@ void log_write(Log *log, const char *data, size_t size) {
     buffer_add(&log->unsaved, data, size);
     save(log);
     log->error = log->unsaved.length ? errno : 0;
-    if (log->unsaved.length > 2 * (size_t)LOG_FILE_SIZE)
-        buffer_consume(&log->unsaved, log->unsaved.length - LOG_FILE_SIZE);
+    if (log->unsaved.length <= 2 * (size_t)LOG_FILE_SIZE)
+        return;
+    static const char note[] =
+        "\nstockade: output was dropped here, while the log could not be written\n";
+    buffer_consume(&log->unsaved, log->unsaved.length - LOG_FILE_SIZE);
+    memcpy(log->unsaved.data, note, sizeof note - 1);
 }
 
 void log_close(Log *log) {
@@ -59,7 +83,8 @@ void log_close(Log *log) {
 typedef struct {
     int (*take)(const Buffer *piece, void *owner, Error *err);
     void *owner;
-    int current; // the file that was read last
+    int current;  // the file that was read last
+    off_t passed; // how many files it has opened, or has reported as dropped
 } Reader;
 
 static int read_rest(const Reader *reader, Error *err) {
@@ -70,6 +95,19 @@ static int read_rest(const Reader *reader, Error *err) {
     return piece.length ? reader->take(&piece, reader->owner, err) : 0;
 }
 
+// Tells of the files that were dropped before the reader got to them.
+static int report_gap(Reader *reader, off_t dropped, Error *err) {
+    if (dropped <= reader->passed)
+        return 0;
+    AUTO_BUFFER Buffer note = {0};
+    buffer_printf(
+        &note,
+        "%sstockade: %lld MiB of output was dropped here; the log keeps the last 1 to 2 MiB\n",
+        reader->passed ? "\n" : "", (long long)(dropped - reader->passed));
+    reader->passed = dropped;
+    return reader->take(&note, reader->owner, err);
+}
+
 static ino_t inode_of(int fd) {
     struct stat status;
     return fd >= 0 && fstat(fd, &status) == 0 ? status.st_ino : 0;
@@ -78,6 +116,7 @@ static ino_t inode_of(int fd) {
 // Reads on from where it was. Opening the newer file first means that a turn-over in between
 // shows as the same file twice, and never as the wrong order.
 static int catch_up(Reader *reader, const Log *log, Error *err) {
+    off_t dropped = count_dropped(log);
     AUTO_CLOSE int newer = open(log->path, O_RDONLY | O_CLOEXEC);
     if (newer < 0 && errno != ENOENT)
         return fail_errno(err, "cannot open %s", log->path);
@@ -86,12 +125,15 @@ static int catch_up(Reader *reader, const Log *log, Error *err) {
         return -1;
     if (newer >= 0 && inode_of(newer) == inode_of(reader->current))
         return 0;
+    if (report_gap(reader, dropped, err) < 0)
+        return -1;
     int *files[] = {&older, &newer};
     for (size_t i = 0; i < COUNT(files); i++) {
         if (*files[i] < 0 || inode_of(*files[i]) == inode_of(reader->current))
             continue;
         fd_close(&reader->current);
         reader->current = fd_take(files[i]);
+        reader->passed++;
         if (read_rest(reader, err) < 0)
             return -1;
     }
@@ -101,7 +143,7 @@ static int catch_up(Reader *reader, const Log *log, Error *err) {
 int log_read(const Store *store, bool follow,
              int (*take)(const Buffer *piece, void *owner, Error *err), void *owner, Error *err) {
     Log log = log_open(store);
-    Reader reader = {take, owner, -1};
+    Reader reader = {take, owner, .current = -1};
     int status = 0;
     for (bool more = true; status == 0 && more;) {
         more = follow && store_is_locked(store);

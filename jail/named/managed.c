@@ -3,9 +3,14 @@
 
 #include "jail/run/streams.h"
 
+#include <string.h>
 #include <time.h>
 
 enum { KEPT_FINISHED = 32 };
+// What all the commands in a Status may take. The rest of its packet is for everything else.
+enum { MOST_COMMAND_BYTES = PACKET_MAX_SIZE - (1 << 20), WORD_OVERHEAD = 4 };
+
+#define FORGOTTEN_TEXT "only the last 32 managed processes that ended are listed"
 
 static void remove_process(ManagedProcess **link) {
     ManagedProcess *process = *link;
@@ -32,6 +37,8 @@ static void remember(Server *server, uint32_t job, const Stockade__Spawn *spawn)
         if ((*link)->status.has_reason) {
             remove_process(link);
             finished--;
+            server->forgotten_processes++;
+            drains_say_loss(&server->drains, LOSS_PROCESS_HISTORY, FORGOTTEN_TEXT);
         } else {
             link = &(*link)->next;
         }
@@ -72,6 +79,38 @@ void managed_update(Server *server, const Stockade__Event *event) {
                    arena_printf(&process->arena, "process %u: %s", event->job,
                                 ended->error ? ended->error : "the command timed out"));
     server_note_activity(server);
+}
+
+// Keeps the words of the command that fit in `room` bytes, and puts "..." for the others.
+static void shorten_command(Arena *arena, Stockade__Managed *process, size_t room) {
+    Strings words = {0};
+    for (size_t i = 0, used = 0; i < process->n_argv && used <= room; i++) {
+        used += strlen(process->argv[i]) + WORD_OVERHEAD;
+        strings_add(arena, &words, used <= room ? process->argv[i] : "...");
+    }
+    process->argv = words.items;
+    process->n_argv = words.count;
+}
+
+void managed_describe(const Server *server, Arena *arena, Stockade__Status *status) {
+    for (const ManagedProcess *process = server->managed; process; process = process->next) {
+        Stockade__Managed *copy = arena_alloc(arena, sizeof *copy);
+        *copy = process->status;
+        ARENA_PUSH(arena, status->processes, status->n_processes, copy);
+    }
+    if (server->forgotten_processes)
+        ARENA_PUSH(
+            arena, status->warnings, status->n_warnings,
+            arena_printf(arena, FORGOTTEN_TEXT "; %zu are left out", server->forgotten_processes));
+    if (protobuf_c_message_get_packed_size(&status->base) <= MOST_COMMAND_BYTES)
+        return;
+    for (size_t i = 0; i < status->n_processes; i++)
+        shorten_command(arena, status->processes[i], MOST_COMMAND_BYTES / status->n_processes);
+    ARENA_PUSH(arena, status->warnings, status->n_warnings,
+               arena_printf(
+                   arena,
+                   "the managed processes' commands are over %d MiB in all, so the longest are cut",
+                   MOST_COMMAND_BYTES >> 20));
 }
 
 bool managed_any_running(const Server *server) {

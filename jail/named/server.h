@@ -38,7 +38,8 @@ struct Server {
     Watch listener, events, signals, owner, timer;
     Client *clients;
     ManagedProcess *managed;
-    Refusals logged; // since logged_since_ms
+    size_t forgotten_processes; // finished ones that `managed` no longer has
+    Refusals logged;            // since logged_since_ms
     uint64_t logged_since_ms;
     uint32_t last_job;
     uint32_t main_job; // the config's command
@@ -77,5 +78,7 @@ void clients_close(Server *server, bool all);
 // Returns the job number, or 0 with `err`.
 uint32_t managed_start(Server *server, Arena *arena, Stockade__Spawn *spawn, Error *err);
 void managed_update(Server *server, const Stockade__Event *event);
+// Adds the processes to `status`, and a warning for whatever is left out of them.
+void managed_describe(const Server *server, Arena *arena, Stockade__Status *status);
 bool managed_any_running(const Server *server);
 void managed_free(Server *server);

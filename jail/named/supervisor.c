@@ -130,8 +130,7 @@ static void on_event(void *owner, short revents) {
 
 // A program that retries must not push everything else out of the log.
 static void log_refusal(Server *server, const Refusal *refusal) {
-    enum { WINDOW_MS = 10 * 60 * 1000 };
-    if (!server->logged.count || clock_ms() - server->logged_since_ms > WINDOW_MS) {
+    if (!server->logged_since_ms || clock_ms() - server->logged_since_ms > LOG_REPEAT_MS) {
         refusals_free(&server->logged);
         server->logged_since_ms = clock_ms();
     }
@@ -240,6 +239,8 @@ static int shut_down(Server *server, int lock, int status, Error *err) {
         socket_unlink(server->store);
     fd_close(&server->listener.fd);
     jail_close(&server->jail);
+    if (server->jail.network.undelivered)
+        drains_say(&server->drains, NETWORK_UNDELIVERED);
     fds_close(&server->namespaces);
     if (status < 0 && !server->foreground && server->waker < 0)
         drains_say(&server->drains, err->text);

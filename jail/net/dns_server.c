@@ -58,7 +58,10 @@ static void on_lookup(void *owner, const Lookup *lookup) {
                                     [LOOKUP_NO_SUCH_NAME] = DNS_NO_SUCH_NAME,
                                     [LOOKUP_FAILED] = DNS_FAILED,
                                     [LOOKUP_NOT_TRIED] = DNS_FAILED};
-    reply(owner, codes[lookup->status]);
+    Question *question = owner;
+    if (lookup->status == LOOKUP_NOT_TRIED)
+        gateway_report_cap(question->gateway, CAP_LOOKUPS, MAX_LOOKUPS);
+    reply(question, codes[lookup->status]);
 }
 
 static void answer(const Question *asked, const uint8_t *data, size_t length) {
@@ -79,8 +82,11 @@ static void answer(const Question *asked, const uint8_t *data, size_t length) {
         if (wants_address)
             gateway_report(gateway, name, 0, cause_of(verdict), NULL);
         reply(question, DNS_NO_SUCH_NAME);
-    } else if (!wants_address || gateway->dns_queries > MAX_QUERIES) {
-        reply(question, wants_address ? DNS_FAILED : DNS_OK);
+    } else if (!wants_address) {
+        reply(question, DNS_OK);
+    } else if (gateway->dns_queries > MAX_QUERIES) {
+        gateway_report_cap(gateway, CAP_DNS_QUERIES, MAX_QUERIES);
+        reply(question, DNS_FAILED);
     } else {
         NameEntry *entry = names_get(&gateway->names, name);
         question->synthetic = entry->synthetic;
@@ -138,6 +144,7 @@ static void on_stream(void *owner, uint32_t events) {
 
 void dns_serve_stream(Gateway *gateway, int fd) {
     if (gateway->dns_streams == MAX_STREAMS) {
+        gateway_report_cap(gateway, CAP_DNS_CONNECTIONS, MAX_STREAMS);
         close(fd);
         return;
     }

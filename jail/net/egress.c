@@ -37,6 +37,8 @@ bool egress_permits(Gateway *gateway, const Address *address, uint16_t port, Nam
     if (!address_is_synthetic(address))
         return permits_host(gateway, address_text(address).text, port);
     *entry = names_find(&gateway->names, address);
+    if (!*entry && gateway->names.has_forgotten)
+        gateway_report_cap(gateway, CAP_NAMES, MAX_NAMES);
     return *entry && permits_host(gateway, (*entry)->name.text, port);
 }
 
@@ -77,6 +79,8 @@ static void on_dialed(void *owner, int fd) {
     if (fd == DIAL_PROXY_REFUSED)
         gateway_report(connection->gateway, connection->host.text, connection->port,
                        REFUSED_BY_PROXY, NULL);
+    if (fd == DIAL_FAILED && connection->dial.tried == MAX_ADDRESSES)
+        gateway_report_cap(connection->gateway, CAP_ADDRESSES, MAX_ADDRESSES);
     if (fd < 0)
         relay_abort(&connection->relay);
     else
@@ -85,6 +89,8 @@ static void on_dialed(void *owner, int fd) {
 
 static void on_proxy_found(void *owner, const Lookup *lookup) {
     Connection *connection = owner;
+    if (lookup->status == LOOKUP_NOT_TRIED)
+        gateway_report_cap(connection->gateway, CAP_LOOKUPS, MAX_LOOKUPS);
     dial_start(&connection->dial, &lookup->addresses, connection->gateway->policy->proxy.port);
 }
 
@@ -135,6 +141,7 @@ static void on_resolved(void *owner, const Lookup *lookup) {
         gateway_report(gateway, name, connection->port, cause_of(why), refused);
         relay_abort(&connection->relay);
     } else if (lookup->status == LOOKUP_NOT_TRIED) { // a proxy would get the name unchecked
+        gateway_report_cap(gateway, CAP_LOOKUPS, MAX_LOOKUPS);
         relay_abort(&connection->relay);
     } else {
         dial_checked(connection, &allowed, origin);

@@ -24,9 +24,15 @@ void gateway_report(Gateway *gateway, const char *host, uint16_t port, RefusalCa
     (void)!packet_send(gateway->orders.fd, &refusal, sizeof refusal, NULL);
 }
 
+void gateway_report_cap(Gateway *gateway, RefusalCause cause, size_t cap) {
+    Refusal refusal = {.cause = (uint16_t)cause, .cap = (uint16_t)cap};
+    (void)!packet_send(gateway->orders.fd, &refusal, sizeof refusal, NULL);
+}
+
 int gateway_accept(const Door *door) {
     int fd = accept4(door->source.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0 && door->gateway->relays.count >= door->gateway->max_relays) {
+        gateway_report_cap(door->gateway, CAP_CONNECTIONS, door->gateway->max_relays);
         socket_reset_on_close(fd, true);
         fd_close(&fd);
     }
@@ -154,7 +160,9 @@ static int deliver_the_rest(Gateway *gateway) {
         ready = poller_turn(&gateway->poller, true);
     }
     poller_forget(&gateway->poller, &timer);
-    return ready < 0 ? -1 : 0;
+    if (ready < 0)
+        return -1;
+    return gateway->relays.behind ? GATEWAY_UNDELIVERED : 0;
 }
 
 int gateway_serve(Gateway *gateway) {

@@ -22,7 +22,10 @@ typedef struct Gateway Gateway;
 // supervisor, and `inside` to the jail's init.
 Gateway *gateway_new(const Policy *policy, bool filtered, int orders, int inside, Error *err)
     MUST_CHECK;
-// Returns once `orders` is closed and what the jail had sent has gone out.
+enum { GATEWAY_UNDELIVERED = 1 };
+
+// Returns once `orders` is closed: 0 when what the jail had sent has gone out, GATEWAY_UNDELIVERED
+// if it gave up on some of that, and -1 on a failure.
 int gateway_serve(Gateway *gateway) MUST_CHECK;
 
 // The supervisor's side. Returns -1 with errno. It closes `fd`, unless that is -1.

@@ -59,6 +59,7 @@ static NameEntry *make_room(Names *names) {
     while (oldest->pending) // at most MAX_LOOKUPS are
         oldest = TAILQ_PREV(oldest, NameList, link);
     TAILQ_REMOVE(&names->entries, oldest, link);
+    names->has_forgotten = true;
     return oldest;
 }
 

@@ -33,6 +33,7 @@ typedef struct Names {
     TAILQ_HEAD(NameList, NameEntry) entries; // the latest used first
     size_t count, pending;
     uint32_t serial;
+    bool has_forgotten;
 } Names;
 
 void names_init(Names *names, const Policy *policy, Resolver *resolver);

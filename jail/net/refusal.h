@@ -10,7 +10,15 @@ typedef enum {
     REFUSED_NOT_PUBLIC,
     REFUSED_UNREADABLE,
     REFUSED_BY_PROXY,
+    // From here on, the policy had no objection: one of the gateway's own caps was reached.
+    CAP_CONNECTIONS,
+    CAP_DNS_QUERIES,
+    CAP_DNS_CONNECTIONS,
+    CAP_LOOKUPS,
+    CAP_NAMES,
+    CAP_ADDRESSES,
     REFUSED_CAUSE_COUNT,
+    FIRST_CAP = CAP_CONNECTIONS,
 } RefusalCause;
 
 // Plain data, so that it crosses a socket intact.
@@ -19,6 +27,7 @@ typedef struct {
     uint16_t port;   // 0: the name was refused when it was looked up
     uint16_t cause;  // a RefusalCause
     Address address; // for REFUSED_NOT_PUBLIC
+    uint16_t cap;    // for a CAP_ cause, which has no host or port: how many the gateway takes
 } Refusal;
 
 // Whether it is safe to use, although it comes from a process that parses the jail's bytes.
@@ -35,8 +44,10 @@ typedef struct {
     Refusal *items;
     size_t count;
     bool overflowed;
+    uint16_t caps[REFUSED_CAUSE_COUNT]; // by cause: the value of each cap that was reached, or 0
 } Refusals;
 
-// Returns false for a host and port that the list has already, and when it is full.
+// Returns false for a host and port, or a cap, that the list has already, and when it is full.
+// There is always room for a cap.
 bool refusals_add(Refusals *list, const Refusal *refusal);
 void refusals_free(Refusals *list);

@@ -54,7 +54,13 @@ static void end_flow(Relay *relay, Side from) {
     flow->blocked = false;
 }
 
+static void set_behind(Relay *relay, bool is_behind) {
+    relay->relays->behind += (size_t)is_behind - (size_t)relay->is_behind;
+    relay->is_behind = is_behind;
+}
+
 static void close_relay(Relay *relay) {
+    set_behind(relay, false);
     for (Side side = INSIDE; side <= OUTSIDE; side++) {
         end_flow(relay, side);
         poller_close(relay->relays->poller, &relay->ends[side]);
@@ -211,6 +217,8 @@ static void settle(Relay *relay) {
         close_relay(relay);
         return;
     }
+    const Flow *out = &relay->flows[INSIDE];
+    set_behind(relay, !out->ended && (out->blocked || relay->sent < relay->head.length));
     watch(relay, INSIDE);
     watch(relay, OUTSIDE);
 }

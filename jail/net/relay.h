@@ -15,6 +15,7 @@ typedef struct {
     size_t spare_count, pipe_count;
     size_t count;    // of open relays
     size_t outbound; // of those that may still have bytes from the jail to deliver
+    size_t behind;   // of those that have such bytes now
 } Relays;
 
 typedef enum { INSIDE, OUTSIDE } Side;
@@ -32,6 +33,7 @@ typedef struct {
     Source ends[2];
     Flow flows[2];
     bool failed[2]; // that side was reset
+    bool is_behind; // it counts in `relays->behind`
     // What the jail sends first is collected here, and only the `cleared` part goes out.
     Buffer head;
     size_t cleared, sent;

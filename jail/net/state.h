@@ -31,6 +31,8 @@ struct Gateway {
 // Tells the supervisor. `address` is for REFUSED_NOT_PUBLIC, and otherwise may be NULL.
 void gateway_report(Gateway *gateway, const char *host, uint16_t port, RefusalCause cause,
                     const Address *address);
+// Tells the supervisor that a cap, whose value is `cap`, has cost the jail something.
+void gateway_report_cap(Gateway *gateway, RefusalCause cause, size_t cap);
 RefusalCause cause_of(Verdict verdict);
 // Returns -1 if there is no connection, or no room for it.
 int gateway_accept(const Door *door);

@@ -74,3 +74,8 @@ void control_add_warning(Arena *arena, Stockade__Ended *ended, const char *text)
     all[ended->n_warnings++] = arena_strdup(arena, text);
     ended->warnings = all;
 }
+
+void control_add_cap_warning(Arena *arena, Stockade__Ended *ended, const char *text) {
+    control_add_warning(arena, ended, text);
+    ARENA_PUSH(arena, ended->cap_warnings, ended->n_cap_warnings, arena_strdup(arena, text));
+}

@@ -25,3 +25,5 @@ int control_send_ended(int socket, uint32_t job, Stockade__Ended *ended) MUST_CH
 // Makes `ended` that of a command killed for going past `limit` bytes of memory.
 void control_out_of_memory(Arena *arena, Stockade__Ended *ended, uint64_t limit);
 void control_add_warning(Arena *arena, Stockade__Ended *ended, const char *text);
+// Adds a warning that a cap has dropped something, which is shown even where others are not.
+void control_add_cap_warning(Arena *arena, Stockade__Ended *ended, const char *text);

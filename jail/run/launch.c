@@ -174,7 +174,7 @@ void jail_annotate(Jail *jail, const Refusals *refusals, Arena *arena, Stockade_
         control_out_of_memory(arena, ended, jail->plan->config->memory);
 }
 
-void jail_close(Jail *jail) {
+void jail_end(Jail *jail) {
     network_finish(&jail->network);
     // The kernel lets PID 1 go only after every other process in its namespace.
     if (jail->init > 0) {
@@ -183,6 +183,10 @@ void jail_close(Jail *jail) {
     }
     jail->init = -1;
     network_close(&jail->network);
+}
+
+void jail_close(Jail *jail) {
+    jail_end(jail);
     fd_close(&jail->pidfd);
     fd_close(&jail->control);
     sources_release(&jail->holdings);

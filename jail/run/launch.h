@@ -30,5 +30,7 @@ int jail_launch(const Plan *plan, Jail *jail, Error *err) MUST_CHECK;
 // the callback of network_watch() adds those of this command.
 void jail_annotate(Jail *jail, const Refusals *refusals, Arena *arena, Stockade__Ended *ended);
 
-// Kills whatever is left of the jail, and waits until it is gone.
+// Kills whatever is left of the jail, and waits until it and its gateway are gone.
+void jail_end(Jail *jail);
+// Ends the jail, if that is still to do, and releases what it held.
 void jail_close(Jail *jail);

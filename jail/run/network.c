@@ -83,6 +83,13 @@ void network_account(Network *network, const Refusals *refusals, Arena *arena,
                             "the network gateway has died, so the jail's network is closed");
     if (refusals->overflowed)
         control_add_warning(arena, ended, "more destinations were refused than `denied` lists");
+    for (RefusalCause cause = FIRST_CAP; cause < REFUSED_CAUSE_COUNT; cause++) {
+        if (!refusals->caps[cause])
+            continue;
+        AUTO_BUFFER Buffer text = {0};
+        refusal_describe(&text, &(Refusal){.cause = cause, .cap = refusals->caps[cause]});
+        control_add_cap_warning(arena, ended, text.data);
+    }
     ended->denied = NULL;
     ended->n_denied = 0;
     for (size_t i = 0; i < refusals->count; i++)
@@ -98,9 +105,12 @@ void network_finish(Network *network) {
 void network_close(Network *network) {
     network_finish(network);
     if (network->gateway > 0) {
-        await_input(network->pidfd, clock_ms() + FINISH_TIMEOUT_MS);
+        int status = 0;
+        bool in_time = await_input(network->pidfd, clock_ms() + FINISH_TIMEOUT_MS);
         kill(network->gateway, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(network->gateway, NULL, __WALL));
+        TEMP_FAILURE_RETRY(waitpid(network->gateway, &status, __WALL));
+        network->undelivered =
+            WIFEXITED(status) ? WEXITSTATUS(status) == GATEWAY_UNDELIVERED : !in_time;
     }
     network->gateway = -1;
     fd_close(&network->pidfd);

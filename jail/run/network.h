@@ -14,6 +14,7 @@ typedef struct {
     int outside, inside; // the ends of the socket between the gateway and init, until both run
     Watch channel;       // orders to the gateway and its reports
     bool died;
+    bool undelivered;    // network_close() cut off something that the jail had sent
     unsigned unanswered; // ORDER_SYNCs
     void (*refused)(void *owner, const Refusal *refusal);
     void *owner;
@@ -39,3 +40,8 @@ void network_account(Network *network, const Refusals *refusals, Arena *arena,
 void network_finish(Network *network);
 // Waits a short while for that, and ends it.
 void network_close(Network *network);
+
+// For the result or the log, if `undelivered` is set.
+#define NETWORK_UNDELIVERED                                                                        \
+    "the network gateway reset a connection whose peer had not taken all that the jail sent "      \
+    "before it ended"

@@ -61,7 +61,8 @@ static _Noreturn void become_gateway(const Plan *plan, pid_t supervisor, int ord
     Gateway *gateway = build_gateway(plan, supervisor, orders, inside, &err);
     if (packet_send(orders, err.text, gateway ? 0 : strlen(err.text), NULL) < 0 || !gateway)
         _exit(EXIT_SETUP_FAILED);
-    _exit(gateway_serve(gateway) < 0 ? EXIT_SETUP_FAILED : 0);
+    int status = gateway_serve(gateway);
+    _exit(status < 0 ? EXIT_SETUP_FAILED : status);
 }
 
 static int make_pair(int *first, int *second, Error *err) {

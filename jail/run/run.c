@@ -46,5 +46,8 @@ int run_once(const Plan *plan, const Command *command, Result *result, Error *er
     if (session_run(&loop, jail.control, &effective, &request, result, err) < 0)
         return -1;
     jail_annotate(&jail, &refusals, &result->arena, &result->ended);
+    jail_end(&jail);
+    if (jail.network.undelivered)
+        control_add_cap_warning(&result->arena, &result->ended, NETWORK_UNDELIVERED);
     return 0;
 }

@@ -213,6 +213,9 @@ static void release(const Session *session) {
     Fds fds = {0};
     PROTO_SET(&request, release, true);
     for (size_t i = 0; i < OUTPUT_COUNT; i++)
+        if (session->streams.outputs[i].truncated)
+            PROTO_SET(&request, output_cut, true);
+    for (size_t i = 0; i < OUTPUT_COUNT; i++)
         if (session->streams.outputs[i].source >= 0)
             fds.items[fds.count++] = session->streams.outputs[i].source;
     (void)!control_send(session->channel.fd, &request.base, &fds);

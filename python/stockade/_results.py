@@ -164,6 +164,7 @@ class Found(Generic[T]):
     truncated: bool
     timed_out: bool
     skipped: tuple[PathFailure, ...]
+    more_skipped: int = 0
 
     def __iter__(self) -> Iterator[T]:
         return iter(self.items)
@@ -181,4 +182,5 @@ def parse_found(kind: type[T], key: str, data: Json) -> Found[T]:
         truncated=data["truncated"] or timed_out,
         timed_out=timed_out,
         skipped=tuple(from_json(PathFailure, item) for item in data["skipped"]),
+        more_skipped=data.get("more_skipped", 0),
     )

@@ -85,16 +85,17 @@ class World:
     def spawn(self, *args, **options):
         return self.owner.spawn(*args, via=self.via, **options)
 
-    def run(self, *args):
-        """The result of a command that has to succeed."""
+    def run(self, *args, cap=None):
+        """The result of a command that has to succeed, and to reach no cap but the one named."""
         outcome = self.spawn("run", "--json", *args).finish()
         result = outcome.json()
         assert outcome.status == 0, f"{result['stderr']}\n{result}"
-        assert not [text for text in result["warnings"] if "gateway" in text]
+        warnings = [text for text in result["warnings"] if "gateway" in text]
+        assert [cap and cap in text for text in warnings] == ([True] if cap else []), warnings
         return result
 
-    def python(self, code, *args):
-        return self.run(*args, "--", *program(code))
+    def python(self, code, *args, cap=None):
+        return self.run(*args, "--", *program(code), cap=cap)
 
     def sh(self, script, *args):
         return self.run(*args, "--", "sh", "-ec", script)

@@ -32,6 +32,7 @@ NAMES = {
     "six.test": ["2001:db8::7"],
     "both.test": ["203.0.113.7", "2001:db8::7"],
     "second.test": ["198.51.100.99", "203.0.113.7"],  # the first has no route
+    "many.test": [f"198.51.100.{i}" for i in range(1, 17)] + ["203.0.113.7"],
     "other.test": ["203.0.113.8"],
     "loopback.test": ["127.0.0.1"],
     "mapped.test": ["::ffff:127.0.0.1"],

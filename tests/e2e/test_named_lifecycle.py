@@ -122,7 +122,8 @@ def test_managed_processes_are_shown_and_logged(stockade):
 def test_the_log_is_capped_and_keeps_its_end(stockade):
     jail = Jail(stockade).start("--", "seq", "1000000")
     wait_until(lambda: jail("logs").ok().endswith("\n1000000\n"))
-    log = jail("logs").ok()
+    note, log = jail("logs").ok().split("\n", 1)
+    assert note.startswith("stockade: 5 MiB of output was dropped here")
     assert 1 << 20 <= len(log) <= 2 << 20
     numbers = list(map(int, log.split()[1:]))
     assert numbers == list(range(numbers[0], 1000001))

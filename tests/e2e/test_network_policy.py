@@ -178,7 +178,7 @@ def test_more_names_than_the_table_holds(world):
             assert i % 1000 or where(kept)
         assert where(kept) and not where(first) and where("first.test") == "203.0.113.20"
     """
-    world.python(code, *allow("*"))
+    world.python(code, *allow("*"), cap="4096 remembered names")
 
 
 # The start of a connection

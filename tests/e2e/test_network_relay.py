@@ -134,7 +134,7 @@ def test_connections_past_the_limit_are_reset(world):
     held[0].shutdown(socket.SHUT_WR)
     assert rest(held[0]) == b"" and exchange(address, 7, b"\0") == b"\0"
     """
-    world.python(MANY + code, *allow("a.test:7", "a.test:11"))
+    world.python(MANY + code, *allow("a.test:7", "a.test:11"), cap="2048 connections at once")
 
 
 def test_a_server_in_the_jail_can_listen_on_an_allowed_port(world):
@@ -189,7 +189,7 @@ def test_a_busy_resolver_does_not_send_a_name_to_the_proxy_unchecked(world):
         waiting = [connect(address, 80) for address in addresses]
         assert not where("loopback.test")
     """
-    world.python(code, *allow("*"), *PROXY)
+    world.python(code, *allow("*"), *PROXY, cap="256 names being looked up")
     assert "loopback.test:80" not in proxied(world)
 
 

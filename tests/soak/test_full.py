@@ -122,3 +122,13 @@ def test_every_verb_reports_a_full_stdout(stockade):
         for call in ("run --result-fd {} true", "file stat box f --json --result-fd {}"):
             outcome = stockade(*call.format(full.fileno()).split(), pass_fds=[full.fileno()])
             assert (outcome.status, FULL in outcome.stderr) == (125, True)
+
+
+def test_a_log_on_a_full_disk_marks_what_it_could_not_hold(state_disk):
+    disk = state_disk
+    disk("start", "box").ok()
+    disk.fill()
+    disk("exec", "box", "--detach", "--", "head", "-c", "2200K", "/dev/zero").ok()
+    wait_until(lambda: not disk("inspect", "box", "--json").json()["processes"][0]["running"])
+    disk.free()
+    wait_until(lambda: "stockade: output was dropped here" in disk("logs", "box").stdout[:100])

@@ -225,6 +225,9 @@ static void a_report_is_checked_before_it_is_used(void **state) {
     Refusal endless = {0};
     memset(endless.host.text, 'x', sizeof endless.host.text);
     assert_false(refusal_is_valid(&endless));
+    assert_true(refusal_is_valid(&(Refusal){.cause = CAP_NAMES, .cap = 1}));
+    assert_false(refusal_is_valid(&(Refusal){.cause = REFUSED_CAUSE_COUNT, .cap = 1}));
+    assert_false(refusal_is_valid(&(Refusal){.host = {"x; y"}, .cause = CAP_NAMES, .cap = 1}));
 }
 
 static bool refused(long result) {
