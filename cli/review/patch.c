@@ -1,62 +1,30 @@
+// One change as an entry of the patch, and the remarks on what git's format cannot hold.
 #include "cli/review/patch_parts.h"
 
-#include "jail/base/fd.h"
-#include "jail/base/utf8.h"
+#include "jail/base/path.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
-// A larger file goes as binary data, and one past git's own limit is only named.
-enum { MAX_TEXT = 16 << 20, MAX_BLOB = 512 << 20 };
+static bool is_plain(char byte) {
+    return byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\';
+}
 
 void patch_add_path(Buffer *out, const char *prefix, const char *path) {
-    size_t start = out->length;
-    buffer_printf(out, "\"%s", prefix);
-    bool needs_quotes = false;
-    for (const unsigned char *at = (const unsigned char *)path; *at; at++) {
-        bool plain = *at >= ' ' && *at < 0x7f && *at != '"' && *at != '\\';
-        buffer_printf(out, plain ? "%c" : "\\%03o", *at);
-        needs_quotes |= !plain;
-    }
+    size_t start = out->length, plain = start;
+    buffer_add_text(out, prefix);
+    buffer_add_text(out, path);
+    while (is_plain(out->data[plain]))
+        plain++;
+    if (plain == out->length)
+        return;
+    AUTO_FREE char *name = xstrdup(out->data + start);
+    buffer_set_length(out, start);
     buffer_add_byte(out, '"');
-    if (!needs_quotes) {
-        buffer_set_length(out, start);
-        buffer_printf(out, "%s%s", prefix, path);
-    }
-}
-
-static void blob_close(Blob *blob) {
-    fd_close(&blob->fd);
-    buffer_free(&blob->bytes);
-}
-
-static int blob_read(int root, const char *path, const Node *node, Blob *blob, Error *err) {
-    if (!S_ISREG(node->mode) && !S_ISLNK(node->mode))
-        return 0;
-    *blob = (Blob){.mode = node->mode, .size = node->size};
-    blob->fd = stage_open(root, path, S_ISLNK(node->mode) ? O_PATH | O_NOFOLLOW : O_RDONLY);
-    ssize_t length = blob->fd < 0 ? -1 : 0;
-    if (blob->fd >= 0 && S_ISLNK(node->mode) &&
-        (length = readlinkat(blob->fd, "", buffer_reserve(&blob->bytes, PATH_MAX), PATH_MAX)) > 0)
-        buffer_set_length(&blob->bytes, (size_t)length);
-    if (length < 0 || (S_ISREG(node->mode) && node->size <= MAX_TEXT &&
-                       buffer_read_fd(&blob->bytes, blob->fd, MAX_TEXT) < 0))
-        return fail_errno(err, "cannot read it");
-    if (node->size <= MAX_TEXT) {
-        fd_close(&blob->fd);
-        blob->size = blob->bytes.length;
-    }
-    return 0;
-}
-
-static bool is_binary(const Patch *patch, const Blob *blob) {
-    const Buffer *bytes = &blob->bytes;
-    return blob->fd >= 0 || strlen(buffer_text(bytes)) < bytes->length ||
-           (patch->utf8_only && !utf8_valid(bytes->data, bytes->length));
+    for (const char *at = name; *at; at++)
+        buffer_printf(out, is_plain(*at) ? "%c" : "\\%03o", (unsigned char)*at);
+    buffer_add_byte(out, '"');
 }
 
 // All that git knows of a mode.
@@ -81,7 +49,7 @@ static void add_header(Patch *patch, const char *old_name, const char *new_name,
 
 static int add_contents(Patch *patch, const char *old_name, const char *new_name,
                         const Blob *before, const Blob *after, PatchCounts *counts, Error *err) {
-    if (is_binary(patch, before) || is_binary(patch, after)) {
+    if (before->is_binary || after->is_binary) {
         counts->binary = true;
         if (!patch->for_terminal && !patch->commented && !patch->count_only) {
             patch_printf(patch, STYLE_PLAIN, "GIT binary patch");
@@ -98,28 +66,52 @@ static int add_contents(Patch *patch, const char *old_name, const char *new_name
     return 0;
 }
 
-static int add_file(Patch *patch, const char *path, const Blob *before, const Blob *after,
-                    PatchCounts *counts, Error *err) {
+static int add_index_line(Patch *patch, Blob *before, Blob *after, bool same_mode, Error *err) {
     char old_id[BLOB_ID_SIZE], new_id[BLOB_ID_SIZE];
-    AUTO_BUFFER Buffer old_name = {0};
-    AUTO_BUFFER Buffer new_name = {0};
-    if (!before->mode && !after->mode)
+    if (patch->count_only)
         return 0;
-    if (blob_id(before, old_id, err) < 0 || blob_id(after, new_id, err) < 0)
+    if (blob_id(before, patch->target.uses_sha256, old_id, err) < 0 ||
+        blob_id(after, patch->target.uses_sha256, new_id, err) < 0)
         return -1;
-    bool same = strcmp(old_id, new_id) == 0,
-         same_mode = before->mode && after->mode && git_mode(before->mode) == git_mode(after->mode);
-    if (same && same_mode)
-        return 0;
-    patch_add_path(&old_name, "a/", path);
-    patch_add_path(&new_name, "b/", path);
-    add_header(patch, old_name.data, new_name.data, before, after);
-    if (same)
-        return 0;
     if (same_mode)
         patch_printf(patch, STYLE_HEADER, "index %s..%s %o", old_id, new_id, git_mode(after->mode));
     else
         patch_printf(patch, STYLE_HEADER, "index %s..%s", old_id, new_id);
+    return 0;
+}
+
+// git's name for a path on the side "a/" or "b/".
+static void add_name(Buffer *out, const Patch *patch, const char *side, const char *path) {
+    AUTO_BUFFER Buffer prefix = {0};
+    buffer_add_text(&prefix, side);
+    buffer_add_text(&prefix, patch->target.prefix);
+    patch_add_path(out, prefix.data, path);
+}
+
+static int add_file(Patch *patch, const char *path, Blob *before, Blob *after, PatchCounts *counts,
+                    Error *err) {
+    AUTO_BUFFER Buffer old_name = {0};
+    AUTO_BUFFER Buffer new_name = {0};
+    if (!before->mode && !after->mode)
+        return 0;
+    bool has_both = before->mode && after->mode;
+    if (patch->count_only && !has_both) { // these need not be in memory
+        counts->binary |= before->is_binary || after->is_binary;
+        counts->deletions += before->is_binary ? 0 : before->lines;
+        counts->insertions += after->is_binary ? 0 : after->lines;
+        return 0;
+    }
+    int same = has_both ? blob_is_equal(before, after, err) : 0;
+    bool same_mode = has_both && git_mode(before->mode) == git_mode(after->mode);
+    if (same < 0 || (same && same_mode))
+        return same < 0 ? -1 : 0;
+    add_name(&old_name, patch, "a/", path);
+    add_name(&new_name, patch, "b/", path);
+    add_header(patch, old_name.data, new_name.data, before, after);
+    if (same)
+        return 0;
+    if (add_index_line(patch, before, after, same_mode, err) < 0)
+        return -1;
     if (!before->size && !after->size)
         return 0;
     return add_contents(patch, before->mode ? old_name.data : "/dev/null",
@@ -148,26 +140,68 @@ static bool is_special(const Change *change) {
     return node_is_special(&change->staged) || node_is_special(&change->host);
 }
 
-// What a reader has to know of a change, and git's format cannot say. NULL if there is nothing.
-static const char *remark_on(const Change *change) {
-    mode_t before = change->host.mode, after = change->staged.mode;
-    if (change->denied)
-        return "held back by a permission rule";
+// Whether the patch will leave a path of the host's in place, though the jail has deleted it.
+static bool cannot_delete(const Patch *patch, const Change *change) {
+    Error ignored; // its own entry will tell
+    CLEANUP(blob_close) Blob blob = BLOB_NONE;
+    return change->error || change->denied || is_special(change) || is_gits_own(change) ||
+           (S_ISDIR(change->host.mode) && !change->has_changes) ||
+           blob_open(patch->layer->host, change->path, change->host.mode, "host", &blob, &ignored) <
+               0 ||
+           blob.unfit;
+}
+
+static int compare_with_path(const void *path, const void *item) {
+    return path_compare(path, (*(Change *const *)item)->path);
+}
+
+// git would stop halfway through the patch at a file that replaces such a folder.
+static bool replaces_folder_that_stays(const Patch *patch, const Change *change) {
+    if (!S_ISDIR(change->host.mode) || !change->staged.mode || S_ISDIR(change->staged.mode))
+        return false;
+    const Changes *all = patch->changes;
+    Change **item =
+        bsearch(change->path, all->items, all->count, sizeof(Change *), compare_with_path);
+    while (item && ++item < all->items + all->count && path_below(change->path, (*item)->path))
+        if (cannot_delete(patch, *item))
+            return true;
+    return false;
+}
+
+// Why `git apply` must pass over the entry, which a reader still sees as a comment; or NULL.
+static const char *reason_to_comment(const Patch *patch, const Change *change) {
     if (is_special(change))
         return "not a file, folder or symlink";
-    if (change->staged.size > MAX_BLOB || change->host.size > MAX_BLOB)
-        return "too large for a patch";
     if (is_gits_own(change))
         return "git's own, which `git apply` refuses and `stockade apply` writes";
-    if (S_ISDIR(before) != S_ISDIR(after) && !change->has_changes)
-        return S_ISDIR(after) ? "a new empty folder" : "a deleted empty folder";
+    if (patch->stays && path_below(patch->stays, change->path))
+        return "in a folder that replaces a file which the patch cannot delete";
+    if (replaces_folder_that_stays(patch, change))
+        return "replaces a folder which the patch cannot empty";
+    if (strlen(patch->target.prefix) + strlen(change->path) >= PATH_MAX)
+        return "too long a path for `git apply`";
     return NULL;
 }
 
+// What a reader has to know of a change, and git's format cannot say. NULL if there is nothing.
+// `reason` is from reason_to_comment().
+static const char *remark_on(const Change *change, const char *reason) {
+    mode_t before = change->host.mode, after = change->staged.mode;
+    if (change->denied)
+        return "held back by a permission rule";
+    if (!reason && S_ISDIR(before) != S_ISDIR(after) && !change->has_changes)
+        return S_ISDIR(after) ? "a new empty folder" : "a deleted empty folder";
+    return reason;
+}
+
 static void add_remark(Patch *patch, const Change *change, const char *remark) {
-    AUTO_BUFFER Buffer name = {0};
-    patch_add_path(&name, "", change->path);
-    patch_printf(patch, STYLE_RANGE, "# %s: %s", name.data, remark);
+    AUTO_BUFFER Buffer line = {0};
+    if (patch->count_only)
+        return;
+    patch_add_path(&line, "", change->path);
+    buffer_add_text(&line, ": ");
+    patch_add_visibly(&line, remark, strlen(remark)); // an error may quote a name with a newline
+    patch_line(patch, STYLE_RANGE, "# ", line.data, line.length);
 }
 
 void patch_add_mode(Patch *patch, const Change *change) {
@@ -187,34 +221,78 @@ void patch_add_mode(Patch *patch, const Change *change) {
     add_remark(patch, change, text);
 }
 
-static int add_blobs(Patch *patch, const Change *change, PatchCounts *counts, Error *err) {
-    const Blob none = {.fd = -1};
-    CLEANUP(blob_close) Blob before = none;
-    CLEANUP(blob_close) Blob after = none;
-    if (blob_read(patch->layer->host, change->path, &change->host, &before, err) < 0 ||
-        blob_read(patch->layer->upper, change->path, &change->staged, &after, err) < 0)
+static int add_blobs(Patch *patch, const char *path, Blob *before, Blob *after, PatchCounts *counts,
+                     Error *err) {
+    Blob none = BLOB_NONE;
+    bool has_both = before->mode && after->mode;
+    bool keep = !patch->count_only || has_both;
+    if (blob_read(before, keep, patch->utf8_only, err) < 0 ||
+        blob_read(after, keep, patch->utf8_only, err) < 0)
         return -1;
-    if (!before.mode || !after.mode || S_ISLNK(before.mode) == S_ISLNK(after.mode))
-        return add_file(patch, change->path, &before, &after, counts, err);
+    if (!has_both || S_ISLNK(before->mode) == S_ISLNK(after->mode))
+        return add_file(patch, path, before, after, counts, err);
     // To git, a change of type is a deletion and an addition.
-    if (add_file(patch, change->path, &before, &none, counts, err) < 0)
+    if (add_file(patch, path, before, &none, counts, err) < 0)
         return -1;
-    return add_file(patch, change->path, &none, &after, counts, err);
+    return add_file(patch, path, &none, after, counts, err);
 }
 
-int patch_add(Patch *patch, const Change *change, PatchCounts *counts, Error *err) {
-    const char *remark = remark_on(change);
-    *counts =
-        (PatchCounts){.binary = change->staged.size > MAX_BLOB || change->host.size > MAX_BLOB};
+// Returns 1 if the patch holds the contents, 0 if it only names them, and -1 after a failure, which
+// may have left part of an entry.
+static int add_entry(Patch *patch, const Change *change, PatchCounts *counts, Error *err) {
+    CLEANUP(blob_close) Blob before = BLOB_NONE;
+    CLEANUP(blob_close) Blob after = BLOB_NONE;
+    if (blob_open(patch->layer->host, change->path, change->host.mode, "host", &before, err) < 0 ||
+        blob_open(patch->layer->upper, change->path, change->staged.mode, "jail", &after, err) < 0)
+        return -1;
+    const char *unfit = after.unfit ? after.unfit : before.unfit;
+    if (unfit) {
+        patch->commented = false;
+        add_remark(patch, change, unfit);
+        counts->binary = true;
+        return 0;
+    }
+    if (add_blobs(patch, change->path, &before, &after, counts, err) < 0 ||
+        blob_check_unchanged(&before, err) < 0 || blob_check_unchanged(&after, err) < 0)
+        return -1;
+    return 1;
+}
+
+// Returns whether `git apply` carries the change.
+static bool add_change(Patch *patch, const Change *change, PatchCounts *counts) {
+    if (change->error) {
+        counts->error = change->error;
+        add_remark(patch, change, change->error);
+        return false;
+    }
+    const char *reason = reason_to_comment(patch, change), *remark = remark_on(change, reason);
     if (change->conflict)
         add_remark(patch, change, "in conflict, because the host changed it too");
     if (remark)
         add_remark(patch, change, remark);
     patch_add_mode(patch, change);
-    if (change->denied || counts->binary)
-        return patch_flush(patch, err);
-    patch->commented = is_gits_own(change) || is_special(change);
-    int status = add_blobs(patch, change, counts, err);
+    if (change->denied)
+        return false;
+    Error err;
+    uint64_t start = spool_length(&patch->out);
+    patch->commented = reason != NULL;
+    int status = add_entry(patch, change, counts, &err);
     patch->commented = false;
-    return status < 0 ? fail_context(err, "%s", change->path) : patch_flush(patch, err);
+    if (status < 0) {
+        spool_truncate(&patch->out, start);
+        *counts = (PatchCounts){.error = arena_strdup(patch->layer->arena, err.text)};
+        add_remark(patch, change, counts->error);
+    }
+    return status > 0 && !reason;
+}
+
+PatchCounts patch_add(Patch *patch, const Change *change) {
+    PatchCounts counts = {0};
+    if (!add_change(patch, change, &counts) && change->host.mode && !S_ISDIR(change->host.mode))
+        patch->stays = change->path;
+    return counts;
+}
+
+void patch_free(Patch *patch) {
+    spool_free(&patch->out);
 }

@@ -1,31 +1,39 @@
 // Changes as a patch in git's format.
 #pragma once
 
-#include "jail/base/buffer.h"
+#include "cli/review/patch_spool.h"
+#include "cli/review/patch_target.h"
+
 #include "jail/stage/changes.h"
 
 typedef struct {
     const Layer *layer;
-    Buffer out;
-    // If not -1, `out` is written to it whenever it grows large.
-    int fd;
+    const Changes *changes; // all of the layer's
+    PatchTarget target;
+    Spool out;
     bool coloured;
     // For a terminal: no control character of the jail's, and no binary data.
     bool for_terminal;
     bool utf8_only; // other text goes as binary data
     bool count_only;
     bool commented; // each line starts with "# ", which `git apply` passes over
+    // The last file of the host's that the patch could not change. git can make no folder there.
+    const char *stays;
 } Patch;
 
 typedef struct {
     size_t insertions, deletions;
     bool binary;
+    const char *error; // why the path could not be examined or read, or NULL
 } PatchCounts;
 
-int patch_add(Patch *patch, const Change *change, PatchCounts *counts, Error *err) MUST_CHECK;
-int patch_flush(Patch *patch, Error *err) MUST_CHECK;
+// Adds a whole entry, or else a remark that says why there is none.
+PatchCounts patch_add(Patch *patch, const Change *change);
+// Only the remark on a mode that git cannot show: for a new folder, which goes with its contents.
+void patch_add_mode(Patch *patch, const Change *change);
+void patch_free(Patch *patch);
 
 // Appends `prefix` and `path`, in quotes if git would.
 void patch_add_path(Buffer *out, const char *prefix, const char *path);
-// Only the remark on a mode that git cannot show: for a new folder, which goes with its contents.
-void patch_add_mode(Patch *patch, const Change *change);
+// Appends `text` with \xNN for each byte that could break the line or mislead its reader.
+void patch_add_visibly(Buffer *out, const char *text, size_t length);

@@ -3,44 +3,9 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <sha1.h>
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
 #include <zlib.h>
 
 enum { CHUNK = 65536, LINE_BYTES = 52 };
-
-// Puts the piece at `offset` into `piece`; it is empty at the end.
-static int read_piece(const Blob *blob, uint64_t offset, Buffer *piece, Error *err) {
-    size_t size = blob->size - offset < CHUNK ? blob->size - offset : CHUNK;
-    buffer_set_length(piece, 0);
-    if (blob->fd < 0) {
-        buffer_add(piece, buffer_text(&blob->bytes) + offset, size);
-        return 0;
-    }
-    if (pread(blob->fd, buffer_reserve(piece, size), size, (off_t)offset) != (ssize_t)size)
-        return fail(err, EAGAIN, "it changed while it was read");
-    buffer_set_length(piece, size);
-    return 0;
-}
-
-int blob_id(const Blob *blob, char id[BLOB_ID_SIZE], Error *err) {
-    SHA1_CTX hash;
-    AUTO_BUFFER Buffer piece = {0};
-    SHA1Init(&hash);
-    buffer_printf(&piece, "blob %" PRIu64, blob->size);
-    SHA1Update(&hash, (const uint8_t *)piece.data, piece.length + 1);
-    for (uint64_t offset = 0; offset < blob->size; offset += piece.length) {
-        if (read_piece(blob, offset, &piece, err) < 0)
-            return -1;
-        SHA1Update(&hash, (const uint8_t *)piece.data, piece.length);
-    }
-    SHA1End(&hash, id);
-    if (!blob->mode)
-        memset(id, '0', BLOB_ID_SIZE - 1);
-    return 0;
-}
 
 // A letter for the number of bytes, then five digits for every four of them.
 static void add_encoded_line(Patch *patch, const unsigned char *bytes, size_t size) {
@@ -86,11 +51,12 @@ int patch_add_literal(Patch *patch, const Blob *blob, Error *err) {
     patch_printf(patch, STYLE_PLAIN, "literal %" PRIu64, blob->size);
     uint64_t offset = 0;
     do {
-        if (read_piece(blob, offset, &piece, err) < 0 || patch_flush(patch, err) < 0)
+        if (blob_read_piece(blob, offset, &piece, err) < 0)
             return -1;
         deflate_piece(patch, &stream, &piece, &deflated);
         offset += piece.length;
     } while (piece.length);
     patch_line(patch, STYLE_PLAIN, "", "", 0);
-    return 0;
+    // A write through a mapping need not move the file's times, and git checks the data by its id.
+    return stream.adler == blob->checksum ? 0 : blob_fail_changed(blob, err);
 }

@@ -1,7 +1,6 @@
 // Lines and hunks.
 #include "cli/review/patch_parts.h"
 
-#include "jail/base/fd.h"
 #include "jail/base/utf8.h"
 #include "jail/stage/lines.h"
 
@@ -22,7 +21,7 @@ static bool is_deceptive(const unsigned char *bytes, size_t size) {
             (bytes[1] == 0x81 && bytes[2] >= 0xa6 && bytes[2] <= 0xa9));
 }
 
-static void add_visibly(Buffer *out, const char *text, size_t length) {
+void patch_add_visibly(Buffer *out, const char *text, size_t length) {
     for (size_t at = 0; at < length;) {
         size_t size = utf8_sequence(text + at, length - at);
         if (size && !is_deceptive((const unsigned char *)text + at, size)) {
@@ -38,18 +37,22 @@ void patch_line(Patch *patch, Style style, const char *mark, const char *text, s
     static const char colours[][8] = {"", "\033[1m", "\033[36m", "\033[31m", "\033[32m"};
     if (patch->count_only)
         return;
+    Buffer *out = &patch->out.tail;
     bool coloured = patch->coloured && style != STYLE_PLAIN;
-    buffer_add_text(&patch->out, coloured ? colours[style] : "");
-    buffer_add_text(&patch->out, patch->commented ? "# " : "");
-    buffer_add_text(&patch->out, mark);
+    buffer_add_text(out, coloured ? colours[style] : "");
+    buffer_add_text(out, patch->commented ? "# " : "");
+    buffer_add_text(out, mark);
     if (patch->for_terminal)
-        add_visibly(&patch->out, text, length);
+        patch_add_visibly(out, text, length);
     else
-        buffer_add(&patch->out, text, length);
-    buffer_add_text(&patch->out, coloured ? "\033[m\n" : "\n");
+        buffer_add(out, text, length);
+    buffer_add_text(out, coloured ? "\033[m\n" : "\n");
+    spool_spill(&patch->out);
 }
 
 void patch_printf(Patch *patch, Style style, const char *format, ...) {
+    if (patch->count_only)
+        return;
     va_list arguments;
     va_start(arguments, format);
     char *text = NULL;
@@ -61,28 +64,15 @@ void patch_printf(Patch *patch, Style style, const char *format, ...) {
     free(text);
 }
 
-int patch_flush(Patch *patch, Error *err) {
-    if (patch->fd < 0)
-        return 0;
-    if (fd_write_all(patch->fd, patch->out.data, patch->out.length) < 0)
-        return fail_errno(err, "cannot write the patch");
-    buffer_set_length(&patch->out, 0);
-    return 0;
-}
-
 typedef struct {
     size_t before, after;
 } Position;
 
-static bool changed_at(const Lines *lines, size_t index) {
-    return index < lines->count && lines->items[index].changed;
-}
-
 // How many equal lines follow.
 static size_t equal_run(const Lines *before, const Lines *after, Position at) {
     size_t run = 0;
-    while (at.before + run < before->count && !changed_at(before, at.before + run) &&
-           !changed_at(after, at.after + run))
+    while (at.before + run < before->count && !lines_is_changed(before, at.before + run) &&
+           !lines_is_changed(after, at.after + run))
         run++;
     return run;
 }
@@ -90,13 +80,13 @@ static size_t equal_run(const Lines *before, const Lines *after, Position at) {
 // From a change to the end of its hunk, which takes in the changes that are near.
 static Position hunk_end(const Lines *before, const Lines *after, Position at) {
     for (;;) {
-        while (changed_at(before, at.before))
+        while (lines_is_changed(before, at.before))
             at.before++;
-        while (changed_at(after, at.after))
+        while (lines_is_changed(after, at.after))
             at.after++;
         size_t run = equal_run(before, after, at);
-        bool goes_on = run <= 2 * (size_t)CONTEXT &&
-                       (changed_at(before, at.before + run) || changed_at(after, at.after + run));
+        bool goes_on = run <= 2 * (size_t)CONTEXT && (lines_is_changed(before, at.before + run) ||
+                                                      lines_is_changed(after, at.after + run));
         run = goes_on || run < CONTEXT ? run : CONTEXT;
         at = (Position){at.before + run, at.after + run};
         if (!goes_on)
@@ -104,27 +94,35 @@ static Position hunk_end(const Lines *before, const Lines *after, Position at) {
     }
 }
 
-static void add_source_line(Patch *patch, Style style, const char *mark, const Line *line) {
-    bool ends = line->start[line->length - 1] == '\n';
-    patch_line(patch, style, mark, line->start, line->length - ends);
+// Finds the lines of a text by their number, in rising order.
+typedef struct {
+    const Lines *lines;
+    size_t index, offset;
+} Cursor;
+
+static void add_source_line(Patch *patch, Style style, const char *mark, Cursor *cursor,
+                            size_t index) {
+    for (; cursor->index < index; cursor->index++)
+        cursor->offset += lines_length_at(cursor->lines, cursor->offset);
+    const char *line = cursor->lines->text + cursor->offset;
+    size_t length = lines_length_at(cursor->lines, cursor->offset);
+    bool ends = line[length - 1] == '\n';
+    patch_line(patch, style, mark, line, length - ends);
     if (!ends)
         patch_printf(patch, STYLE_PLAIN, "\\ No newline at end of file");
 }
 
-static void add_hunk(Patch *patch, const Lines *before, const Lines *after, Position at,
-                     Position end, PatchCounts *counts) {
+static void add_hunk(Patch *patch, Cursor *before, Cursor *after, Position at, Position end) {
     size_t removed = end.before - at.before, added = end.after - at.after;
     patch_printf(patch, STYLE_RANGE, "@@ -%zu,%zu +%zu,%zu @@", at.before + (removed > 0), removed,
                  at.after + (added > 0), added);
     while (at.before < end.before || at.after < end.after) {
-        if (changed_at(before, at.before)) {
-            add_source_line(patch, STYLE_REMOVED, "-", &before->items[at.before++]);
-            counts->deletions++;
-        } else if (changed_at(after, at.after)) {
-            add_source_line(patch, STYLE_ADDED, "+", &after->items[at.after++]);
-            counts->insertions++;
+        if (lines_is_changed(before->lines, at.before)) {
+            add_source_line(patch, STYLE_REMOVED, "-", before, at.before++);
+        } else if (lines_is_changed(after->lines, at.after)) {
+            add_source_line(patch, STYLE_ADDED, "+", after, at.after++);
         } else {
-            add_source_line(patch, STYLE_PLAIN, " ", &before->items[at.before++]);
+            add_source_line(patch, STYLE_PLAIN, " ", before, at.before++);
             at.after++;
         }
     }
@@ -132,16 +130,19 @@ static void add_hunk(Patch *patch, const Lines *before, const Lines *after, Posi
 
 void patch_add_hunks(Patch *patch, const Blob *before, const Blob *after, PatchCounts *counts) {
     AUTO_ARENA Arena arena = {0};
-    Lines old = lines_split(&arena, before->bytes.data, before->bytes.length);
-    Lines new = lines_split(&arena, after->bytes.data, after->bytes.length);
+    Lines old = lines_split(&arena, buffer_text(&before->bytes), before->bytes.length);
+    Lines new = lines_split(&arena, buffer_text(&after->bytes), after->bytes.length);
     lines_compare(&old, &new);
-    for (Position at = {0, 0};;) {
+    counts->deletions += old.changed;
+    counts->insertions += new.changed;
+    Cursor in_old = {.lines = &old}, in_new = {.lines = &new};
+    for (Position at = {0, 0}; !patch->count_only;) {
         size_t run = equal_run(&old, &new, at), lead = run < CONTEXT ? run : CONTEXT;
         Position change = {at.before + run, at.after + run};
-        if (!changed_at(&old, change.before) && !changed_at(&new, change.after))
+        if (!lines_is_changed(&old, change.before) && !lines_is_changed(&new, change.after))
             return;
         at = hunk_end(&old, &new, change);
-        add_hunk(patch, &old, &new, (Position){change.before - lead, change.after - lead}, at,
-                 counts);
+        add_hunk(patch, &in_old, &in_new, (Position){change.before - lead, change.after - lead},
+                 at);
     }
 }

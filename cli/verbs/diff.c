@@ -5,12 +5,15 @@
 #include "cli/verbs.h"
 
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 static const OptionGroup diff_options = {
     NULL,
     (const Option[]){
         {"stat", 0, "", "list the changed paths and count their lines, without the patch", ""},
+        {"relative", 0, "", "name paths from the staged folder, not from the top of its repository",
+         ""},
         {.name = ""},
     }};
 
@@ -25,13 +28,14 @@ static json_t *mode_json(mode_t mode) {
 }
 
 static json_t *change_json(const Change *change, const PatchCounts *counts) {
-    return json_pack("{so ss ss so so sb sI sI sb sb}", "path", json_text(change->path), "change",
-                     change_name(change), "type",
+    return json_pack("{so ss ss so so sb sI sI sb sb so}", "path", json_text(change->path),
+                     "change", change_name(change), "type",
                      type_name(change->staged.mode ? change->staged.mode : change->host.mode),
                      "old_mode", mode_json(change->host.mode), "mode",
                      mode_json(change->staged.mode), "binary", counts->binary, "insertions",
                      (json_int_t)counts->insertions, "deletions", (json_int_t)counts->deletions,
-                     "conflict", change->conflict, "held_back", change->denied);
+                     "conflict", change->conflict, "held_back", change->denied, "error",
+                     json_text(counts->error));
 }
 
 static void add_stat_line(Buffer *out, const Change *change, const PatchCounts *counts) {
@@ -41,33 +45,98 @@ static void add_stat_line(Buffer *out, const Change *change, const PatchCounts *
         buffer_add_text(out, " | binary");
     else if (counts->insertions || counts->deletions)
         buffer_printf(out, " | +%zu -%zu", counts->insertions, counts->deletions);
-    buffer_printf(out, "%s%s\n", change->conflict ? " (conflict)" : "",
+    buffer_printf(out, "%s%s", change->conflict ? " (conflict)" : "",
                   change->denied ? " (held back)" : "");
+    if (counts->error) {
+        buffer_add_text(out, " (error: ");
+        patch_add_visibly(out, counts->error, strlen(counts->error));
+        buffer_add_byte(out, ')');
+    }
+    buffer_add_byte(out, '\n');
 }
 
-// Appends each change to the patch, to `list` and to `stat`.
-static int describe(const Review *review, Patch *patch, json_t *list, Buffer *stat, Error *err) {
-    PatchCounts total = {0};
-    size_t paths = 0;
-    for (size_t i = 0; i < review->changes.count; i++) {
-        const Change *change = review->changes.items[i];
-        PatchCounts counts;
-        if (change->selected && change->differs && !change->is_listed)
-            patch_add_mode(patch, change);
-        if (!change->selected || !change->is_listed)
-            continue;
-        if (patch_add(patch, change, &counts, err) < 0)
-            return -1;
-        json_array_append_new(list, change_json(change, &counts));
-        add_stat_line(stat, change, &counts);
-        paths++;
-        total.insertions += counts.insertions;
-        total.deletions += counts.deletions;
+// All that diff prints. It is made while the layer is locked, and printed afterwards.
+typedef struct {
+    bool json;
+    Patch patch;
+    Spool list; // the entries of the JSON's "changes", or else the lines of --stat
+    size_t paths, insertions, deletions;
+} Output;
+
+static void output_free(Output *output) {
+    patch_free(&output->patch);
+    spool_free(&output->list);
+}
+
+static void add_change(Output *output, const Change *change) {
+    PatchCounts counts = patch_add(&output->patch, change);
+    if (output->json) {
+        buffer_add_text(&output->list.tail, output->paths ? ", " : "");
+        spool_add_json(&output->list, change_json(change, &counts), 0);
+    } else if (output->patch.count_only) {
+        add_stat_line(&output->list.tail, change, &counts);
     }
-    if (paths)
-        buffer_printf(stat, "%zu file%s changed, %zu insertions(+), %zu deletions(-)\n", paths,
-                      paths == 1 ? "" : "s", total.insertions, total.deletions);
-    return 0;
+    spool_spill(&output->list);
+    output->paths++;
+    output->insertions += counts.insertions;
+    output->deletions += counts.deletions;
+}
+
+static void add_changes(Output *output, const Changes *changes) {
+    for (size_t i = 0; i < changes->count; i++) {
+        const Change *change = changes->items[i];
+        if (change->selected && change->is_listed)
+            add_change(output, change);
+        else if (change->selected && change->differs)
+            patch_add_mode(&output->patch, change);
+    }
+}
+
+static int print_stat(Output *output, Error *err) {
+    if (output->paths)
+        buffer_printf(&output->list.tail,
+                      "%zu file%s changed, %zu insertions(+), %zu deletions(-)\n", output->paths,
+                      output->paths == 1 ? "" : "s", output->insertions, output->deletions);
+    return spool_print(&output->list, err);
+}
+
+static int print_literal(const char *text, Error *err) {
+    return print_text(&(Buffer){.data = (char *)text, .length = strlen(text)}, err);
+}
+
+// Prints the keys of `report`, which it releases, and then "changes" and "patch". Those two can be
+// far too large to hold as JSON values.
+static int print_report(json_t *report, const Output *output, Error *err) {
+    CLEANUP(spool_free) Spool head = {0};
+    buffer_add_byte(&head.tail, '{');
+    spool_add_json(&head, report, JSON_EMBED);
+    buffer_add_text(&head.tail, ", \"changes\": [");
+    if (spool_print(&head, err) < 0 || spool_print(&output->list, err) < 0)
+        return -1;
+    if (output->patch.count_only)
+        return print_literal("], \"patch\": null}\n", err);
+    if (print_literal("], \"patch\": \"", err) < 0 ||
+        spool_print_escaped(&output->patch.out, err) < 0)
+        return -1;
+    return print_literal("\"}\n", err);
+}
+
+static Patch patch_for(const Arguments *arguments, const Review *review) {
+    const Layer *layer = &review->layer;
+    bool json = option_value(arguments, "json"), terminal = !json && isatty(STDOUT_FILENO);
+    const char *no_colour = getenv("NO_COLOR");
+    Patch patch = {.layer = layer,
+                   .changes = &review->changes,
+                   .target = {.prefix = ""},
+                   .for_terminal = terminal,
+                   .coloured = terminal && !(no_colour && no_colour[0]),
+                   .utf8_only = json,
+                   .count_only = option_value(arguments, "stat")};
+    if (layer->host >= 0 && !patch.count_only)
+        patch.target = patch_target_find(arguments->arena, layer->bases->source);
+    if (option_value(arguments, "relative"))
+        patch.target.prefix = "";
+    return patch;
 }
 
 static int diff(const Arguments *arguments, Error *err) {
@@ -75,25 +144,18 @@ static int diff(const Arguments *arguments, Error *err) {
     CLEANUP(review_close) Review review = REVIEW_NONE;
     if (review_run(arguments, review_diff, &store, &review, err) < 0)
         return -1;
-    bool json = option_value(arguments, "json"), terminal = !json && isatty(STDOUT_FILENO);
-    const char *no_colour = getenv("NO_COLOR");
-    Patch patch = {.layer = &review.layer,
-                   .fd = json ? -1 : STDOUT_FILENO,
-                   .for_terminal = terminal,
-                   .coloured = terminal && !(no_colour && no_colour[0]),
-                   .utf8_only = json,
-                   .count_only = option_value(arguments, "stat")};
-    AUTO_BUFFER Buffer stat = {0};
-    json_t *report = review_json(&store, &review), *list = json_array();
-    json_object_set_new(report, "changes", list);
-    int status = describe(&review, &patch, list, &stat, err);
-    json_object_set_new(report, "patch",
-                        patch.count_only ? json_null()
-                                         : json_bytes(patch.out.data, patch.out.length));
-    buffer_free(&patch.out);
-    if (status == 0 && (json || patch.count_only))
-        status = json ? print_json(json_incref(report), err) : print_text(&stat, err);
-    json_decref(report);
+    CLEANUP(output_free)
+    Output output = {.json = option_value(arguments, "json"),
+                     .patch = patch_for(arguments, &review)};
+    add_changes(&output, &review.changes);
+    review_close(&review); // a pager must not hold up an apply
+    int status = 0;
+    if (output.json)
+        status = print_report(review_json(&store, &review), &output, err);
+    else if (output.patch.count_only)
+        status = print_stat(&output, err);
+    else
+        status = spool_print(&output.patch.out, err);
     return status < 0 && err->code == EPIPE ? 0 : status; // a pager was closed
 }
 

@@ -44,3 +44,10 @@ void utf8_add_repaired(Buffer *out, const char *data, size_t length) {
             buffer_add_text(out, "\xef\xbf\xbd");
     }
 }
+
+size_t utf8_safe_cut(const char *data, size_t length) {
+    for (size_t back = 1; back <= 3 && back <= length; back++)
+        if ((unsigned char)data[length - back] >= 0xc0) // the first byte of a sequence
+            return length - back;
+    return length;
+}

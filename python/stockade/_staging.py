@@ -12,7 +12,10 @@ from stockade._results import FileType, PathFailure, from_json
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """One path, relative to the staged folder. A side that lacks it has no mode."""
+    """One path, relative to the staged folder. A side that lacks it has no mode.
+
+    `error` says why the path could not be examined or read; the patch then leaves it out.
+    """
 
     path: str
     change: Literal["added", "modified", "deleted"]
@@ -24,6 +27,7 @@ class Change:
     deletions: int
     conflict: bool
     held_back: bool
+    error: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

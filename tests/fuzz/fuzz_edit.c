@@ -58,32 +58,32 @@ static void check_replace(Input input) {
                      : memchr(old.data, '\r', old.length) != NULL);
 }
 
-static bool same_line(const Line *a, const Line *b) {
-    return a->length == b->length && memcmp(a->start, b->start, a->length) == 0;
-}
-
 static size_t longest_common(Arena *arena, const Lines *a, const Lines *b) {
     size_t *row = arena_alloc(arena, (b->count + 1) * sizeof *row);
-    for (size_t i = 0; i < a->count; i++) {
-        for (size_t j = 0, diagonal = 0; j < b->count; j++) {
+    for (size_t x = 0; x < a->length; x += lines_length_at(a, x)) {
+        for (size_t j = 0, y = 0, diagonal = 0; j < b->count; j++) {
             size_t above = row[j + 1], skipping = above > row[j] ? above : row[j];
-            row[j + 1] = same_line(&a->items[i], &b->items[j]) ? diagonal + 1 : skipping;
+            size_t length = lines_length_at(b, y);
+            bool same =
+                length == lines_length_at(a, x) && memcmp(a->text + x, b->text + y, length) == 0;
+            row[j + 1] = same ? diagonal + 1 : skipping;
             diagonal = above;
+            y += length;
         }
     }
     return row[b->count];
 }
 
 static size_t add_unmarked(Buffer *out, const Lines *lines, Input text) {
-    size_t count = 0, length = 0;
+    size_t count = 0, offset = 0;
     for (size_t i = 0; i < lines->count; i++) {
-        const Line *line = &lines->items[i];
-        REQUIRE(line->length && line->start == text.data + length);
-        length += line->length;
-        buffer_add(out, line->start, line->changed ? 0 : line->length);
-        count += !line->changed;
+        size_t length = lines_length_at(lines, offset);
+        REQUIRE(length);
+        buffer_add(out, text.data + offset, lines_is_changed(lines, i) ? 0 : length);
+        count += !lines_is_changed(lines, i);
+        offset += length;
     }
-    REQUIRE(length == text.length);
+    REQUIRE(offset == text.length && count + lines->changed == lines->count);
     return count;
 }
 
