@@ -24,16 +24,17 @@ const OptionGroup command_options = {
         {.name = ""},
     }};
 
-static int load_environment(const Arguments *arguments, Strings *env, Error *err) {
+static int load_environment(const Arguments *arguments, Strings *pairs, Error *err) {
+    EnvList env = {.arena = arguments->arena};
     for (size_t i = 0; i < arguments->given_count; i++) {
         const Given *given = &arguments->given[i];
-        if (strcmp(given->option->name, "env") == 0 &&
-            env_add(arguments->arena, env, given->value, err) < 0)
+        if (strcmp(given->option->name, "env") == 0 && env_add(&env, given->value, err) < 0)
             return fail_context(err, "--env");
         if (strcmp(given->option->name, "env-file") == 0 &&
-            env_add_file(arguments->arena, env, given->value, err) < 0)
+            env_add_file(&env, given->value, err) < 0)
             return -1;
     }
+    *pairs = env.pairs;
     return 0;
 }
 

@@ -5,17 +5,20 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MAX_FILE_SIZE = 4 << 20 };
 
-int env_add(Arena *arena, Strings *env, const char *entry, Error *err) {
+int env_add(EnvList *env, const char *entry, Error *err) {
     if (!entry[0] || entry[0] == '=')
         return fail(err, EINVAL, "a variable needs a name, as in KEY=VALUE");
-    const char *inherited = strchr(entry, '=') ? NULL : getenv(entry);
-    if (inherited)
-        entry = arena_printf(arena, "%s=%s", entry, inherited);
-    if (strchr(entry, '='))
-        strings_add(arena, env, entry);
+    if (!strchr(entry, '=')) {
+        if (!env->caller.count)
+            env->caller = string_map_of_pairs(env->arena, environ);
+        entry = string_map_get(&env->caller, entry, strlen(entry));
+    }
+    if (entry)
+        strings_add(env->arena, &env->pairs, entry);
     return 0;
 }
 
@@ -41,7 +44,7 @@ static int trim_value(char *value, Error *err) {
 }
 
 // Errors do not quote the line, which may hold a secret.
-static int add_line(Arena *arena, Strings *env, char *line, Error *err) {
+static int add_line(EnvList *env, char *line, Error *err) {
     line += strspn(line, " \t");
     if (!line[0] || line[0] == '#')
         return 0;
@@ -54,7 +57,7 @@ static int add_line(Arena *arena, Strings *env, char *line, Error *err) {
         return fail(err, EINVAL, "expected KEY=VALUE, with no space in or after the key");
     else if (trim_value(key_end + 1, err) < 0)
         return -1;
-    return env_add(arena, env, line, err);
+    return env_add(env, line, err);
 }
 
 // A socket or another user's pipe cannot be opened again as /dev/fd/N, so it is read directly.
@@ -66,7 +69,7 @@ static int read_file(Buffer *text, const char *path) {
     return buffer_read_fd(text, (int)strtol(path + 8, NULL, 10), MAX_FILE_SIZE);
 }
 
-int env_add_file(Arena *arena, Strings *env, const char *path, Error *err) {
+int env_add_file(EnvList *env, const char *path, Error *err) {
     AUTO_BUFFER Buffer text = {0};
     if (read_file(&text, path) < 0)
         return errno == EFBIG ? fail(err, EFBIG,
@@ -85,7 +88,7 @@ int env_add_file(Arena *arena, Strings *env, const char *path, Error *err) {
         size_t length = exact ? strlen(entry) : strcspn(entry, "\r\n");
         size_t ending = entry[length] == '\r' && entry[length + 1] == '\n' ? 2 : 1;
         entry[length] = '\0';
-        if ((exact ? env_add(arena, env, entry, err) : add_line(arena, env, entry, err)) < 0)
+        if ((exact ? env_add(env, entry, err) : add_line(env, entry, err)) < 0)
             return fail_context(err, "%s:%zu", path, number);
         entry += length + ending;
     }

@@ -5,6 +5,7 @@
 
 #include "jail/base/fd.h"
 #include "jail/base/path.h"
+#include "jail/base/string_map.h"
 #include "jail/plan/host.h"
 
 #include <fcntl.h>
@@ -14,39 +15,46 @@
 
 enum { MAX_LINKS = 40 };
 
+// One mount. It hides every earlier one at or below its dst.
+typedef struct {
+    Place place; // PLACE_LEFT_OUT if it only hides
+    size_t order;
+} Step;
+
 typedef struct {
     Request *request;
     Config *config;
-    Place *places;
+    Step **steps;
     size_t count;
+    StringMap latest; // the last step at each dst
 } Root;
 
 static bool is_entry(const Place *place, ConfigEntryKind kind) {
     return place->kind == PLACE_ENTRY && place->entry.kind == kind;
 }
 
+static void put(Root *root, const Place *place) {
+    Arena *arena = root->request->arena;
+    Step *step = arena_alloc(arena, sizeof *step);
+    *step = (Step){*place, root->count};
+    ARENA_PUSH(arena, root->steps, root->count, step);
+    string_map_put(arena, &root->latest, place->entry.dst, strlen(place->entry.dst), step);
+}
+
 static void hide_below(Root *root, const char *dst) {
-    size_t kept = 0;
-    for (size_t i = 0; i < root->count; i++)
-        if (!path_below(dst, root->places[i].entry.dst))
-            root->places[kept++] = root->places[i];
-    root->count = kept;
+    put(root, &(Place){.kind = PLACE_LEFT_OUT, .entry.dst = dst});
 }
 
-static int put(Root *root, const Place *place, Error *err) {
-    hide_below(root, place->entry.dst);
-    if (root->count == CONFIG_MAX_MOUNTS)
-        return fail(err, E2BIG, "too many mounts: the limit is %d", CONFIG_MAX_MOUNTS);
-    root->places[root->count++] = *place;
-    return 0;
-}
-
-// The place that shows `dst`, or NULL. Nothing is before a place that it is in.
+// The place that shows `dst`, or NULL: the last one at `dst` or at a folder above it.
 static const Place *showing(const Root *root, const char *dst) {
-    for (size_t i = root->count; i-- > 0;)
-        if (path_below(root->places[i].entry.dst, dst))
-            return &root->places[i];
-    return NULL;
+    const Step *last = string_map_get(&root->latest, "/", 1);
+    for (size_t length = 0; dst[length];) {
+        length += 1 + strcspn(dst + length + 1, "/");
+        const Step *step = string_map_get(&root->latest, dst, length);
+        if (step && (!last || step->order > last->order))
+            last = step;
+    }
+    return last && last->place.kind != PLACE_LEFT_OUT ? &last->place : NULL;
 }
 
 // Rewrites the dst through the symlinks that are places themselves.
@@ -103,8 +111,7 @@ static int add_root_entries(Root *root, const Place *folder, Error *err) {
             place =
                 (Place){.kind = PLACE_ENTRY,
                         .entry = {.kind = ENTRY_SYMLINK, .dst = place.entry.dst, .src = target}};
-        if (put(root, &place, err) < 0)
-            return -1;
+        put(root, &place);
     }
     return errno ? fail_errno(err, "cannot use %s as the root", folder->entry.src) : 0;
 }
@@ -159,7 +166,8 @@ static int add_place(Root *root, Place *place, Error *err) {
                     place->kind == PLACE_PROC ? "/proc" : "/dev/pts", dst);
     if (is_entry(place, ENTRY_SYMLINK) && check_room_for_link(root, &place->entry, err) < 0)
         return -1;
-    return put(root, place, err);
+    put(root, place);
+    return 0;
 }
 
 static int add_mount(Root *root, const Nsjail__Mount *mount, Error *err) {
@@ -216,16 +224,20 @@ static ConfigMount host_mount(Arena *arena, const Place *place) {
 
 int translate_mounts(Request *request, Config *config, Error *err) {
     Arena *arena = request->arena;
-    AUTO_FREE Place *places = xrealloc(NULL, CONFIG_MAX_MOUNTS * sizeof *places);
-    Root root = {.request = request, .config = config, .places = places};
+    Root root = {.request = request, .config = config};
     config->proc = PROC_NONE;
     if (collect(&root, err) < 0)
         return -1;
-    for (size_t i = 0; i < root.count; i++) {
-        if (places[i].kind == PLACE_BIND)
-            ARENA_PUSH(arena, config->mounts, config->mount_count, host_mount(arena, &places[i]));
+    for (size_t i = 0, shown = 0; i < root.count; i++) {
+        const Place *place = &root.steps[i]->place;
+        if (showing(&root, place->entry.dst) != place)
+            continue;
+        if (++shown > CONFIG_MAX_MOUNTS)
+            return fail(err, E2BIG, "too many mounts: the limit is %d", CONFIG_MAX_MOUNTS);
+        if (place->kind == PLACE_BIND)
+            ARENA_PUSH(arena, config->mounts, config->mount_count, host_mount(arena, place));
         else
-            ARENA_PUSH(arena, config->entries, config->entry_count, places[i].entry);
+            ARENA_PUSH(arena, config->entries, config->entry_count, place->entry);
     }
     return 0;
 }

@@ -1,6 +1,7 @@
 #include "cli/nsjail/translate.h"
 
 #include "jail/base/path.h"
+#include "jail/base/string_map.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -32,12 +33,12 @@ static void translate_environment(Request *request, Strings *env) {
     const Nsjail__Config *message = request->message;
     for (char **pair = environ; message->keep_env && pair && *pair; pair++)
         strings_add(request->arena, env, *pair);
+    StringMap caller = string_map_of_pairs(request->arena, message->n_envar ? environ : NULL);
     for (size_t i = 0; i < message->n_envar; i++) {
-        const char *text = message->envar[i], *own = getenv(text);
-        if (strchr(text, '='))
-            strings_add(request->arena, env, text);
-        else if (own)
-            strings_add(request->arena, env, arena_printf(request->arena, "%s=%s", text, own));
+        const char *text = message->envar[i];
+        const char *pair = strchr(text, '=') ? text : string_map_get(&caller, text, strlen(text));
+        if (pair)
+            strings_add(request->arena, env, pair);
         else
             request_warn(request, "the variable %s is not set, so it is left out", text);
     }

@@ -3,6 +3,7 @@
 
 #include "jail/base/error.h"
 #include "jail/base/memory.h"
+#include "jail/base/string_map.h"
 #include "jail/config/address.h"
 
 // The gateway holds a socket for each port that a rule allows, and for each published one.
@@ -45,6 +46,7 @@ typedef struct {
     size_t port_count;
     HostEntry *hosts; // each name once
     size_t host_count;
+    StringMap hosts_by_name;
     Publish *publish;
     size_t publish_count;
     Proxy proxy;

@@ -24,6 +24,18 @@ static bool lower(uint32_t *first, uint32_t rule) {
     return true;
 }
 
+// Call it just before a pattern of the rule is appended.
+static void note_first_pattern(Permissions *rules, uint32_t rule) {
+    while (rules->rule_count <= rule)
+        ARENA_PUSH(rules->set.arena, rules->first_patterns, rules->rule_count, 0);
+    if (!rules->first_patterns[rule])
+        rules->first_patterns[rule] = rules->pattern_count + 1;
+}
+
+const RulePattern *permissions_first_pattern(const Permissions *rules, uint32_t rule) {
+    return &rules->patterns[rules->first_patterns[rule] - 1];
+}
+
 bool permissions_add(Permissions *rules, RulePattern pattern) {
     const Permission *rule = &rules->items[pattern.rule];
     bool added = false, literal = rule->denies;
@@ -39,7 +51,10 @@ bool permissions_add(Permissions *rules, RulePattern pattern) {
         literal &= node->kind == GLOB_LITERAL;
         data->names_denied |= literal;
         data->needs_full_search |= !pattern.seeks_git;
+        if (rule->denies)
+            ARENA_PUSH(rules->set.arena, data->denials, data->denial_count, rules->pattern_count);
     }
+    note_first_pattern(rules, pattern.rule);
     ARENA_PUSH(rules->set.arena, rules->patterns, rules->pattern_count, pattern);
     return true;
 }

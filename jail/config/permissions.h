@@ -32,6 +32,8 @@ typedef struct {
     uint32_t passes[OP_COUNT][2]; // the first that ends here or below, by whether it denies
     bool names_denied;            // a DENY ends here, or below without a wildcard on the way
     bool needs_full_search;       // a pattern without `seeks_git` ends here or below
+    // The DENY patterns that end here or below, as places in `patterns`.
+    size_t *denials, denial_count;
     // For the planner: the rules before this one may match a name that does not exist yet.
     uint32_t open_before[OP_COUNT][2];
 } RuleNode;
@@ -41,6 +43,8 @@ typedef struct {
     const Permission *items;
     RulePattern *patterns;
     size_t pattern_count;
+    // For each rule, the place of its first pattern plus one, or 0.
+    size_t *first_patterns, rule_count;
 } Permissions;
 
 Permissions *permissions_new(Arena *arena, const Permission *items);
@@ -53,6 +57,8 @@ bool permissions_graft(Permissions *rules, const RulePattern *pattern, const Glo
 // The same, below a node of the rules' set.
 bool permissions_graft_onto(Permissions *rules, const RulePattern *pattern, const GlobNode *after,
                             GlobNode *onto);
+// For a rule that has decided something.
+const RulePattern *permissions_first_pattern(const Permissions *rules, uint32_t rule);
 bool pattern_passes_through(const RulePattern *pattern, const GlobNode *node);
 // Whether the patterns so far match all that `end`'s does. If in doubt, false.
 bool permissions_shadow(const Permissions *rules, const GlobNode *end, Operation operation);

@@ -19,17 +19,9 @@ int variables_add(Arena *arena, Variables *variables, const char *pair, Error *e
     if (!length || pair[length] != '=')
         return fail(err, EINVAL,
                     "--var needs KEY=VALUE with a key of letters, digits and _, not \"%s\"", pair);
-    strings_add(arena, &variables->pairs, pair);
+    char *kept = arena_strdup(arena, pair);
+    string_map_put(arena, &variables->values, kept, length, kept + length + 1);
     return 0;
-}
-
-static const char *lookup(const Variables *variables, const char *key, size_t length) {
-    for (size_t i = variables->pairs.count; i-- > 0;) {
-        const char *pair = variables->pairs.items[i];
-        if (strncmp(pair, key, length) == 0 && pair[length] == '=')
-            return pair + length + 1;
-    }
-    return NULL;
 }
 
 // The length of the "{key}" at `text`, or 0.
@@ -76,7 +68,8 @@ static int fill(Buffer *out, const char *text, const Variables *variables, bool 
             const char *key = text + 1;
             int key_length = (int)length - 2;
             bool is_name = variables->name && strncmp(text, "{name}", length) == 0;
-            const char *value = is_name ? variables->name : lookup(variables, key, length - 2);
+            const char *value =
+                is_name ? variables->name : string_map_get(&variables->values, key, length - 2);
             if (!value)
                 return fail(err, EINVAL,
                             "{%.*s} has no value; give --var %.*s=VALUE, or write {{%.*s}} to keep "

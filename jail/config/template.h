@@ -4,9 +4,10 @@
 
 #include "jail/base/error.h"
 #include "jail/base/memory.h"
+#include "jail/base/string_map.h"
 
 typedef struct {
-    Strings pairs;    // KEY=VALUE; the later wins
+    StringMap values; // by key; the later wins
     const char *name; // if set, what {name} becomes, unescaped
 } Variables;
 

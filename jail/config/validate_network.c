@@ -51,13 +51,13 @@ static int validate_host(Config *config, const Stockade__HostEntry *entry, Error
         return config_fail(config, &entry->name, err,
                            "%s is always the jail itself; choose another name, such as host.test",
                            name.text);
-    size_t at = 0;
-    while (at < policy->host_count && strcmp(policy->hosts[at].name, name.text) != 0)
-        at++;
-    if (at == policy->host_count)
-        ARENA_PUSH(arena, policy->hosts, policy->host_count,
-                   (HostEntry){.name = arena_strdup(arena, name.text)});
-    policy->hosts[at].address = address;
+    HostEntry *host = string_map_get(&policy->hosts_by_name, name.text, strlen(name.text));
+    if (!host) {
+        host = &policy->hosts[policy->host_count++];
+        host->name = arena_strdup(arena, name.text);
+        string_map_put(arena, &policy->hosts_by_name, host->name, strlen(host->name), host);
+    }
+    host->address = address;
     return 0;
 }
 
@@ -112,6 +112,7 @@ int validate_network(Config *config, Error *err) {
         validate_rules(config, network->deny, network->n_deny, &policy->deny, err) < 0 ||
         collect_ports(config, network, err) < 0)
         return -1;
+    policy->hosts = arena_alloc(config->document.arena, network->n_host * sizeof *policy->hosts);
     for (size_t i = 0; i < network->n_host; i++)
         if (validate_host(config, network->host[i], err) < 0)
             return -1;

@@ -2,6 +2,7 @@
 
 #include "jail/base/fd.h"
 
+#include "jail/base/string_map.h"
 #include "record.pb-c.h"
 
 #include <errno.h>
@@ -89,14 +90,8 @@ void record_withdraw(const Store *store) {
     (void)!store_remove(store, &ignored);
 }
 
-static bool has_variable(const Stockade__Config *config, const Stockade__Variable *wanted) {
-    for (size_t i = 0; i < config->n_env; i++) {
-        const Stockade__Variable *variable = config->env[i];
-        if (strcmp(variable->key, wanted->key) == 0 &&
-            strcmp(variable->value ? variable->value : "", wanted->value ? wanted->value : "") == 0)
-            return true;
-    }
-    return false;
+static char *pair_of(Arena *arena, const Stockade__Variable *variable) {
+    return arena_printf(arena, "%s=%s", variable->key, variable->value ? variable->value : "");
 }
 
 // A proxy's address may hold a password, and is then hidden like a variable's value.
@@ -116,11 +111,18 @@ static Stockade__Config without_values(Arena *arena, const Stockade__Config *con
                                        const Stockade__Config *other, char *unique) {
     Stockade__Config copy = *config;
     copy.network = without_password(arena, config->network, other, unique);
+    StringMap theirs = {0};
+    for (size_t i = 0; other && i < other->n_env; i++) {
+        char *pair = pair_of(arena, other->env[i]);
+        string_map_put(arena, &theirs, pair, strlen(pair), pair);
+    }
     copy.env = arena_alloc(arena, config->n_env * sizeof(Stockade__Variable *));
     for (size_t i = 0; i < config->n_env; i++) {
         copy.env[i] = arena_alloc(arena, sizeof *copy.env[i]);
         *copy.env[i] = *config->env[i];
-        copy.env[i]->value = !other || has_variable(other, config->env[i]) ? "(hidden)" : unique;
+        const char *pair = other ? pair_of(arena, config->env[i]) : NULL;
+        copy.env[i]->value =
+            !pair || string_map_get(&theirs, pair, strlen(pair)) ? "(hidden)" : unique;
     }
     return copy;
 }

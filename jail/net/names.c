@@ -2,6 +2,7 @@
 
 #include "jail/base/memory.h"
 
+#include <search.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -12,6 +13,7 @@ static const Range synthetic_range = {SYNTHETIC_BASE, ADDRESS_BITS - 16};
 
 void names_init(Names *names, const Policy *policy, Resolver *resolver) {
     *names = (Names){.policy = policy, .resolver = resolver};
+    names->by_address = xcalloc(SYNTHETIC_COUNT, sizeof(NameEntry *));
     TAILQ_INIT(&names->entries);
 }
 
@@ -25,15 +27,16 @@ static NameEntry *touch(Names *names, NameEntry *entry) {
     return entry;
 }
 
-static NameEntry *holder_of(const Names *names, const Address *synthetic) {
-    NameEntry *entry = TAILQ_FIRST(&names->entries);
-    while (entry && !address_equal(&entry->synthetic, synthetic))
-        entry = TAILQ_NEXT(entry, link);
-    return entry;
+static NameEntry **holder_of(const Names *names, const Address *synthetic) {
+    return &names->by_address[synthetic->bytes[14] << 8 | synthetic->bytes[15]];
+}
+
+static int compare_names(const void *left, const void *right) {
+    return strcmp(left, right);
 }
 
 NameEntry *names_find(Names *names, const Address *synthetic) {
-    NameEntry *entry = holder_of(names, synthetic);
+    NameEntry *entry = *holder_of(names, synthetic);
     return entry ? touch(names, entry) : NULL;
 }
 
@@ -45,7 +48,7 @@ static Address next_address(Names *names) {
         names->serial = (names->serial + 1) % SYNTHETIC_COUNT;
         address.bytes[14] = (uint8_t)(names->serial >> 8);
         address.bytes[15] = (uint8_t)names->serial;
-        if (!holder_of(names, &address))
+        if (!*holder_of(names, &address))
             return address;
     }
 }
@@ -59,17 +62,21 @@ static NameEntry *make_room(Names *names) {
     while (oldest->pending) // at most MAX_LOOKUPS are
         oldest = TAILQ_PREV(oldest, NameList, link);
     TAILQ_REMOVE(&names->entries, oldest, link);
+    tdelete(oldest, &names->by_name, compare_names);
+    *holder_of(names, &oldest->synthetic) = NULL;
     names->has_forgotten = true;
     return oldest;
 }
 
 NameEntry *names_get(Names *names, const char *name) {
-    for (NameEntry *entry = TAILQ_FIRST(&names->entries); entry; entry = TAILQ_NEXT(entry, link))
-        if (strcmp(entry->name.text, name) == 0)
-            return touch(names, entry);
+    NameEntry **known = tfind(name, &names->by_name, compare_names);
+    if (known)
+        return touch(names, *known);
     NameEntry *entry = make_room(names);
     *entry = (NameEntry){.names = names, .synthetic = next_address(names)};
     (void)snprintf(entry->name.text, sizeof entry->name.text, "%s", name);
+    (void)tsearch(entry, &names->by_name, compare_names); // without memory, it is only added again
+    *holder_of(names, &entry->synthetic) = entry;
     TAILQ_INSERT_HEAD(&names->entries, entry, link);
     return entry;
 }

@@ -17,7 +17,7 @@ typedef struct Waiter {
 } Waiter;
 
 struct NameEntry {
-    Name name;
+    Name name;         // first, so that the entry is its own key
     Address synthetic; // what stands for the name in the jail
     struct Names *names;
     Lookup lookup;
@@ -31,6 +31,8 @@ typedef struct Names {
     const Policy *policy;
     Resolver *resolver;
     TAILQ_HEAD(NameList, NameEntry) entries; // the latest used first
+    void *by_name;                           // a tsearch() tree of the entries
+    NameEntry **by_address;                  // by the last two bytes of `synthetic`
     size_t count, pending;
     uint32_t serial;
     bool has_forgotten;
@@ -39,7 +41,7 @@ typedef struct Names {
 void names_init(Names *names, const Policy *policy, Resolver *resolver);
 // Adds the name if it is new. An entry that is not being looked up may go at any later call.
 NameEntry *names_get(Names *names, const char *name);
-// NULL if the address stands for no name.
+// For an address that address_is_synthetic() accepts. NULL if it stands for no name.
 NameEntry *names_find(Names *names, const Address *synthetic);
 bool address_is_synthetic(const Address *address);
 

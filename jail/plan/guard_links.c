@@ -25,9 +25,10 @@ static void follow(Survey *survey, const Place *link, const Ruling *folder, cons
     AUTO_ARENA Arena arena = {0};
     Strings way = {0};
     const char *target = NULL;
-    for (size_t i = 0; i < survey->rules->pattern_count; i++) {
-        const RulePattern *pattern = &survey->rules->patterns[i];
-        if (!denies_within(survey, pattern, folder) || !pattern_passes_through(pattern, node))
+    const RuleNode *data = node->data;
+    for (size_t i = 0; data && i < data->denial_count; i++) {
+        const RulePattern *pattern = &survey->rules->patterns[data->denials[i]];
+        if (!denies_within(survey, pattern, folder))
             continue;
         if (!way.count)
             target = view_resolve(&arena, survey->view, link->path, &way);
@@ -68,9 +69,7 @@ void survey_symlink(Survey *survey, const Place *link, const Ruling *folder, con
 }
 
 static void spread_rule(Survey *survey, uint32_t rule, const char *path) {
-    const RulePattern *pattern = survey->rules->patterns;
-    while (pattern->rule != rule)
-        pattern++;
+    const RulePattern *pattern = permissions_first_pattern(survey->rules, rule);
     spread(survey, pattern, pattern->end, path);
 }
 
@@ -97,10 +96,13 @@ void survey_second_mounts(Survey *survey, const Place *place, const Ruling *fold
         bool starts_here = place->is_mount || ruling->first[op] != folder->first[op];
         if (!starts_here || ruling_allows(ruling, op))
             continue;
-        for (size_t i = 0; i < survey->plan->mount_count; i++) {
-            const PlanMount *other = &survey->plan->mounts[i];
-            if (other->kind == MOUNT_HOST && other != place->mount &&
-                (other->from_user || place->mount->from_user))
+        AUTO_ARENA Arena arena = {0};
+        MountList others = {0};
+        source_index_holding(&arena, survey->sources, place->host, &others);
+        source_index_inside(&arena, survey->sources, place->host, &others);
+        for (size_t i = 0; i < others.count; i++) {
+            const PlanMount *other = others.items[i];
+            if (other != place->mount && (other->from_user || place->mount->from_user))
                 spread_to_mount(survey, place, other, op, ruling->first[op]);
         }
     }
@@ -115,10 +117,11 @@ void survey_hard_links(Survey *survey, const Place *file) {
 bool survey_is_writable(const Survey *survey, const Place *place) {
     if (view_is_writable(place) || !place->host)
         return view_is_writable(place);
-    for (size_t i = 0; i < survey->plan->mount_count; i++) {
-        const PlanMount *other = &survey->plan->mounts[i];
-        if (other->kind == MOUNT_HOST && other->writable && path_below(other->src, place->host))
+    AUTO_ARENA Arena arena = {0};
+    MountList others = {0};
+    source_index_holding(&arena, survey->sources, place->host, &others);
+    for (size_t i = 0; i < others.count; i++)
+        if (others.items[i]->writable)
             return true;
-    }
     return false;
 }

@@ -1,6 +1,7 @@
 // What the guard_*.c files share: one pass of the rules over the jail's files.
 #pragma once
 
+#include "jail/plan/source_index.h"
 #include "jail/plan/view.h"
 
 // How much of a path the kernel withholds.
@@ -19,6 +20,7 @@ typedef struct {
     Arena *arena;
     const Plan *plan;
     View view;
+    const SourceIndex *sources;
     Permissions *rules;
     Guards guards;
     Strings pinned; // these, and the folders above them, must stay where they are

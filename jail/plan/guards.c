@@ -52,11 +52,14 @@ int plan_guards(Arena *arena, Plan *plan, Error *err) {
         return 0;
     const Permissions *rules = config->permissions;
     Error doubt = {0};
+    AUTO_ARENA Arena scratch = {0};
+    SourceIndex sources = source_index(&scratch, plan);
     // A DENY that spreads to another path can meet more links there.
     for (int pass = 0; pass < MOST_PASSES; pass++) {
         Survey survey = {.arena = arena,
                          .plan = plan,
                          .view = {plan, &doubt},
+                         .sources = &sources,
                          .rules = permissions_copy(arena, rules),
                          .examinable =
                              config->message->require_enforced ? SIZE_MAX : MOST_EXAMINED};

@@ -1,30 +1,39 @@
 #include "jail/plan/mounts.h"
 
 #include "jail/base/path.h"
+#include "jail/base/string_map.h"
 #include "jail/plan/image.h"
 
 #include <errno.h>
 #include <string.h>
 
 // An earlier jail could have made any symlink inside a writable mount.
-static int check_links(const Config *config, const Host *host, size_t index, Error *err) {
-    const Strings *links = &host->sources[index].links;
+static int check_links(const Host *host, const StringMap *writable, const Strings *links,
+                       Error *err) {
     for (size_t link = 0; link < links->count; link++) {
         if (host->state.real && path_below(host->state.real, links->items[link]))
             return fail(err, ELOOP,
                         "refusing to follow the symlink %s, which is among a named jail's files",
                         links->items[link]);
-        for (size_t i = 0; i < config->mount_count; i++) {
-            const char *folder = host->sources[i].real;
-            if (folder && config->mounts[i].access == STOCKADE__ACCESS__READ_WRITE &&
-                path_below(folder, links->items[link]))
-                return fail(err, ELOOP,
-                            "refusing to follow the symlink %s, because the jail can write to %s; "
-                            "remove it, or mount its target by its real path",
-                            links->items[link], folder);
-        }
+        const char *folder = string_map_get_nearest(writable, links->items[link]);
+        if (folder)
+            return fail(err, ELOOP,
+                        "refusing to follow the symlink %s, because the jail can write to %s; "
+                        "remove it, or mount its target by its real path",
+                        links->items[link], folder);
     }
     return 0;
+}
+
+// The real paths that the config mounts writable, each as its own value.
+static StringMap writable_sources(Arena *arena, const Config *config, const Host *host) {
+    StringMap writable = {0};
+    for (size_t i = 0; i < config->mount_count; i++) {
+        const char *real = host->sources[i].real;
+        if (real && config->mounts[i].access == STOCKADE__ACCESS__READ_WRITE)
+            string_map_put(arena, &writable, real, strlen(real), (char *)real);
+    }
+    return writable;
 }
 
 static int check_source(const ConfigMount *wanted, const HostPath *source, Error *err) {
@@ -87,7 +96,8 @@ static void plan_staging(Arena *arena, const Host *host, const ConfigMount *want
                 " and have no size cap, because this kernel's tmpfs cannot hold them");
 }
 
-static int add_wanted(Arena *arena, const Host *host, size_t index, Plan *plan, Error *err) {
+static int add_wanted(Arena *arena, const Host *host, const StringMap *writable, size_t index,
+                      Plan *plan, Error *err) {
     const Config *config = plan->config;
     const ConfigMount *wanted = &config->mounts[index];
     const HostPath *source = &host->sources[index];
@@ -101,7 +111,8 @@ static int add_wanted(Arena *arena, const Host *host, size_t index, Plan *plan, 
         mount.kind = mount.writable ? MOUNT_SCRATCH : MOUNT_FOLDER;
         mount.sealed = !mount.writable && config->message->rootfs;
     } else {
-        if (check_links(config, host, index, err) < 0 || check_source(wanted, source, err) < 0)
+        if (check_links(host, writable, &source->links, err) < 0 ||
+            check_source(wanted, source, err) < 0)
             return wanted->stored ? -1 : config_blame(config, &wanted->message->src, err);
         mount.kind = MOUNT_HOST;
         mount.src = source->real;
@@ -160,12 +171,12 @@ static void sort_mounts(Arena *arena, Plan *plan) {
     plan->mounts = sorted;
 }
 
-// The mount that shows `dst`, among sorted mounts.
-static const PlanMount *covering(const PlanMount *mounts, size_t count, const char *dst) {
-    while (count-- > 0)
-        if (path_below(mounts[count].dst, dst))
-            return &mounts[count];
-    return NULL;
+static StringMap mounts_by_dst(Arena *arena, const Plan *plan) {
+    StringMap map = {0};
+    for (size_t i = 0; i < plan->mount_count; i++)
+        string_map_put(arena, &map, plan->mounts[i].dst, strlen(plan->mounts[i].dst),
+                       &plan->mounts[i]);
+    return map;
 }
 
 // A jail must not reach the sockets and configs of named jails, nor put others in their place.
@@ -174,11 +185,14 @@ static void hide_state(Arena *arena, const Host *host, Plan *plan) {
     size_t count = plan->mount_count;
     PlanMount *all = NULL;
     size_t added = 0;
+    StringMap by_dst = {0};
     for (size_t i = 0; host->state.real && !host->state.error && i < count; i++) {
         const char *rest =
             sorted[i].kind == MOUNT_HOST ? path_below(sorted[i].src, host->state.real) : NULL;
         const char *dst = rest ? path_join(arena, sorted[i].dst, rest) : NULL;
-        if (!dst || covering(sorted, count, dst) != &sorted[i])
+        if (dst && !by_dst.count)
+            by_dst = mounts_by_dst(arena, plan);
+        if (!dst || string_map_get_nearest(&by_dst, dst) != &sorted[i])
             continue;
         ARENA_PUSH(arena, all, added, (PlanMount){.kind = MOUNT_MASK, .dst = dst});
         while (sorted[i].writable && strlen(dst = path_parent(arena, dst)) > strlen(sorted[i].dst))
@@ -233,8 +247,9 @@ int plan_mounts(Arena *arena, const Host *host, Plan *plan, Error *err) {
     const Config *config = plan->config;
     plan_system_mounts(arena, host, plan);
     size_t first_wanted = plan->mount_count;
+    StringMap writable = writable_sources(arena, config, host);
     for (size_t i = 0; i < config->mount_count; i++)
-        if (add_wanted(arena, host, i, plan, err) < 0)
+        if (add_wanted(arena, host, &writable, i, plan, err) < 0)
             return -1;
     for (size_t i = 0; i < config->tmpfs_count; i++) {
         const ConfigTmpfs *tmpfs = &config->tmpfs[i];

@@ -1,5 +1,6 @@
 #include "jail/plan/plan.h"
 
+#include "jail/base/string_map.h"
 #include "jail/plan/mounts.h"
 #include "jail/plan/network.h"
 
@@ -120,11 +121,11 @@ void plan_environment(Arena *arena, const Config *config, char *const *caller, S
         strings_add(arena, env, "USER=root");
         strings_add(arena, env, "LOGNAME=root");
     }
+    StringMap callers = string_map_of_pairs(arena, message->n_pass_env ? caller : NULL);
     for (size_t i = 0; i < message->n_pass_env; i++) {
-        size_t length = strlen(message->pass_env[i]);
-        for (char *const *pair = caller; pair && *pair; pair++)
-            if (strncmp(*pair, message->pass_env[i], length) == 0 && (*pair)[length] == '=')
-                strings_add(arena, env, *pair);
+        char *pair = string_map_get(&callers, message->pass_env[i], strlen(message->pass_env[i]));
+        if (pair)
+            ARENA_PUSH(arena, env->items, env->count, pair);
     }
     for (size_t i = 0; i < message->n_env; i++) {
         const Stockade__Variable *variable = message->env[i];

@@ -67,28 +67,40 @@ static bool matches_address(const Rule *rule, const Address *address) {
            (rule->kind == RULE_RANGE && range_holds(&rule->range, address));
 }
 
-static bool name_is_denied(const Policy *policy, const char *name, uint16_t port) {
-    for (size_t i = 0; i < policy->deny.count; i++)
-        if (denies_port(&policy->deny.items[i], port) && matches_name(&policy->deny.items[i], name))
-            return true;
-    return false;
+// A bit for each port. That of port 0 stands for all of them.
+typedef struct {
+    uint8_t bits[(UINT16_MAX + 1) / 8];
+} PortSet;
+
+static bool has_port(const PortSet *set, uint16_t port) {
+    return set->bits[0] & 1 || set->bits[port / 8] & 1 << port % 8;
 }
 
-static bool has_open_port(const Policy *policy, const Rule *rule, const char *name) {
+static void find_denied_ports(const Policy *policy, const char *name, PortSet *denied) {
+    for (size_t i = 0; i < policy->deny.count; i++) {
+        const Rule *rule = &policy->deny.items[i];
+        if (matches_name(rule, name))
+            denied->bits[rule->port / 8] |= (uint8_t)(1 << rule->port % 8);
+    }
+}
+
+static bool has_open_port(const PortSet *denied, const Rule *rule) {
     if (rule->port)
-        return !name_is_denied(policy, name, rule->port);
-    return !name_is_denied(policy, name, HTTP_PORT) || !name_is_denied(policy, name, HTTPS_PORT);
+        return !has_port(denied, rule->port);
+    return !has_port(denied, HTTP_PORT) || !has_port(denied, HTTPS_PORT);
 }
 
 Verdict policy_name(const Policy *policy, const char *name, uint16_t port) {
-    if (name_is_denied(policy, name, port))
+    PortSet denied = {0};
+    find_denied_ports(policy, name, &denied);
+    if (has_port(&denied, port))
         return VERDICT_DENIED;
     Verdict verdict = VERDICT_NO_RULE;
     for (size_t i = 0; i < policy->allow.count; i++) {
         const Rule *rule = &policy->allow.items[i];
         if (!matches_name(rule, name))
             continue;
-        if (port ? allows_port(rule, port) : has_open_port(policy, rule, name))
+        if (port ? allows_port(rule, port) : has_open_port(&denied, rule))
             return VERDICT_ALLOWED;
         if (!port)
             verdict = VERDICT_DENIED;
@@ -135,8 +147,5 @@ Verdict policy_address(const Policy *policy, const Address *address, uint16_t po
 }
 
 const HostEntry *policy_host_entry(const Policy *policy, const char *name) {
-    for (size_t i = 0; i < policy->host_count; i++)
-        if (strcmp(policy->hosts[i].name, name) == 0)
-            return &policy->hosts[i];
-    return NULL;
+    return string_map_get(&policy->hosts_by_name, name, strlen(name));
 }

@@ -1,6 +1,7 @@
 #include "jail/run/program.h"
 
 #include "jail/base/fd.h"
+#include "jail/base/string_map.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,28 +12,38 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-static char **find_variable(char **env, const char *pair) {
-    size_t length = strcspn(pair, "=") + 1;
-    while (*env && strncmp(*env, pair, length) != 0)
-        env++;
-    return env;
+// Fills the program's `env` so that each variable has its first place and its last value.
+static void merge_variables(Arena *arena, const Stockade__Spawn *spawn, bool has_terminal,
+                            Program *program) {
+    StringMap places = {0};
+    char **end = program->env;
+    if (has_terminal) {
+        *end = "TERM=xterm-256color";
+        string_map_put(arena, &places, "TERM", strlen("TERM"), end++);
+    }
+    for (size_t i = 0; i < spawn->n_env; i++) {
+        char *pair = spawn->env[i];
+        size_t length = strcspn(pair, "=");
+        char **place = string_map_get(&places, pair, length);
+        if (!place)
+            string_map_put(arena, &places, pair, length, place = end++);
+        *place = pair;
+        if (strncmp(pair, "PATH=", strlen("PATH=")) == 0)
+            program->search_path = pair + strlen("PATH=");
+    }
 }
 
 Program program_prepare(Arena *arena, const Stockade__Spawn *spawn, bool has_terminal) {
     Program program = {
         .argv = (char **)arena_alloc(arena, (spawn->n_argv + 3) * sizeof(char *)) + 1,
         .env = arena_alloc(arena, (spawn->n_env + 2) * sizeof(char *)),
+        .search_path = "/usr/bin:/bin",
     };
     for (size_t i = 0; i < spawn->n_argv; i++)
         program.argv[i] = spawn->argv[i];
     if (!spawn->n_argv)
         program.argv[0] = access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh";
-    if (has_terminal)
-        program.env[0] = "TERM=xterm-256color";
-    for (size_t i = 0; i < spawn->n_env; i++)
-        *find_variable(program.env, spawn->env[i]) = spawn->env[i];
-    const char *path = *find_variable(program.env, "PATH=");
-    program.search_path = path ? path + strlen("PATH=") : "/usr/bin:/bin";
+    merge_variables(arena, spawn, has_terminal, &program);
     return program;
 }
 

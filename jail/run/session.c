@@ -204,6 +204,10 @@ static int send_spawn(Session *session, Loop *loop, Stockade__Request *request, 
         return 0;
     // If the other side has left, it may have said why.
     session->unread = errno == EPIPE || errno == ECONNRESET;
+    if (errno == EMSGSIZE)
+        return fail(err, E2BIG,
+                    "the command's arguments and variables are over the limit of %d MiB",
+                    PACKET_MAX_SIZE >> 20);
     return session->unread ? 0 : fail_errno(err, "cannot send the command to the jail");
 }
 

@@ -119,10 +119,12 @@ static void check_template(Arena *arena, Input input) {
     REQUIRE(template_fill_name(arena, text, &other, &other_name, &err) == 0);
     if (strcmp(path, other_path) != 0 && strcmp(name, other_name) != 0)
         return;
-    for (size_t i = 0; i < one.pairs.count; i++) {
+    for (size_t i = 0; i < one.values.count; i++) {
+        const char *key = i ? "b" : "a";
         const char *used = strstr(text, i ? "{b}" : "{a}");
         if (used && used[3] != '}')
-            REQUIRE(strcmp(one.pairs.items[i], other.pairs.items[i]) == 0);
+            REQUIRE(strcmp(string_map_get(&one.values, key, 1),
+                           string_map_get(&other.values, key, 1)) == 0);
     }
 }
 

@@ -103,7 +103,10 @@ static void check_diff(Arena *arena, Input input) {
 static bool read_env(Arena *arena, Input text, Strings *env) {
     Error err = {0};
     AUTO_CLOSE int file = memory_file(text);
-    return succeeded(env_add_file(arena, env, arena_printf(arena, "/dev/fd/%d", file), &err), &err);
+    EnvList list = {.arena = arena, .pairs = *env};
+    int status = env_add_file(&list, arena_printf(arena, "/dev/fd/%d", file), &err);
+    *env = list.pairs;
+    return succeeded(status, &err);
 }
 
 // What was read can be written in the exact form and read again.
