@@ -20,8 +20,14 @@ static void find_mounts(const Place *folder, Place *place) {
         else
             high = middle;
     }
-    while (high < folder->below_count && path_below(place->path, folder->below[high].dst))
-        high++;
+    // Those in the place follow it directly, so their end can be found by halves too.
+    for (size_t end = folder->below_count; high < end;) {
+        size_t middle = (high + end) / 2;
+        if (path_below(place->path, folder->below[middle].dst))
+            high = middle + 1;
+        else
+            end = middle;
+    }
     place->below = folder->below + low;
     place->below_count = high - low;
 }

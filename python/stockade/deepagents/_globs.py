@@ -86,6 +86,29 @@ def covers(wide: Glob, narrow: Glob) -> bool:
     return _name_covers(wide[0], narrow[0]) and covers(wide[1:], narrow[1:])
 
 
+class GlobIndex:
+    """Globs, each filed under a plain start or end of one of its components.
+
+    Whatever a glob covers has a component with that start or end, so few have to be tried.
+    """
+
+    def __init__(self) -> None:
+        self._filed: dict[tuple[str, str], list[Glob]] = {}
+
+    def add(self, glob: Glob) -> None:
+        runs = [re.split(r"[*?\[\]{}\\]", name) for name in glob]
+        keys = [key for run in runs for key in ((run[0], ""), ("", run[-1])) if any(key)]
+        rarest = min(keys, key=lambda key: len(self._filed.get(key, ())), default=("", ""))
+        self._filed.setdefault(rarest, []).append(glob)
+
+    def covers(self, narrow: Glob) -> bool:
+        keys = {("", "")}
+        for name in map(unescape, narrow):
+            for at in range(len(name)):
+                keys |= {(name[: at + 1], ""), ("", name[at:])}
+        return any(covers(wide, narrow) for key in keys for wide in self._filed.get(key, ()))
+
+
 def _clash(left: list[str], right: list[str]) -> bool:
     for one, other in zip(left, right, strict=False):
         if _is_wild(one) or _is_wild(other):
@@ -97,6 +120,8 @@ def _clash(left: list[str], right: list[str]) -> bool:
 
 def _meet(left: str, right: str) -> str | None:
     """A component that matches at least the names which both do, or None if there are none."""
+    if left != right and _SPECIAL.isdisjoint(left + right):
+        return None
     for wide, narrow in (left, right), (right, left):
         if _name_covers(wide, narrow):
             return narrow

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 from typing import Literal
@@ -15,7 +16,7 @@ from stockade._options import Permission
 from stockade.deepagents._globs import (
     DEEP,
     Glob,
-    covers,
+    GlobIndex,
     excess,
     is_dotted,
     is_literal,
@@ -59,11 +60,13 @@ def _in_safe_order(steps: list[Step]) -> Iterator[Step]:
 
 def _widened(steps: list[Step]) -> Iterator[Step]:
     """Each glob means more to stockade. For a deny that is safe; an allow gets denies before it."""
-    for index, (effect, glob) in enumerate(steps):
-        later = [deny for kind, deny in steps[index:] if kind == "deny"]
+    later = deque(glob for effect, glob in steps if effect == "deny")
+    for effect, glob in steps:
+        if effect == "deny":
+            later.popleft()
         for deny in later if effect == "allow" else ():
             yield from (("deny", _trimmed(extra)) for extra in excess(glob, deny))
-        if later:
+        if later or effect == "deny":
             folder = _folder_of(glob)
             yield effect, _trimmed(glob) if folder is None else folder
 
@@ -73,8 +76,10 @@ def _rules(steps: list[Step], operation: Operation) -> Iterator[Permission]:
     if len(widened) > _MOST_GLOBS:
         raise ValueError(f"the {operation} permissions need more than {_MOST_GLOBS} globs")
     kept: list[Step] = []
+    earlier = GlobIndex()
     for effect, glob in widened:  # stockade refuses a rule that has nothing left to decide
-        if not any(covers(earlier, glob) for _, earlier in kept):
+        if not earlier.covers(glob):
+            earlier.add(glob)
             kept.append((effect, glob))
     for effect, run in groupby(kept, key=lambda step: step[0]):
         yield Permission(effect, ["/" + "/".join(glob) for _, glob in run], [operation])
