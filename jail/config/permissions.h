@@ -26,6 +26,14 @@ typedef struct {
     bool seeks_git;
 } RulePattern;
 
+// For the planner: all that decides what a node's wildcard children mean in a folder.
+typedef struct {
+    const void *mount;
+    size_t pattern_count;
+    uint32_t first[OP_COUNT];
+    bool writable;
+} FolderTraits;
+
 // What each node of a pattern holds as its data.
 typedef struct {
     uint32_t ends[OP_COUNT];      // the first rule that ends here
@@ -36,6 +44,9 @@ typedef struct {
     size_t *denials, denial_count;
     // For the planner: the rules before this one may match a name that does not exist yet.
     uint32_t open_before[OP_COUNT][2];
+    // For the planner: where it last went through the wildcard children, and whether any mattered.
+    FolderTraits last_folder;
+    bool wildcards_matter;
 } RuleNode;
 
 typedef struct {

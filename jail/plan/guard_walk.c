@@ -103,6 +103,32 @@ static void name_literals(Survey *survey, Arena *arena, const Visit *folder, con
     }
 }
 
+static bool are_alike(const FolderTraits *left, const FolderTraits *right) {
+    return left->mount == right->mount && left->pattern_count == right->pattern_count &&
+           left->writable == right->writable &&
+           memcmp(left->first, right->first, sizeof left->first) == 0;
+}
+
+// Notes the openings for the wildcard children of `node`, and returns whether any of them matters.
+// Rules such as "*/*.key" all meet in every folder, so the work is done once for a run of like
+// ones.
+static bool survey_wildcards(const Survey *survey, const Visit *folder, const GlobNode *node) {
+    RuleNode *data = node->data;
+    FolderTraits traits = {.mount = folder->place.mount,
+                           .pattern_count = survey->rules->pattern_count,
+                           .writable = survey_is_writable(survey, &folder->place)};
+    memcpy(traits.first, folder->ruling.first, sizeof traits.first);
+    if (are_alike(&traits, &data->last_folder))
+        return data->wildcards_matter;
+    data->last_folder = traits;
+    data->wildcards_matter = false;
+    for (size_t i = 0; i < node->wild.count; i++) {
+        survey_opening(survey, &folder->place, &folder->ruling, node->wild.items[i]);
+        data->wildcards_matter |= matters(folder, node->wild.items[i]);
+    }
+    return data->wildcards_matter;
+}
+
 // Adds the names that the rules spell out. Returns whether a wildcard needs all the others.
 static bool name_patterns(Survey *survey, Arena *arena, const Visit *folder, ViewNames *names) {
     bool needs_all = false;
@@ -116,10 +142,7 @@ static bool name_patterns(Survey *survey, Arena *arena, const Visit *folder, Vie
             continue;
         }
         name_literals(survey, arena, folder, node, names);
-        for (size_t j = 0; j < node->wild.count; j++) {
-            survey_opening(survey, &folder->place, &folder->ruling, node->wild.items[j]);
-            needs_all |= matters(folder, node->wild.items[j]);
-        }
+        needs_all |= node->wild.count && survey_wildcards(survey, folder, node);
     }
     return needs_all;
 }

@@ -98,3 +98,12 @@ def test_variables_past_a_limit_are_refused_by_name(stockade):
     stockade.run("--env-file", large, "true").fails("the limit is 4 MiB")
     part = stockade.file("part", "V=" + "x" * (3 << 20))
     stockade.run(*["--env-file", part] * 6, "true").fails("limit of 16 MiB")
+
+
+def test_wildcard_rules_are_judged_anew_in_a_folder_with_another_ruling(stockade):
+    for i in range(200):
+        stockade.file(f"work/d{i}/f.k{i}", f"{i}\n")
+    opened = ("--set", 'permission { effect: ALLOW path: ["d0", "d50"] }')
+    rules = config(stockade, 199, 'permission { effect: DENY path: "*/*.k#" }')
+    shown = stockade.sh("cat */* 2>/dev/null || :", "-w", "work", *opened, *rules).ok()
+    assert sorted(map(int, shown.split())) == [0, 50, 199]

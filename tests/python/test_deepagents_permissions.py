@@ -192,3 +192,10 @@ def test_rules_that_cripple_the_agent_warn():
     with pytest.warns(UserWarning) as caught:
         StockadeSandbox(permissions=[Rule(BOTH, [f"{W}/**"]), Rule(BOTH, ["/**"], "deny")]).close()
     assert ["SYSTEM_PATHS" in str(w.message) for w in caught] == [True, False]
+
+
+def test_among_many_rules_only_the_covered_ones_are_dropped():
+    wide = [f"/w/d{i}/**/*.k{i}" for i in range(300)]
+    narrow = [f"/w/d{i}/a/b.k{i + i % 2}" for i in range(300)]
+    (rule,) = Policy([Rule(["read"], [path], "deny") for path in wide + narrow]).rules
+    assert rule.paths == wide + narrow[1::2]
