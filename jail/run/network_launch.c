@@ -62,7 +62,10 @@ static _Noreturn void become_gateway(const Plan *plan, pid_t supervisor, int ord
     if (packet_send(orders, err.text, gateway ? 0 : strlen(err.text), NULL) < 0 || !gateway)
         _exit(EXIT_SETUP_FAILED);
     int status = gateway_serve(gateway);
-    _exit(status < 0 ? EXIT_SETUP_FAILED : status);
+    // Before _exit(), AddressSanitizer makes a call that the filter refuses, and changes the
+    // status.
+    for (;;)
+        syscall(SYS_exit_group, status < 0 ? EXIT_SETUP_FAILED : status);
 }
 
 static int make_pair(int *first, int *second, Error *err) {
