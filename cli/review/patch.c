@@ -204,6 +204,16 @@ static void add_remark(Patch *patch, const Change *change, const char *remark) {
     patch_line(patch, STYLE_RANGE, "# ", line.data, line.length);
 }
 
+void patch_add_remarks(Patch *patch, const Change *change, const char *remark,
+                       const Strings *lines) {
+    add_remark(patch, change, remark);
+    for (size_t i = 0; i < lines->count; i++) {
+        AUTO_BUFFER Buffer line = {0};
+        patch_add_visibly(&line, lines->items[i], strlen(lines->items[i]));
+        patch_printf(patch, STYLE_RANGE, "#   %s", buffer_text(&line));
+    }
+}
+
 void patch_add_mode(Patch *patch, const Change *change) {
     char text[32];
     mode_t before = change->host.mode, after = change->staged.mode;

@@ -31,6 +31,9 @@ typedef struct {
 PatchCounts patch_add(Patch *patch, const Change *change);
 // Only the remark on a mode that git cannot show: for a new folder, which goes with its contents.
 void patch_add_mode(Patch *patch, const Change *change);
+// Only a remark on the change, and `lines` indented below it.
+void patch_add_remarks(Patch *patch, const Change *change, const char *remark,
+                       const Strings *lines);
 void patch_free(Patch *patch);
 
 // Appends `prefix` and `path`, in quotes if git would.

@@ -2,6 +2,9 @@
 
 #include "cli/name_options.h"
 #include "cli/print.h"
+#include "cli/review/repository_view.h"
+
+#include "jail/base/path.h"
 
 int review_run(const Arguments *arguments, ReviewAction *action, Store *store, Review *review,
                Error *err) {
@@ -14,6 +17,8 @@ int review_run(const Arguments *arguments, ReviewAction *action, Store *store, R
          i++)
         print_message(arena_printf(arguments->arena, "%s is staged too; give it as the PATH",
                                    review->others.items[i]));
+    for (size_t i = 0; !option_value(arguments, "json") && i < review->warnings.count; i++)
+        print_message(review->warnings.items[i]);
     return 0;
 }
 
@@ -23,45 +28,104 @@ const char *change_name(const Change *change) {
 }
 
 json_t *review_json(const Store *store, const Review *review) {
-    return json_pack("{so so so sn}", "name", json_text(store->name), "mount",
+    return json_pack("{so so so sn so so}", "name", json_text(store->name), "mount",
                      json_text(review->mount->dst), "other_mounts",
-                     json_texts(review->others.items, review->others.count), "error");
+                     json_texts(review->others.items, review->others.count), "error", "warnings",
+                     json_texts(review->warnings.items, review->warnings.count), "repositories",
+                     repositories_json(&review->repositories));
 }
 
 static const struct {
     char key[12];
-    char words[60];
-    bool fails;
+    char word[12];
+    char reason[60]; // unless the change has its own
 } outcomes[] = {
-    [OUTCOME_CONFLICT] = {"conflicts", "conflict: the host changed it too, and both versions stay",
-                          true},
-    [OUTCOME_HELD_BACK] = {"held_back", "held back: a permission rule denies it", false},
-    [OUTCOME_SKIPPED] = {"skipped", "skipped: a special file, or a reserved name", false},
-    [OUTCOME_FAILED] = {"failed", "failed", true},
+    [OUTCOME_CONFLICT] = {"conflicts", "conflict",
+                          "the host changed it too, and both versions stay"},
+    [OUTCOME_HELD_BACK] = {"held_back", "held back", "a permission rule denies it"},
+    [OUTCOME_SKIPPED] = {"skipped", "skipped", "a special file, or a reserved name"},
+    [OUTCOME_FAILED] = {"failed", "failed", ""},
+    [OUTCOME_KEPT] = {"kept", "kept", "it is the host's own, which the jail never had"},
 };
 
-static void add_outcome(Arena *arena, const Change *change, const char *done, json_t *report,
-                        Buffer *text) {
+typedef struct {
+    Arena *arena;
+    const char *done; // the word for OUTCOME_DONE
+    bool force;
+    json_t *json;
+    Buffer text;
+    size_t conflicts, failures, refs_left;
+} Report;
+
+static void add_outcome(Report *report, const Change *change) {
+    Outcome outcome = change->outcome;
     json_t *path = json_text(change->path);
-    if (change->outcome == OUTCOME_FAILED)
+    if (outcome == OUTCOME_FAILED)
         path = json_pack("{so so}", "path", path, "error", json_text(change->error));
-    json_array_append_new(json_object_get(report, change->outcome == OUTCOME_DONE
-                                                      ? done
-                                                      : outcomes[change->outcome].key),
+    json_array_append_new(json_object_get(report->json, outcome == OUTCOME_DONE
+                                                            ? report->done
+                                                            : outcomes[outcome].key),
                           path);
-    if (change->outcome == OUTCOME_DONE)
-        add_line(text, arena_printf(arena, "%s %-9s", done, change_name(change)), change->path);
+    if (outcome == OUTCOME_DONE)
+        add_line(&report->text,
+                 arena_printf(report->arena, "%s %-9s", report->done, change_name(change)),
+                 change->path);
     else
-        add_line(text, "",
-                 arena_printf(arena, "%s: %s%s%s", change->path, outcomes[change->outcome].words,
-                              change->error ? ": " : "", change->error ? change->error : ""));
+        add_line(&report->text, "",
+                 arena_printf(report->arena, "%s: %s: %s", change->path, outcomes[outcome].word,
+                              change->error ? change->error : outcomes[outcome].reason));
+    report->conflicts += outcome == OUTCOME_CONFLICT;
+    report->failures += outcome == OUTCOME_FAILED;
 }
 
-static const char *explain_failure(const json_t *report) {
-    return json_array_size(json_object_get(report, "conflicts"))
-               ? "there are conflicts; `apply --force` takes the jail's version, and `discard` the "
-                 "host's"
-               : "some changes failed; run it again once the cause is mended";
+static bool is_reported(const Change *change) {
+    const Repository *repository = change->repository;
+    if (!change->outcome)
+        return false;
+    // The repository's own entry stands for these.
+    if (repository && repository_holds(repository, change) && repository->selected)
+        return change->is_listed && (change->outcome == OUTCOME_HELD_BACK
+                                         ? repository->outcome != OUTCOME_HELD_BACK
+                                         : change->outcome == OUTCOME_DONE && !change->is_folded);
+    if (change->outcome == OUTCOME_DONE)
+        return change->is_listed && !(change->is_folded && change->part == GIT_CACHE);
+    return change->is_listed || !change->explained;
+}
+
+static void add_changes(Report *report, const Changes *changes) {
+    for (size_t i = 0; i < changes->count; i++)
+        if (is_reported(changes->items[i]))
+            add_outcome(report, changes->items[i]);
+}
+
+static void add_repository(Report *report, const Repository *repository) {
+    Change folder = repository_as_change(repository);
+    add_outcome(report, &folder);
+    const Merge *merge = repository->outcome == OUTCOME_DONE ? repository->merge : NULL;
+    for (size_t i = 0; merge && i < merge->update_count; i++) {
+        const RefUpdate *update = &merge->updates[i];
+        add_line(&report->text, "  ", ref_update_line(report->arena, update));
+        if (update->fate == REF_TAKEN)
+            continue;
+        // Nothing is left to settle, but a caller must not go on as if the branch had moved.
+        report->refs_left += !report->force;
+        json_array_append_new(json_object_get(report->json, report->force ? "kept" : "conflicts"),
+                              json_text(path_join(report->arena, repository->path, update->name)));
+    }
+}
+
+static const char *explain_failure(const Report *report) {
+    if (report->conflicts && report->force)
+        return "there are conflicts that --force does not settle, because it removes nothing that "
+               "the jail never had; `discard` takes the host's version";
+    if (report->conflicts)
+        return "there are conflicts; `apply --force` takes the jail's version, and `discard` the "
+               "host's";
+    if (report->failures)
+        return "some changes failed; run it again once the cause is mended";
+    return report->refs_left ? "both sides moved a ref, and nothing of either is lost; the rest is "
+                               "applied, and git can merge them"
+                             : NULL;
 }
 
 int review_carry(const Arguments *arguments, ReviewAction *action, const char *done, Error *err) {
@@ -69,25 +133,26 @@ int review_carry(const Arguments *arguments, ReviewAction *action, const char *d
     CLEANUP(review_close) Review review = REVIEW_NONE;
     if (review_run(arguments, action, &store, &review, err) < 0)
         return -1;
-    AUTO_BUFFER Buffer text = {0};
-    json_t *report = review_json(&store, &review);
+    review_close(&review); // a pager must not hold up another apply
+    Report report = {.arena = arguments->arena,
+                     .done = done,
+                     .force = review.options.force,
+                     .json = review_json(&store, &review)};
     for (Outcome outcome = OUTCOME_DONE; outcome < COUNT(outcomes); outcome++)
-        json_object_set_new(report, outcome == OUTCOME_DONE ? done : outcomes[outcome].key,
+        json_object_set_new(report.json, outcome == OUTCOME_DONE ? done : outcomes[outcome].key,
                             json_array());
-    size_t left = 0;
-    for (size_t i = 0; i < review.changes.count; i++) {
-        const Change *change = review.changes.items[i];
-        if (change->outcome &&
-            (change->is_listed || (change->outcome != OUTCOME_DONE && !change->explained)))
-            add_outcome(arguments->arena, change, done, report, &text);
-        left += outcomes[change->outcome].fails;
-    }
-    const char *failure = left ? explain_failure(report) : NULL;
-    json_object_set_new(report, "error", json_text(failure));
+    add_changes(&report, &review.dropped);
+    add_changes(&report, &review.changes);
+    for (size_t i = 0; i < review.repositories.count; i++)
+        if (repository_is_shown(review.repositories.items[i]))
+            add_repository(&report, review.repositories.items[i]);
+    const char *failure = explain_failure(&report);
+    json_object_set_new(report.json, "error", json_text(failure));
     bool json = option_value(arguments, "json");
-    int status = json ? print_json(json_incref(report), err) : print_text(&text, err);
+    int status = json ? print_json(json_incref(report.json), err) : print_text(&report.text, err);
     if (status == 0 && failure && !json)
         print_message(failure);
-    json_decref(report);
-    return status < 0 ? -1 : left > 0;
+    json_decref(report.json);
+    buffer_free(&report.text);
+    return status < 0 ? -1 : failure != NULL;
 }

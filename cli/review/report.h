@@ -15,7 +15,7 @@ int review_run(const Arguments *arguments, ReviewAction *action, Store *store, R
 
 // "added", "modified" or "deleted".
 const char *change_name(const Change *change);
-// {"name", "mount", "error"}, to be added to.
+// The keys that all three verbs print, to be added to.
 json_t *review_json(const Store *store, const Review *review);
 
 // Runs apply or discard and reports the outcomes. `done` is the word for those that succeeded.

@@ -2,6 +2,7 @@
 #include "cli/print.h"
 #include "cli/review/patch.h"
 #include "cli/review/report.h"
+#include "cli/review/repository_view.h"
 #include "cli/verbs.h"
 
 #include <errno.h>
@@ -68,8 +69,7 @@ static void output_free(Output *output) {
     spool_free(&output->list);
 }
 
-static void add_change(Output *output, const Change *change) {
-    PatchCounts counts = patch_add(&output->patch, change);
+static void list_change(Output *output, const Change *change, PatchCounts counts) {
     if (output->json) {
         buffer_add_text(&output->list.tail, output->paths ? ", " : "");
         spool_add_json(&output->list, change_json(change, &counts), 0);
@@ -85,10 +85,30 @@ static void add_change(Output *output, const Change *change) {
 static void add_changes(Output *output, const Changes *changes) {
     for (size_t i = 0; i < changes->count; i++) {
         const Change *change = changes->items[i];
-        if (change->selected && change->is_listed)
-            add_change(output, change);
-        else if (change->selected && change->differs)
+        if (!change->selected || change->is_folded)
+            continue;
+        if (change->is_listed)
+            list_change(output, change, patch_add(&output->patch, change));
+        else if (change->differs)
             patch_add_mode(&output->patch, change);
+    }
+}
+
+static void add_repository(Arena *arena, Output *output, const Repository *repository) {
+    Change folder = repository_as_change(repository);
+    Strings lines = repository_lines(arena, repository);
+    const char *remark = arena_printf(
+        arena, "git's own files, %s; `stockade apply` carries them and `git apply` cannot",
+        change_name(&folder));
+    if (repository->error)
+        remark = arena_printf(arena, "git's own files, which cannot be applied now: %s",
+                              repository->error);
+    patch_add_remarks(&output->patch, &folder, remark, &lines);
+    list_change(output, &folder, (PatchCounts){.error = repository->error});
+    for (size_t i = 0; !output->json && output->patch.count_only && i < lines.count; i++) {
+        buffer_add_text(&output->list.tail, "  ");
+        patch_add_visibly(&output->list.tail, lines.items[i], strlen(lines.items[i]));
+        buffer_add_byte(&output->list.tail, '\n');
     }
 }
 
@@ -147,6 +167,9 @@ static int diff(const Arguments *arguments, Error *err) {
     CLEANUP(output_free)
     Output output = {.json = option_value(arguments, "json"),
                      .patch = patch_for(arguments, &review)};
+    for (size_t i = 0; i < review.repositories.count; i++)
+        if (repository_is_shown(review.repositories.items[i]))
+            add_repository(arguments->arena, &output, review.repositories.items[i]);
     add_changes(&output, &review.changes);
     review_close(&review); // a pager must not hold up an apply
     int status = 0;

@@ -2,7 +2,6 @@
 #include "jail/named/named.h"
 
 #include "jail/base/fd.h"
-#include "jail/named/layers.h"
 #include "jail/named/socket.h"
 #include "jail/run/session.h"
 #include "jail/run/streams.h"
@@ -19,11 +18,7 @@ int named_use(const Store *store, const Wish *wish,
         AUTO_CLOSE int connection = named_connect(store, wish, err);
         if (connection < 0)
             return -1;
-        bool staged = layers_note(store);
-        int status = use(connection, owner, err);
-        if (staged)
-            layers_note(store);
-        if (status == 0)
+        if (use(connection, owner, err) == 0)
             return 0;
         if (err->code != ECONNRESET)
             return -1;

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define RECORD_FILE "jail.txtpb"
@@ -58,6 +59,13 @@ int record_read(const Store *store, Record *record, Error *err) {
     config_use_store(config, store->folder);
     *record = (Record){stored->name, stored->created_at, config};
     return 0;
+}
+
+int64_t record_stamp(const Store *store) {
+    struct stat status;
+    if (stat(store_path(store, RECORD_FILE), &status) < 0)
+        return 0;
+    return (int64_t)status.st_ino ^ (status.st_ctim.tv_sec * 1000000000 + status.st_ctim.tv_nsec);
 }
 
 static int sync_folder(const char *path) {

@@ -13,6 +13,8 @@ typedef struct {
 
 // Fails with the code ENOENT if the jail does not exist.
 int record_read(const Store *store, Record *record, Error *err) MUST_CHECK;
+// A number that changes when the record is replaced or removed.
+int64_t record_stamp(const Store *store);
 // Under the store's lock.
 int record_write(const Store *store, const Record *record, Error *err) MUST_CHECK;
 // Under the store's lock: takes back a creation that failed, even without a free descriptor.

@@ -4,24 +4,34 @@
 #include "jail/base/path.h"
 #include "jail/kernel/namespaces.h"
 #include "jail/named/named.h"
+#include "jail/named/socket.h"
 #include "jail/run/run.h"
-#include "jail/stage/carry.h"
+#include "jail/stage/apply.h"
 #include "jail/stage/denial.h"
+#include "jail/stage/discard.h"
 #include "jail/stage/note.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <poll.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+// The code of a failure after which the review starts again, because the jail is no longer the one
+// that it was planned for.
+enum { OVERTAKEN = ERESTART, MOST_STARTS = 20 };
 
 typedef struct {
     Arena *arena;
     const Store *store;
+    int64_t stamp; // of the record that the plan is from
     Plan plan;
     const PlanMount *planned;    // NULL if the mount is optional and absent
     Strings paths, mount_points; // relative to the mount
     Review *review;
+    bool is_in_jail; // this process has entered the jail's mount namespace
 } Context;
 
 static bool is_reviewable(const ConfigMount *mount) {
@@ -90,19 +100,27 @@ static void find_planned(Context *context) {
             strings_add(context->arena, &context->mount_points, rest);
         if (mount->layer && strcmp(path_name(mount->layer), key) == 0)
             context->planned = mount;
+        if (mount->from_user && !mount->is_file && strcmp(mount->src, mount->dst) == 0)
+            strings_add(context->arena, &context->review->options.borrowed, mount->src);
     }
 }
 
 static int prepare(const Store *store, const Selection *selection, Review *review, Context *context,
                    Error *err) {
     Record record;
-    *context = (Context){.arena = store->arena, .store = store, .review = review};
+    *context = (Context){
+        .arena = store->arena, .store = store, .stamp = record_stamp(store), .review = review};
     if (record_read(store, &record, err) < 0 ||
         choose_mount(context, record.config, selection, err) < 0 ||
         read_paths(context, selection, err) < 0 ||
         run_plan(store->arena, record.config, &context->plan, err) < 0)
         return -1;
     find_planned(context);
+    review->options.jail_name = store->name;
+    review->options.force = selection->force;
+    review->options.rules = context->plan.guards.rules;
+    // The rules are about the place that an image's symlinks lead to.
+    review->options.dst = context->planned ? context->planned->dst : NULL;
     return 0;
 }
 
@@ -113,35 +131,62 @@ static int select_changes(const Context *context, Error *err) {
     for (size_t p = 0; p < context->paths.count; p++) {
         const char *path = context->paths.items[p];
         AUTO_CLOSE int on_host = stage_open(context->review->layer.host, path, O_PATH | O_NOFOLLOW);
-        bool known = on_host >= 0;
-        for (size_t i = 0; i < changes->count; i++)
-            if (!path[0] || path_below(path, changes->items[i]->path))
-                known = changes->items[i]->selected = true;
-        if (!known)
+        Changes below = changes_below(changes, path);
+        for (size_t i = 0; i < below.count; i++)
+            below.items[i]->selected = true;
+        if (on_host < 0 && !below.count)
             return fail(err, ENOENT, "%s is neither in the jail's %s nor on the host", path,
                         context->review->mount->dst);
     }
     return 0;
 }
 
-// Returns 1 once the layer is open, and 0 if there is none yet.
+static int check_same_jail(const Context *context, Error *err) {
+    return context->is_in_jail || record_stamp(context->store) == context->stamp
+               ? 0
+               : fail(err, OVERTAKEN, "the jail \"%s\" keeps being replaced", context->store->name);
+}
+
+// Returns 1 once the layer is open and locked, and 0 if there is none yet.
 static int open_layer(const Context *context, Error *err) {
     const PlanMount *planned = context->planned;
-    if (planned && layer_open(context->arena, planned->layer, planned->src, true,
-                              &context->review->layer, err) == 0)
+    bool opened = planned && layer_open(context->arena, planned->layer, planned->src, false,
+                                        &context->review->layer, err) == 0;
+    if (check_same_jail(context, err) < 0)
+        return -1;
+    if (opened)
         return 1;
     return !planned || err->code == ENOENT ? 0 : -1;
 }
 
+// The same, and locks the host's folder too.
+static int open_both_sides(const Context *context, Error *err) {
+    int found = open_layer(context, err);
+    if (found <= 0)
+        return found;
+    return host_lock_take(context->arena, context->planned->src, &context->review->host_lock, err) <
+                   0
+               ? -1
+               : 1;
+}
+
 static int scan(const Context *context, Error *err) {
     Review *review = context->review;
-    Error ignored; // as in layers_note()
-    (void)!layer_note(&review->layer, &ignored);
-    if (changes_scan(&review->layer, &context->mount_points, &review->changes, err) < 0)
+    Error ignored; // a note that cannot be taken only makes conflicts more likely
+    (void)!layer_note(&review->layer, false, &ignored);
+    // An older release's supervisor removes an ephemeral jail without waiting for the lock.
+    if (changes_scan(&review->layer, &context->mount_points, &review->changes, err) < 0 ||
+        check_same_jail(context, err) < 0 || select_changes(context, err) < 0)
         return -1;
-    // The rules are about the place that an image's symlinks lead to.
-    changes_mark_denied(&review->changes, context->plan.guards.rules, context->planned->dst);
-    return select_changes(context, err);
+    changes_mark_denied(&review->changes, review->options.rules, review->options.dst);
+    review->repositories = repositories_find(&review->layer, &review->changes);
+    repositories_select(&review->repositories);
+    review->warnings = (Strings){0};
+    if (review->layer.bases->damaged && review->changes.count)
+        strings_add(context->arena, &review->warnings,
+                    "the record of what the jail's changes were made against was damaged, so those "
+                    "to files that the host has count as conflicts");
+    return 0;
 }
 
 static bool shuts_owner_out(mode_t mode) {
@@ -157,56 +202,74 @@ static bool needs_override(const Review *review) {
     return false;
 }
 
-// Returns 1 if there is a layer. The override comes only at need, because under it apply cannot
-// give a file any group but the primary one.
-static int open_and_scan(const Context *context, Error *err) {
-    int found = open_layer(context, err);
-    if (found <= 0 || (scan(context, err) == 0 && !needs_override(context->review)))
-        return found;
+// The override comes only at need, because under it apply cannot give a file any group but the
+// primary one.
+static int scan_all(const Context *context, Error *err) {
+    if (scan(context, err) == 0 && !needs_override(context->review))
+        return 0;
     namespaces_override_own_modes();
-    return scan(context, err) < 0 ? -1 : 1;
+    return scan(context, err);
 }
 
-int review_diff(const Store *store, const Selection *selection, Review *review, Error *err) {
-    Context context;
-    if (prepare(store, selection, review, &context, err) < 0 || open_and_scan(&context, err) < 0)
-        return -1;
-    fd_close(&review->layer.folder); // a pager must not hold up an apply
+static int diff(Context *context, Error *err) {
+    Review *review = context->review;
+    int found = open_both_sides(context, err);
+    if (found <= 0 || scan_all(context, err) < 0)
+        return found ? -1 : 0;
+    changes_preview(&review->layer, &review->changes, &review->repositories, &review->options);
     return 0;
 }
 
-int review_apply(const Store *store, const Selection *selection, Review *review, Error *err) {
-    Context context;
-    int found =
-        prepare(store, selection, review, &context, err) < 0 ? -1 : open_and_scan(&context, err);
-    return found <= 0 ? found
-                      : changes_apply(&review->layer, &review->changes, selection->force, err);
+static int apply(Context *context, Error *err) {
+    Review *review = context->review;
+    int found = open_both_sides(context, err);
+    if (found <= 0)
+        return found;
+    review->options.scanned_at = stage_now();
+    layer_wait_past(&review->layer, review->options.scanned_at);
+    if (scan_all(context, err) < 0)
+        return -1;
+    return changes_apply(&review->layer, &review->changes, &review->repositories, &review->options,
+                         err);
 }
 
 // The way out of any trouble with a layer, so the scan serves only to list what goes.
 static int discard_whole_layer(const Context *context, Error *err) {
     Review *review = context->review;
-    int found = open_and_scan(context, err);
-    if (review->layer.upper < 0)
+    int found = open_layer(context, err);
+    if (review->layer.upper < 0 || (found < 0 && err->code == OVERTAKEN))
         return found;
-    if (found < 0)
-        review->changes = (Changes){0};
     namespaces_override_own_modes();
-    if (layer_drop(&review->layer, "") < 0)
-        return fail_errno(err, "cannot delete the layer of %s", review->mount->dst);
-    for (size_t i = 0; i < review->changes.count; i++)
-        if (review->changes.items[i]->differs)
-            review->changes.items[i]->outcome = OUTCOME_DONE;
-    return 0;
+    if (found < 0 || scan(context, err) < 0) {
+        review->changes = (Changes){0};
+        review->repositories = (Repositories){0};
+    }
+    review->warnings = (Strings){0};
+    return changes_drop_all(&review->layer, &review->changes, &review->repositories) < 0
+               ? fail_errno(err, "cannot delete the layer of %s", review->mount->dst)
+               : 0;
 }
 
-static int ask_for_namespaces(int connection, void *namespaces, Error *err) {
+typedef struct {
+    Fds namespaces;
+    int supervisor; // a pidfd
+} Visit;
+
+static void visit_close(Visit *visit) {
+    fds_close(&visit->namespaces);
+    fd_close(&visit->supervisor);
+}
+
+static int ask_for_namespaces(int connection, void *owner, Error *err) {
+    Visit *visit = owner;
     AUTO_ARENA Arena arena = {0};
     Stockade__Request request = STOCKADE__REQUEST__INIT;
     Stockade__Event *event = NULL;
     PROTO_SET(&request, visit, true);
+    visit_close(visit);
+    visit->supervisor = (int)syscall(SYS_pidfd_open, socket_peer(connection), 0);
     if (control_send(connection, &request.base, NULL) < 0 ||
-        control_receive_event(connection, &arena, &event, namespaces) <= 0)
+        control_receive_event(connection, &arena, &event, &visit->namespaces) <= 0)
         return fail(err, ECONNRESET, "the jail stopped");
     return 0;
 }
@@ -225,31 +288,86 @@ static int open_view(const char *dst, Error *err) {
 
 // Writing through the jail's own view keeps the overlay coherent for the processes that use it.
 // From inside its mount namespace, a file that a permission rule covers cannot lose its cover.
-static int discard_in_jail(const Context *context, Error *err) {
+static int discard_in_jail(Context *context, Error *err) {
     Review *review = context->review;
-    CLEANUP(fds_close) Fds namespaces = {0};
-    if (named_use(context->store, &(Wish){0}, ask_for_namespaces, &namespaces, err) < 0)
+    CLEANUP(visit_close) Visit visit = {.supervisor = -1};
+    if (named_use(context->store, &(Wish){0}, ask_for_namespaces, &visit, err) < 0)
         return -1;
-    int found = open_layer(context, err);
+    int found = open_both_sides(context, err);
     if (found <= 0)
         return found;
-    if (namespaces_visit(&namespaces, &context->plan.ids, err) < 0)
+    // Another overlay may have been mounted on the layer while this waited for the locks.
+    if (poll(&(struct pollfd){.fd = visit.supervisor, .events = POLLIN}, 1, 0) > 0)
+        return fail(err, OVERTAKEN, "the jail \"%s\" keeps stopping", context->store->name);
+    if (namespaces_visit(&visit.namespaces, &context->plan.ids, err) < 0)
         return -1;
+    context->is_in_jail = true;
     if (scan(context, err) < 0)
         return err->code == ENOENT ? -1
                                    : fail_hint(err, "stop the jail, and then discard everything");
     AUTO_CLOSE int view = open_view(context->planned->dst, err);
-    return view < 0 ? -1 : changes_discard(&review->layer, &review->changes, view, err);
+    return view < 0 ? -1
+                    : changes_discard(&review->layer, &review->changes, &review->repositories, view,
+                                      err);
+}
+
+// Without the override that diff takes at need, because the jail may have to be woken afterwards.
+static int discard_in_layer(const Context *context, Strings *rest, Error *err) {
+    Review *review = context->review;
+    int found = open_layer(context, err);
+    if (found <= 0 || scan(context, err) < 0)
+        return found ? -1 : 0;
+    if (needs_override(review) && changes_can_all_drop(&review->changes) &&
+        scan_all(context, err) < 0)
+        return -1;
+    return changes_drop(&review->layer, &review->changes, &review->repositories, rest, err);
+}
+
+static int discard(Context *context, Error *err) {
+    Review *review = context->review;
+    AUTO_CLOSE int stopped = store_lock(context->store, false, err);
+    if (stopped < 0)
+        return discard_in_jail(context, err);
+    if (!context->paths.count)
+        return discard_whole_layer(context, err);
+    Strings rest = {0};
+    if (discard_in_layer(context, &rest, err) < 0)
+        return -1;
+    if (!rest.count)
+        return 0;
+    review->dropped = review->changes;
+    review_close(review);
+    fd_close(&stopped);
+    context->paths = rest;
+    return discard_in_jail(context, err);
+}
+
+static int run(int (*action)(Context *, Error *), const Store *store, const Selection *selection,
+               Review *review, Error *err) {
+    for (int starts = 1;; starts++) {
+        Context context;
+        if (prepare(store, selection, review, &context, err) == 0 && action(&context, err) == 0)
+            return 0;
+        if (err->code != OVERTAKEN || starts == MOST_STARTS)
+            return -1;
+        review_close(review);
+        *review = REVIEW_NONE;
+    }
+}
+
+int review_diff(const Store *store, const Selection *selection, Review *review, Error *err) {
+    return run(diff, store, selection, review, err);
+}
+
+int review_apply(const Store *store, const Selection *selection, Review *review, Error *err) {
+    return run(apply, store, selection, review, err);
 }
 
 int review_discard(const Store *store, const Selection *selection, Review *review, Error *err) {
-    Context context;
-    if (prepare(store, selection, review, &context, err) < 0)
-        return -1;
-    AUTO_CLOSE int stopped = context.paths.count ? -1 : store_lock(store, false, err);
-    return stopped >= 0 ? discard_whole_layer(&context, err) : discard_in_jail(&context, err);
+    return run(discard, store, selection, review, err);
 }
 
 void review_close(Review *review) {
+    host_lock_release(&review->host_lock);
     layer_close(&review->layer);
 }

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "jail/named/record.h"
-#include "jail/stage/changes.h"
+#include "jail/stage/git/merge.h"
+#include "jail/stage/host_lock.h"
 
 typedef struct {
     // In the jail, on the host, or relative to the mount. None: everything.
@@ -14,7 +15,12 @@ typedef struct {
     const ConfigMount *mount;
     Strings others; // where the jail's other staged mounts are
     Layer layer;
+    HostLock host_lock;
     Changes changes;
+    Changes dropped; // by a discard, before it had to wake the jail and scan again
+    Repositories repositories;
+    MergeOptions options;
+    Strings warnings;
 } Review;
 
 #define REVIEW_NONE ((Review){.layer = LAYER_NONE})
@@ -28,4 +34,5 @@ int review_apply(const Store *store, const Selection *selection, Review *review,
     MUST_CHECK;
 int review_discard(const Store *store, const Selection *selection, Review *review, Error *err)
     MUST_CHECK;
+// Until then the layer and the host's folder stay locked. It may be called twice.
 void review_close(Review *review);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "jail/named/drain.h"
+#include "jail/named/noter.h"
 #include "jail/named/outbox.h"
 #include "jail/named/record.h"
 #include "jail/run/launch.h"
@@ -35,6 +36,7 @@ struct Server {
     int spare; // given up for a moment to tell a client that no descriptor is left
     Outbox outbox;
     Drains drains;
+    Noter noter;
     Watch listener, events, signals, owner, timer;
     Client *clients;
     ManagedProcess *managed;

@@ -5,6 +5,7 @@
 #include "jail/base/loop.h"
 #include "jail/base/path.h"
 #include "jail/plan/host.h"
+#include "jail/stage/layer.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -155,7 +156,35 @@ static void collect_trash(DIR *jails) {
     }
 }
 
+typedef struct {
+    int *items;
+    size_t count;
+} Locks;
+
+static void locks_release(Locks *locks) {
+    while (locks->count)
+        fd_close(&locks->items[--locks->count]);
+}
+
+// To an apply, a layer that is half deleted would look like the jail's deletions.
+static int wait_for_reviews(const Store *store, Locks *locks, Error *err) {
+    const char *layers = store_path(store, STORE_LAYERS);
+    AUTO_CLOSEDIR DIR *listing = dir_open(AT_FDCWD, layers);
+    if (!listing)
+        return error_is_answer(errno) ? 0 : fail_errno(err, "cannot list %s", layers);
+    for (const struct dirent *entry; (entry = dir_next(listing));) {
+        int lock = layer_lock(path_join(store->arena, layers, entry->d_name), true, err);
+        if (lock < 0 && !error_is_answer(err->code))
+            return -1;
+        ARENA_PUSH(store->arena, locks->items, locks->count, lock);
+    }
+    return errno ? fail_errno(err, "cannot list %s", layers) : 0;
+}
+
 int store_remove(const Store *store, Error *err) {
+    CLEANUP(locks_release) Locks locks = {0};
+    if (wait_for_reviews(store, &locks, err) < 0)
+        return -1;
     AUTO_CLOSEDIR DIR *jails = opendir(store->jails);
     AUTO_CLOSE int folder = open(store->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     const char *trash =
@@ -164,6 +193,7 @@ int store_remove(const Store *store, Error *err) {
         (void)flock(folder, LOCK_EX | LOCK_NB);
     if (!jails || folder < 0 || renameat(AT_FDCWD, store->folder, dirfd(jails), trash) < 0)
         return fail_errno(err, "cannot remove %s", store->folder);
+    locks_release(&locks);
     if (delete_folder(dirfd(jails), trash) < 0 && errno != ENOENT)
         return fail_errno(err, "the jail is removed, but some of its files remain in %s/%s",
                           store->jails, trash);

@@ -27,7 +27,8 @@ const char *store_path(const Store *store, const char *file);
 int store_lock(const Store *store, bool create, Error *err) MUST_CHECK;
 bool store_is_locked(const Store *store);
 
-// Under the lock: removes the folder at one stroke, and then deletes what was in it.
+// Under the lock: waits for any diff, apply or discard, removes the folder at one stroke, and then
+// deletes what was in it.
 int store_remove(const Store *store, Error *err) MUST_CHECK;
 
 // The error for a jail that does not exist. Returns -1, with the code ENOENT.

@@ -38,7 +38,8 @@ void server_stop(Server *server, uint64_t grace_ms) {
 void server_note_activity(Server *server) {
     if (server->stopping)
         return;
-    bool busy = clients_working(server) || managed_any_running(server) || server->owner.fd >= 0;
+    server->noter.has_callers = clients_working(server);
+    bool busy = server->noter.has_callers || managed_any_running(server) || server->owner.fd >= 0;
     server->timer.deadline = busy || !server->idle_ms ? 0 : clock_ms() + server->idle_ms;
 }
 
@@ -55,6 +56,7 @@ static char **caller_environment(Arena *arena, const Config *config, const Stock
 uint32_t server_spawn(Server *server, Arena *arena, Stockade__Spawn *spawn, Fds *fds, Error *err) {
     spawn_complete(arena, server->config, caller_environment(arena, server->config, spawn), spawn);
     spawn->n_caller_env = 0;
+    noter_before_job(&server->noter);
     Stockade__Request request = STOCKADE__REQUEST__INIT;
     request.spawn = spawn;
     server->last_job = server->last_job % UINT32_MAX + 1;
@@ -122,6 +124,10 @@ static void on_event(void *owner, short revents) {
     }
     if (event->notice)
         drains_say(&server->drains, event->notice);
+    if (event->ended)
+        noter_after_job(&server->noter);
+    if (event->has_empty_after_job && event->empty_after_job == server->last_job)
+        noter_jail_emptied(&server->noter);
     managed_update(server, event);
     if (event->job && event->job == server->main_job)
         follow_main_job(server, event);
@@ -213,6 +219,7 @@ static int serve(Server *server, Error *err) {
     if (server->signals.fd < 0 || launch(server, err) < 0)
         return -1;
     network_watch(&server->jail.network, &server->loop, on_refusal, server);
+    noter_open(&server->noter, &server->plan, &server->loop);
     outbox_open(&server->outbox, &server->loop, server->jail.control);
     watch(server, &server->events, server->jail.control, on_event);
     watch(server, &server->listener, socket_listen(server->store, err), clients_accept);
@@ -239,6 +246,7 @@ static int shut_down(Server *server, int lock, int status, Error *err) {
         socket_unlink(server->store);
     fd_close(&server->listener.fd);
     jail_close(&server->jail);
+    noter_close(&server->noter);
     if (server->jail.network.undelivered)
         drains_say(&server->drains, NETWORK_UNDELIVERED);
     fds_close(&server->namespaces);

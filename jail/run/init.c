@@ -16,6 +16,7 @@ typedef struct {
     Jobs jobs;
     MemoryGuard memory;
     Watch control, children, reports, gateway;
+    uint32_t unreported_job; // the latest, until the supervisor is told that the jail is empty
     bool stopping, abandoned;
     Error *err; // set if it is abandoned for a failure
     bool failed;
@@ -44,6 +45,7 @@ static void on_request(void *owner, short revents) {
         return;
     Job *job = jobs_find(&init->jobs, request->job);
     if (request->spawn) {
+        init->unreported_job = request->job;
         memory_guard_start_job(&init->memory, request, &fds);
     } else if (request->has_stop_grace_ms) {
         init->stopping = true;
@@ -99,6 +101,17 @@ static int open_for_jobs(Init *init, Error *err) {
                : 0;
 }
 
+// Nothing can then change a staged mount, which spares the supervisor looking at its layer.
+static void report_if_empty(Init *init) {
+    if (!init->unreported_job || init->jobs.newest)
+        return;
+    Stockade__Event event = STOCKADE__EVENT__INIT;
+    PROTO_SET(&event, empty_after_job, init->unreported_job);
+    init->unreported_job = 0;
+    if (init->jobs.plan->config->store && has_staged_mount(init->jobs.plan))
+        (void)!control_send(init->control.fd, &event.base, NULL);
+}
+
 static bool is_done(const Init *init) {
     if (!init->jobs.plan->config->store)
         return init->abandoned || init->jobs.any_ended;
@@ -126,7 +139,7 @@ int init_serve(const Plan *plan, InitFds fds, Error *err) {
         (plan->config->store && open_for_jobs(&init, err) < 0))
         return -1;
     loop_add(&init.loop, &init.children);
-    while (!is_done(&init))
+    for (; !is_done(&init); report_if_empty(&init))
         if (loop_turn(&init.loop, err) < 0)
             return -1;
     return init.failed ? -1 : 0;

@@ -2,21 +2,16 @@
 
 #include "jail/base/fd.h"
 #include "jail/base/path.h"
+#include "jail/stage/bases.h"
 #include "jail/stage/compare.h"
+#include "jail/stage/journal.h"
 #include "jail/stage/note.h"
-#include "jail/stage/transfer.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/xattr.h>
 #include <unistd.h>
-
-typedef struct {
-    Layer *layer;
-    Transfer transfer;
-    bool force;
-} Carry;
 
 static Node *target_of(const Carry *carry, Change *change) {
     return carry->transfer.to_host ? &change->host : &change->staged;
@@ -31,24 +26,22 @@ static bool lacks_folder(const Carry *carry, Change *change) {
 }
 
 static Outcome obstacle(const Carry *carry, Change *change) {
+    bool to_host = carry->transfer.to_host;
     if (change->parent && change->parent->outcome && lacks_folder(carry, change->parent))
         return change->parent->outcome;
-    if (carry->transfer.to_host ? change->denied : change->hidden && change->host.mode)
+    if (to_host ? change->denied : change->hidden && change->host.mode)
         return OUTCOME_HELD_BACK;
+    // What only the jail has can be discarded without being read.
+    if (change->unreadable && (to_host || change->host.mode))
+        return OUTCOME_FAILED;
     if (node_is_special(wanted_of(carry, change)) ||
-        (carry->transfer.to_host && strcmp(path_name(change->path), DRAFT) == 0))
+        (to_host && strcmp(path_name(change->path), DRAFT) == 0))
         return OUTCOME_SKIPPED;
-    return carry->transfer.to_host && change->conflict && !carry->force ? OUTCOME_CONFLICT
-                                                                        : OUTCOME_NONE;
-}
-
-// What was applied, and has changed on the host since, is no change; but discard refreshes it too.
-static void take_in_outdated(const Layer *layer, const Changes *changes) {
-    for (size_t i = 0; i < changes->count; i++) {
-        Change *change = changes->items[i];
-        if (change->selected && !change->differs && change->base->settled)
-            change->differs = change_is_equal(layer, change) == 0;
-    }
+    if (!to_host || !change->conflict)
+        return OUTCOME_NONE;
+    if (carry->force)
+        return change->never_had ? OUTCOME_KEPT : OUTCOME_NONE;
+    return OUTCOME_CONFLICT;
 }
 
 // Leaves selected just what is to be written, with the folders that it needs.
@@ -65,40 +58,62 @@ static void choose(const Carry *carry, const Changes *changes) {
             lacks_folder(carry, change->parent) && !obstacle(carry, change))
             change->parent->needed = true;
     }
-    for (size_t i = 0; i < changes->count; i++)
-        if (changes->items[i]->selected)
-            changes->items[i]->outcome = obstacle(carry, changes->items[i]);
+    for (size_t i = 0; i < changes->count; i++) {
+        Change *change = changes->items[i];
+        if (change->selected)
+            change->outcome = obstacle(carry, change);
+        if (change->outcome == OUTCOME_FAILED && !change->error)
+            change->error = change->parent->error;
+    }
 }
 
 static void note_failure(const Carry *carry, Change *change) {
-    bool raced = carry->transfer.to_host && (errno == EEXIST || errno == ENOTEMPTY);
-    change->outcome = raced ? OUTCOME_CONFLICT : OUTCOME_FAILED;
-    if (!carry->transfer.to_host && (errno == EBUSY || errno == EROFS))
+    Arena *arena = carry->layer->arena;
+    bool to_host = carry->transfer.to_host;
+    change->outcome = OUTCOME_FAILED;
+    if (to_host && errno == ENOTEMPTY && carry->force && !change->staged.mode)
+        change->outcome = OUTCOME_KEPT;
+    else if (to_host && (errno == EEXIST || errno == ENOTEMPTY))
+        change->outcome = OUTCOME_CONFLICT;
+    else if (errno == EAGAIN)
+        change->error = "it changed while it was copied";
+    else if (!to_host && (errno == EBUSY || errno == EROFS))
+        change->error = "a permission rule holds it in place; stop the jail, and discard again";
+    else if (!to_host && (errno == ENOSPC || errno == EDQUOT))
         change->error =
-            "a permission rule holds it in place; stop the jail, and discard everything";
-    else if (!raced)
-        change->error = arena_strdup(carry->layer->arena, strerror(errno));
+            arena_printf(arena, "%s; stop the jail, and discard again", strerror(errno));
+    else
+        change->error = arena_strdup(arena, strerror(errno));
+}
+
+// A folder that the jail has replaced with a file is still a change if the host keeps its contents.
+static void keep_parent(const Carry *carry, const Change *change) {
+    Change *parent = change->parent;
+    if (!parent || !parent->selected || S_ISDIR(wanted_of(carry, parent)->mode) ||
+        (parent->outcome && !(parent->outcome == OUTCOME_KEPT && parent->explained)))
+        return;
+    bool is_in_the_way = change->outcome == OUTCOME_KEPT && parent->staged.mode;
+    parent->outcome = is_in_the_way ? OUTCOME_CONFLICT : change->outcome;
+    parent->error =
+        is_in_the_way ? "the host's folder holds files that the jail never had" : change->error;
+    parent->explained = !is_in_the_way;
 }
 
 // What is in a folder goes before the folder, which stays for the same reason as anything in it.
 static void remove_all(const Carry *carry, const Changes *changes) {
     for (size_t i = changes->count; i-- > 0;) {
-        Change *change = changes->items[i], *parent = change->parent;
+        Change *change = changes->items[i];
         Node *target = target_of(carry, change);
         mode_t wanted = wanted_of(carry, change)->mode;
         if (change->selected && !change->outcome && target->mode &&
             (!wanted || S_ISDIR(wanted) != S_ISDIR(target->mode))) {
-            if (transfer_remove(&carry->transfer, change->path, target) < 0)
+            if (transfer_remove(&carry->transfer, change, target) < 0)
                 note_failure(carry, change);
             else
                 *target = (Node){0};
         }
-        if (change->outcome && target->mode && parent && parent->selected && !parent->outcome &&
-            !S_ISDIR(wanted_of(carry, parent)->mode)) {
-            parent->outcome = change->outcome;
-            parent->error = change->error;
-            parent->explained = true;
-        }
+        if (change->outcome && target->mode)
+            keep_parent(carry, change);
     }
 }
 
@@ -125,71 +140,79 @@ static void put_all(const Carry *carry, const Changes *changes) {
             change->error = change->parent->error;
         } else if (wanted->mode &&
                    (keep_hiding(carry, change) < 0 ||
-                    transfer_put(&carry->transfer, change->path, wanted, target, &made) < 0)) {
+                    transfer_put(&carry->transfer, change, wanted, target, &made) < 0)) {
             note_failure(carry, change);
         } else {
             change->outcome = OUTCOME_DONE;
+            change->error = NULL;
             change->carried = made;
             target->mode = made.mode;
         }
     }
 }
 
+void carry_paths(const Carry *carry, const Changes *some) {
+    remove_all(carry, some);
+    put_all(carry, some);
+}
+
 static void settle(const Carry *carry, Change *change) {
     Stockade__Base *base = change->base;
     bool done = change->outcome == OUTCOME_DONE, to_host = carry->transfer.to_host;
+    bool left = change->outcome == OUTCOME_KEPT;
     const Node *host = done && to_host ? &change->carried : &change->host;
     const Node *staged = done && !to_host ? &change->carried : &change->staged;
-    if (change->hides || (done && S_ISDIR(staged->mode) && change->needed))
+    if (done && S_ISDIR(staged->mode) && change->needed)
         PROTO_SET(base, complete, true);
     // One that only the host has moved on from keeps the base that says so.
     bool host_moved_on = (base->settled && base->staged_ctime == staged->ctime) ||
                          ((host->mode ^ staged->mode) & ACCESSPERMS);
-    if (!done && (change->differs || host_moved_on))
+    if (!done && !left && (change->differs || host_moved_on))
         return;
-    if (done && !S_ISDIR(base->host_mode))
-        PROTO_SET(base, host_inode, host->inode);
     PROTO_SET(base, settled, true);
-    PROTO_SET(base, shared, staged->mode != 0);
-    PROTO_SET(base, stale, false);
-    PROTO_SET(base, host_mode, host->mode);
-    PROTO_SET(base, host_ctime, host->ctime);
+    PROTO_SET(base, left, left);
+    PROTO_SET(base, shared, staged->mode && !left);
     PROTO_SET(base, staged_ctime, staged->ctime);
+    // The jail has not seen what is left, so its next change there is still in conflict.
+    if (left)
+        return;
+    PROTO_SET(base, stale, false);
+    base_set_host(base, host);
 }
 
-static int carry_changes(const Carry *carry, const Changes *changes, Error *err) {
+int carry_begin(Carry *carry, Error *err) {
+    const Changes *changes = carry->changes;
     choose(carry, changes);
     // Carrying moves the times that a missing Base is made from, and may be cut short.
     for (size_t i = 0; i < changes->count; i++) {
-        const Change *change = changes->items[i];
-        if (change->selected && !change->outcome && change->staged.mode &&
-            wanted_of(carry, change)->mode)
+        Change *change = changes->items[i];
+        bool is_carried = change->selected && !change->outcome;
+        if (is_carried && change->staged.mode && wanted_of(carry, change)->mode)
             PROTO_SET(change->base, shared, true);
+        bool will_hide = is_carried && carry->transfer.to_host && lacks_folder(carry, change);
+        if ((change->hides || will_hide) && !change->unreadable)
+            PROTO_SET(change->base, complete, true);
     }
     layer_keep_bases(carry->layer, changes);
-    if (layer_save(carry->layer, err) < 0)
+    carry->layer->bases->interrupted |= carry->transfer.to_host;
+    if (bases_save(carry->layer, err) < 0)
         return -1;
+    carry->transfer.journal = carry->transfer.to_host ? journal_begin(carry->layer) : -1;
     // From here on, a write to a file on either side changes the ctime that was scanned.
     layer_wait_past(carry->layer, stage_now());
-    remove_all(carry, changes);
-    put_all(carry, changes);
-    // Only what has reached the disk may be taken out of the layer.
-    AUTO_CLOSE int written = openat(carry->transfer.to, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (carry->transfer.to_host && (written < 0 || syncfs(written) < 0))
-        return fail_errno(err, "cannot flush the changes to disk");
-    for (size_t i = 0; i < changes->count; i++)
-        settle(carry, changes->items[i]);
-    int status = layer_save(carry->layer, err);
+    return 0;
+}
+
+int carry_end(Carry *carry, Error *err) {
+    fd_close(&carry->transfer.journal);
+    if (carry->transfer.to_host && layer_flush_host(carry->layer, err) < 0)
+        return -1;
+    for (size_t i = 0; i < carry->changes->count; i++)
+        settle(carry, carry->changes->items[i]);
+    carry->layer->bases->interrupted &= !carry->transfer.to_host;
+    if (bases_save(carry->layer, err) < 0)
+        return -1;
+    journal_end(carry->layer);
     layer_wait_past(carry->layer, stage_now());
-    return status;
-}
-
-int changes_apply(Layer *layer, const Changes *changes, bool force, Error *err) {
-    Transfer transfer = {.from = layer->upper, .to = layer->host, .to_host = true};
-    return carry_changes(&(Carry){layer, transfer, force}, changes, err);
-}
-
-int changes_discard(Layer *layer, const Changes *changes, int view, Error *err) {
-    take_in_outdated(layer, changes);
-    return carry_changes(&(Carry){layer, {.from = layer->host, .to = view}, false}, changes, err);
+    return 0;
 }

@@ -6,11 +6,21 @@
 // nothing, and the next one finds only what is left to do.
 #pragma once
 
-#include "jail/stage/changes.h"
+#include "jail/stage/transfer.h"
 
-// Both set each selected change's outcome. They fail only if the bases cannot be stored.
+typedef struct {
+    Layer *layer;
+    const Changes *changes; // a whole scan
+    Transfer transfer;
+    bool force; // towards the host: the jail's version wins a conflict
+} Carry;
 
-// Leaves out what is denied and, without `force`, what is in conflict.
-int changes_apply(Layer *layer, const Changes *changes, bool force, Error *err) MUST_CHECK;
-// `view` is the mounted overlay, as the jail sees it.
-int changes_discard(Layer *layer, const Changes *changes, int view, Error *err) MUST_CHECK;
+// The steps, in their order. The first and last fail only if the bases cannot be stored.
+
+// Leaves selected just what is to be written, and gives an outcome to what may not be.
+int carry_begin(Carry *carry, Error *err) MUST_CHECK;
+// Carries those of `some` that are selected and have no outcome yet, and sets their outcomes. It
+// may be called for one part of the changes after another.
+void carry_paths(const Carry *carry, const Changes *some);
+// Records what is now settled.
+int carry_end(Carry *carry, Error *err) MUST_CHECK;

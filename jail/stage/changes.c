@@ -2,12 +2,12 @@
 
 #include "jail/base/fd.h"
 #include "jail/base/path.h"
+#include "jail/stage/bases.h"
 #include "jail/stage/compare.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/xattr.h>
 
@@ -17,6 +17,7 @@ typedef struct {
     Layer *layer;
     const Strings *mount_points;
     bool deep;
+    size_t most; // paths
     Changes *changes;
     Error *err;
 } Scan;
@@ -28,13 +29,6 @@ typedef struct {
     int depth;
     bool complete;
 } Level;
-
-int stage_open(int root, const char *path, int flags) {
-    // What has become a FIFO since it was looked at must not make this wait.
-    return fd_open_resolved(root, path[0] ? path : ".",
-                            flags & O_PATH ? flags : flags | O_NONBLOCK | O_NOCTTY,
-                            RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
-}
 
 static int64_t nanoseconds(struct statx_timestamp time) {
     return time.tv_sec * 1000000000 + time.tv_nsec;
@@ -48,15 +42,18 @@ int node_read(int folder, const char *name, bool in_layer, Node *node) {
     if (statx(folder, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH,
               STATX_BASIC_STATS | STATX_BTIME, &status) < 0)
         return errno == ENOENT ? 0 : -1;
-    if (!in_layer || !S_ISCHR(status.stx_mode))
-        *node = (Node){status.stx_mode,
-                       status.stx_size,
-                       status.stx_ino,
-                       nanoseconds(status.stx_mtime),
-                       nanoseconds(status.stx_ctime),
-                       status.stx_mask & STATX_BTIME ? nanoseconds(status.stx_btime) : 0,
-                       status.stx_uid,
-                       status.stx_gid};
+    if (in_layer && S_ISCHR(status.stx_mode))
+        node->deleted_at = nanoseconds(status.stx_ctime);
+    else
+        *node = (Node){.mode = status.stx_mode,
+                       .size = status.stx_size,
+                       .inode = status.stx_ino,
+                       .mtime = nanoseconds(status.stx_mtime),
+                       .ctime = nanoseconds(status.stx_ctime),
+                       .btime = status.stx_mask & STATX_BTIME ? nanoseconds(status.stx_btime) : 0,
+                       .uid = status.stx_uid,
+                       .gid = status.stx_gid,
+                       .links = status.stx_nlink};
     return 0;
 }
 
@@ -64,20 +61,22 @@ bool node_is_special(const Node *node) {
     return node->mode && !S_ISREG(node->mode) && !S_ISDIR(node->mode) && !S_ISLNK(node->mode);
 }
 
-static int add_names(Arena *arena, int folder, bool in_layer, Strings *names) {
+// Stops early once there are more than `most`.
+static int add_names(Arena *arena, int folder, bool in_layer, size_t most, Strings *names) {
     if (folder < 0)
         return 0;
     AUTO_CLOSEDIR DIR *listing = dir_open(folder, ".");
-    for (const struct dirent *entry; listing && (entry = dir_next(listing));)
+    for (const struct dirent *entry;
+         listing && names->count <= most && (entry = dir_next(listing));)
         if (in_layer || strcmp(entry->d_name, DRAFT) != 0)
             strings_add(arena, names, entry->d_name);
-    return errno && errno != ENOENT ? -1 : 0;
+    return names->count <= most && errno && errno != ENOENT ? -1 : 0;
 }
 
 // The jail may have deleted these without a trace in the layer.
 static void add_shared_names(Arena *arena, const Layer *layer, const char *folder, Strings *names) {
     size_t count = 0, prefix = folder[0] ? strlen(folder) + 1 : 0;
-    Stockade__Base **below = layer_bases_below(layer, folder, &count);
+    Stockade__Base **below = bases_below(layer, folder, &count);
     const char *last = NULL;
     for (size_t i = 0; i < count; i++) {
         const char *rest = below[i]->path + prefix;
@@ -111,17 +110,57 @@ static int open_side(int folder, const char *name, const Node *node, int *side) 
     return *side < 0 && errno != ENOENT ? -1 : 0;
 }
 
-static bool is_opaque(int folder) {
+// 1, 0, or -1 with errno.
+static int is_opaque(int folder) {
     char mark = 0;
-    return fgetxattr(folder, "user.overlay.opaque", &mark, 1) == 1 && mark == 'y';
+    ssize_t length = fgetxattr(folder, "user.overlay.opaque", &mark, 1);
+    if (length < 0 && errno != ENODATA && errno != ERANGE)
+        return -1;
+    return length == 1 && mark == 'y';
+}
+
+bool layer_covers(const Layer *layer, const char *path) {
+    AUTO_FREE char *names = xstrdup(path);
+    AUTO_CLOSE int folder = -1;
+    for (char *rest = names, *name; (name = strtok_r(rest, "/", &rest));) {
+        AUTO_CLOSE int parent = fd_take(&folder);
+        folder = stage_open(parent < 0 ? layer->upper : parent, name, O_RDONLY | O_DIRECTORY);
+        if (folder < 0)
+            return errno != ENOENT;
+        if (is_opaque(folder) != 0)
+            return true;
+    }
+    return true;
 }
 
 static void classify(Change *change) {
     change->kind = CHANGE_MODIFIED;
     if (!change->host.mode || !change->staged.mode)
         change->kind = change->host.mode ? CHANGE_DELETED : CHANGE_ADDED;
-    change->is_listed =
-        change->differs && (change->kind == CHANGE_MODIFIED || !change->has_changes);
+    change->is_listed = change->differs && (change->kind == CHANGE_MODIFIED || change->unreadable ||
+                                            !change->has_changes);
+    for (Change *folder = change->parent; change->differs && folder && !folder->has_changes;
+         folder = folder->parent)
+        folder->has_changes = true;
+}
+
+// Returns 0, because the scan goes on.
+static int give_up_on(const Scan *scan, Change *change, const char *reason) {
+    change->unreadable = change->differs = true;
+    change->error = arena_strdup(scan->layer->arena, reason);
+    return 0;
+}
+
+static int list_folder(const Scan *scan, const Level *level, Arena *arena, Strings *names) {
+    bool hides = level->change && level->change->hides;
+    if (add_names(arena, level->staged, true, scan->most, names) < 0 ||
+        (hides && add_names(arena, level->host, false, scan->most, names) < 0))
+        return -1;
+    if (!hides)
+        add_shared_names(arena, scan->layer, level->change ? level->change->path : "", names);
+    if (names->count)
+        qsort(names->items, names->count, sizeof *names->items, compare_names);
+    return 0;
 }
 
 static int scan_folder(const Scan *scan, const Level *level);
@@ -129,20 +168,34 @@ static int scan_folder(const Scan *scan, const Level *level);
 // NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH
 static int descend(const Scan *scan, const Level *above, Change *change) {
     const char *name = path_name(change->path);
+    if (above->depth == MAX_DEPTH)
+        return give_up_on(scan, change, "its folders are nested more than 256 deep");
     AUTO_CLOSE int staged = -1;
     AUTO_CLOSE int host = -1;
+    int opaque = 1;
     if (open_side(above->staged, name, &change->staged, &staged) < 0 ||
-        open_side(above->host, name, &change->host, &host) < 0)
-        return fail_errno(scan->err, "cannot open the staged path %s", change->path);
-    change->hides = staged < 0 || (above->change && above->change->hides) || is_opaque(staged);
-    if (!scan->deep && (change->hides || host < 0))
+        open_side(above->host, name, &change->host, &host) < 0 ||
+        (staged >= 0 && (opaque = is_opaque(staged)) < 0))
+        return give_up_on(scan, change, strerror(errno));
+    change->hides = opaque || (above->change && above->change->hides);
+    base_note_hiding(scan->layer, change);
+    // git's objects are many, and are never in conflict.
+    if (!scan->deep && !change->hides && strcmp(name, "objects") == 0 &&
+        git_is_repository(above->host))
         return 0;
-    if (above->depth == MAX_DEPTH)
-        return fail(scan->err, ELOOP, "the staged folders are nested more than %d deep at %.200s",
-                    MAX_DEPTH, change->path);
     bool hosts_own = staged < 0 && change->base->settled && !change->differs; // made after an apply
     bool complete = change->hides && (above->complete || change->base->complete || hosts_own);
     return scan_folder(scan, &(Level){change, staged, host, above->depth + 1, complete});
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH
+static int examine(const Scan *scan, const Level *level, Change *change, bool is_compared) {
+    if (strlen(change->path) >= PATH_MAX)
+        return give_up_on(scan, change, strerror(ENAMETOOLONG));
+    if (is_compared && change_compare(scan->layer, change) < 0)
+        return give_up_on(scan, change, strerror(errno));
+    bool has_folder = S_ISDIR(change->host.mode) || (scan->deep && S_ISDIR(change->staged.mode));
+    return has_folder ? descend(scan, level, change) : 0;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH
@@ -151,28 +204,23 @@ static int scan_entry(const Scan *scan, const Level *level, const char *name) {
     Change *change = arena_alloc(arena, sizeof *change);
     *change = (Change){.path = path_join(arena, level->change ? level->change->path : "", name),
                        .parent = level->change};
-    if (strlen(change->path) >= PATH_MAX)
-        return fail(scan->err, ENAMETOOLONG, "a staged path is too long: %.200s...", change->path);
     if (node_read(level->staged, name, true, &change->staged) < 0 ||
         node_read(level->host, name, false, &change->host) < 0)
-        return fail_errno(scan->err, "cannot examine the staged path %s", change->path);
-    change->base = layer_base(scan->layer, change->path);
+        give_up_on(scan, change, strerror(errno));
+    change->base = bases_find(scan->layer, change->path);
     change->is_new = !change->base;
     int mount_point = meets_mount_point(scan, change->path);
-    if (mount_point == 2 || (level->complete && change->is_new && !change->staged.mode))
+    if (mount_point == 2 ||
+        (level->complete && change->is_new && !change->staged.mode && !change->unreadable))
         return 0;
     if (change->is_new)
         change->base = base_for(scan->layer, change);
-    // The launch made the folders on the way to a mount point.
-    if (scan->deep && (!mount_point || change->host.mode) &&
-        change_compare(scan->layer, change) < 0)
-        return fail_errno(scan->err, "cannot compare the staged path %s", change->path);
-    for (Change *folder = change->parent; change->differs && folder; folder = folder->parent)
-        folder->has_changes = true;
     ARENA_PUSH(arena, scan->changes->items, scan->changes->count, change);
-    bool has_folder = S_ISDIR(change->staged.mode) || S_ISDIR(change->host.mode);
-    if (has_folder && descend(scan, level, change) < 0)
+    // The launch made the folders on the way to a mount point.
+    bool is_compared = scan->deep && (!mount_point || change->host.mode);
+    if (!change->unreadable && examine(scan, level, change, is_compared) < 0)
         return -1;
+    base_note_reading(scan->layer, change);
     classify(change);
     return 0;
 }
@@ -181,30 +229,55 @@ static int scan_entry(const Scan *scan, const Level *level, const char *name) {
 static int scan_folder(const Scan *scan, const Level *level) {
     AUTO_ARENA Arena arena = {0};
     Strings names = {0};
-    if (add_names(&arena, level->staged, true, &names) < 0 ||
-        (level->change && level->change->hides &&
-         add_names(&arena, level->host, false, &names) < 0))
-        return fail_errno(scan->err, "cannot list the staged folder %s",
-                          level->change ? level->change->path : ".");
-    if (!level->change || !level->change->hides)
-        add_shared_names(&arena, scan->layer, level->change ? level->change->path : "", &names);
-    if (names.count)
-        qsort(names.items, names.count, sizeof *names.items, compare_names);
-    for (size_t i = 0; i < names.count; i++)
+    if (list_folder(scan, level, &arena, &names) < 0)
+        return level->change ? give_up_on(scan, level->change, strerror(errno))
+                             : fail_errno(scan->err, "cannot list the staged folder");
+    for (size_t i = 0; i < names.count; i++) {
+        if (scan->changes->count + (names.count - i) > scan->most)
+            return fail(scan->err, EAGAIN, "the layer is large");
         if ((!i || strcmp(names.items[i - 1], names.items[i]) != 0) &&
             scan_entry(scan, level, names.items[i]) < 0)
             return -1;
+    }
     return 0;
 }
 
 int changes_scan(Layer *layer, const Strings *mount_points, Changes *changes, Error *err) {
     *changes = (Changes){0};
-    return scan_folder(&(Scan){layer, mount_points, true, changes, err},
+    return scan_folder(&(Scan){layer, mount_points, true, SIZE_MAX, changes, err},
                        &(Level){.staged = layer->upper, .host = layer->host});
 }
 
-int changes_skim(Layer *layer, Changes *changes, Error *err) {
+int changes_skim(Layer *layer, size_t most, Changes *changes, Error *err) {
     *changes = (Changes){0};
-    return scan_folder(&(Scan){layer, NULL, false, changes, err},
+    return scan_folder(&(Scan){layer, NULL, false, most, changes, err},
                        &(Level){.staged = layer->upper, .host = layer->host});
+}
+
+// The index of the first change that does not come before `path`, or with `past`, before its end.
+static size_t bisect(const Changes *changes, const char *path, bool past) {
+    size_t first = 0;
+    for (size_t end = changes->count; first < end;) {
+        size_t middle = first + (end - first) / 2;
+        const char *other = changes->items[middle]->path;
+        if (path_compare(other, path) < 0 || (past && path_below(path, other)))
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    return first;
+}
+
+Changes changes_below(const Changes *changes, const char *path) {
+    if (!path[0] || !changes->count)
+        return *changes;
+    size_t first = bisect(changes, path, false);
+    return (Changes){changes->items + first, bisect(changes, path, true) - first};
+}
+
+Change *changes_find(const Changes *changes, const char *path) {
+    size_t index = bisect(changes, path, false);
+    return index < changes->count && strcmp(changes->items[index]->path, path) == 0
+               ? changes->items[index]
+               : NULL;
 }

@@ -2,6 +2,7 @@
 
 #include "jail/base/fd.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
@@ -31,15 +32,31 @@ static bool may_have_moved_in(const Layer *layer, const Change *change, int64_t 
 // has replaced. Of any other file, only what it was at boot is sure. 0: nothing is.
 static int64_t seen_until(const Layer *layer, const Change *change) {
     const Change *parent = change->parent;
-    if (parent && (!parent->base->since || is_swapped(parent)))
+    if (change->unreadable || (parent && (!parent->base->since || is_swapped(parent))))
         return 0;
-    if (parent && (parent->hides || !S_ISDIR(parent->base->host_mode)))
+    if (parent && (parent->hides || parent->base->unread || !S_ISDIR(parent->base->host_mode)))
         return parent->base->since;
+    int64_t entered_at = change->staged.mode ? change->staged.ctime : change->staged.deleted_at;
+    if (entered_at && entered_at < layer->expects_bases_until)
+        return 0;
     int64_t booted_at = layer->bases->booted_at;
     // A ctime in whole seconds does not tell an edit before that note from one after it.
     bool same_file =
         change->host.btime && change->host.btime <= booted_at && change->host.ctime % SECOND;
-    return same_file || !change->host.mode ? layer->noted_at : booted_at;
+    return same_file || !change->host.mode ? layer->bases->noted_at : booted_at;
+}
+
+void base_set_host(Stockade__Base *base, const Node *host) {
+    // A folder keeps its first inode, which gives away one that the host puts in its place.
+    if (!S_ISDIR(base->host_mode) || !S_ISDIR(host->mode))
+        PROTO_SET(base, host_inode, host->inode);
+    PROTO_SET(base, host_mode, host->mode);
+    PROTO_SET(base, host_ctime, host->ctime);
+    bool is_linked = !S_ISDIR(host->mode) && host->links > 1;
+    base->has_host_mtime = base->has_host_size = base->has_host_links = is_linked;
+    base->host_mtime = host->mtime;
+    base->host_size = host->size;
+    base->host_links = is_linked ? host->links : 0;
 }
 
 Stockade__Base *base_for(const Layer *layer, const Change *change) {
@@ -47,14 +64,39 @@ Stockade__Base *base_for(const Layer *layer, const Change *change) {
     const Node *host = &change->host;
     stockade__base__init(base);
     base->path = (char *)change->path;
-    PROTO_SET(base, host_mode, host->mode);
-    PROTO_SET(base, host_ctime, host->ctime);
-    PROTO_SET(base, host_inode, host->inode);
+    base_set_host(base, host);
     int64_t since = seen_until(layer, change);
     PROTO_SET(base, since, may_have_moved_in(layer, change, since) ? 0 : since);
     // A folder's ctime moves with its entries, which are judged on their own.
-    PROTO_SET(base, stale, (S_ISDIR(host->mode) ? host->btime : host->ctime) > since);
+    int64_t changed_at = S_ISDIR(host->mode) ? host->btime : host->ctime;
+    // A time in whole seconds stands for all of its second. Only a boot waits for that to end.
+    if (changed_at && changed_at % SECOND == 0 && since > layer->bases->booted_at)
+        changed_at += SECOND;
+    PROTO_SET(base, stale, changed_at > since || change->unreadable);
     return base;
+}
+
+// Up to the last note, the jail still saw the host's entries in a folder that it now hides.
+void base_note_hiding(const Layer *layer, Change *folder) {
+    Stockade__Base *base = folder->base;
+    if (base->hid == folder->hides)
+        return;
+    bool was_watched =
+        !folder->is_new && !layer->expects_bases_until && !base->unread && S_ISDIR(base->host_mode);
+    if (folder->hides && was_watched && base->since && base->since < layer->bases->noted_at)
+        base->since = layer->bases->noted_at;
+    PROTO_SET(base, hid, folder->hides);
+    folder->is_new = true;
+}
+
+void base_note_reading(const Layer *layer, Change *change) {
+    Stockade__Base *base = change->base;
+    if (base->unread == change->unreadable)
+        return;
+    if (change->unreadable && base->since > layer->bases->booted_at)
+        base->since = layer->bases->booted_at;
+    PROTO_SET(base, unread, change->unreadable);
+    change->is_new = true;
 }
 
 // These return 1 for equal, 0, or -1 with errno.
@@ -67,18 +109,30 @@ static int same_target(int host, int staged) {
     return length == other && memcmp(before, after, (size_t)length) == 0;
 }
 
-static int same_bytes(int host, int staged) {
+// Where the next data at or after `at` starts; `size` if there is only a hole.
+static off_t next_data(int file, off_t at, off_t size) {
+    off_t found = lseek(file, at, SEEK_DATA);
+    return found < 0 && errno == ENXIO ? size : found;
+}
+
+// It passes over the holes that both have: a jail can make a file of any length for free.
+static int same_bytes(int host, int staged, off_t size) {
     AUTO_FREE char *before = xrealloc(NULL, 2 * (size_t)CHUNK);
     char *after = before + CHUNK;
-    for (;;) {
-        ssize_t length = fd_read(host, before, CHUNK), other = fd_read(staged, after, CHUNK);
+    for (off_t at = 0; at < size;) {
+        ssize_t length = pread(host, before, CHUNK, at), other = pread(staged, after, CHUNK, at);
         if (length < 0 || other < 0)
             return -1;
-        if (length != other || memcmp(before, after, (size_t)length) != 0)
+        if (!length || length != other || memcmp(before, after, (size_t)length) != 0)
             return 0;
-        if (!length)
-            return 1;
+        if ((at += length) >= size)
+            break;
+        off_t in_host = next_data(host, at, size), in_staged = next_data(staged, at, size);
+        if (in_host < 0 || in_staged < 0)
+            return -1;
+        at = in_host < in_staged ? in_host : in_staged;
     }
+    return 1;
 }
 
 static bool same_kind(mode_t left, mode_t right) {
@@ -97,12 +151,20 @@ int change_is_equal(const Layer *layer, const Change *change) {
     int flags = S_ISLNK(mode) ? O_PATH | O_NOFOLLOW : O_RDONLY;
     AUTO_CLOSE int host = stage_open(layer->host, change->path, flags);
     AUTO_CLOSE int staged = host < 0 ? -1 : stage_open(layer->upper, change->path, flags);
-    if (staged < 0) // one side is changing right now
-        return 0;
-    return S_ISLNK(mode) ? same_target(host, staged) : same_bytes(host, staged);
+    if (staged < 0) // one side is changing right now, or is closed to this user
+        return error_is_answer(errno) ? 0 : -1;
+    return S_ISLNK(mode) ? same_target(host, staged)
+                         : same_bytes(host, staged, (off_t)change->host.size);
 }
 
-static bool host_changed(const Change *change) {
+bool node_is_as_based(const Node *host, const Stockade__Base *base) {
+    // Removing or replacing another of its hard links moves a file's ctime and nothing else.
+    bool only_lost_link = host->links < base->host_links && host->inode == base->host_inode &&
+                          host->mtime == base->host_mtime && host->size == base->host_size;
+    return host->mode == base->host_mode && (host->ctime == base->host_ctime || only_lost_link);
+}
+
+bool change_host_changed(const Change *change) {
     const Stockade__Base *base = change->base;
     mode_t mode = change->host.mode;
     // Where a file and a folder trade places, an apply that was cut short leaves neither.
@@ -110,17 +172,32 @@ static bool host_changed(const Change *change) {
         return base->host_mode && S_ISDIR(base->host_mode) == S_ISDIR(change->staged.mode);
     if (S_ISDIR(mode))
         return base->stale || !same_kind(base->host_mode, mode);
-    return base->stale || base->host_mode != mode || base->host_ctime != change->host.ctime;
+    return base->stale || !node_is_as_based(&change->host, base);
+}
+
+// Whether the jail has deleted the path, but what the host has there is not what it deleted.
+static bool never_had(const Layer *layer, const Change *change) {
+    const Stockade__Base *base = change->base;
+    if (change->staged.mode)
+        return false;
+    if (!base->host_mode || S_ISDIR(base->host_mode) != S_ISDIR(change->host.mode))
+        return true;
+    for (const Change *folder = change->parent; folder; folder = folder->parent)
+        if (S_ISDIR(folder->base->host_mode) && is_swapped(folder))
+            return true;
+    // A whiteout shows that the jail had the name. Nothing does in a folder that it deleted whole.
+    return base->stale && (layer->bases->damaged || (change->parent && change->parent->hides));
 }
 
 int change_compare(const Layer *layer, Change *change) {
     const Stockade__Base *base = change->base;
-    // It was carried over, and since then only the host has moved on.
+    // It was carried over or left, and since then only the host has moved on.
     if (base->settled && base->staged_ctime == change->staged.ctime &&
-        base->host_ctime != change->host.ctime)
+        (base->left || base->host_ctime != change->host.ctime))
         return 0;
     int same = change_is_equal(layer, change);
     change->differs = same == 0;
-    change->conflict = change->differs && host_changed(change);
+    change->conflict = change->differs && change_host_changed(change);
+    change->never_had = change->conflict && never_had(layer, change);
     return same < 0 ? -1 : 0;
 }

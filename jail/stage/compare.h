@@ -5,9 +5,20 @@
 
 // The Base for a path that has none yet.
 Stockade__Base *base_for(const Layer *layer, const Change *change);
+// Records `host` as the host's side.
+void base_set_host(Stockade__Base *base, const Node *host);
+// For a scan, once it knows whether a folder `hides`, and once it knows whether a path is
+// `unreadable`. Both decide how the entries of that folder are judged later.
+void base_note_hiding(const Layer *layer, Change *folder);
+void base_note_reading(const Layer *layer, Change *change);
+
+// Whether the host's file or symlink is still what the Base says.
+bool node_is_as_based(const Node *host, const Stockade__Base *base);
+// Whether the host has changed the path since the jail last could have seen it.
+bool change_host_changed(const Change *change);
 
 // Whether both sides are alike right now: 1, 0, or -1 with errno.
 int change_is_equal(const Layer *layer, const Change *change) MUST_CHECK;
 
-// Sets `differs` and `conflict`. Returns -1 with errno.
+// Sets `differs`, `conflict` and `never_had`. Returns -1 with errno.
 int change_compare(const Layer *layer, Change *change) MUST_CHECK;

@@ -1,10 +1,9 @@
 #include "jail/stage/layer.h"
 
-#include "jail/base/buffer.h"
 #include "jail/base/fd.h"
 #include "jail/base/folder.h"
 #include "jail/base/path.h"
-#include "jail/config/allocator.h"
+#include "jail/stage/bases.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,8 +15,19 @@
 #include <time.h>
 #include <unistd.h>
 
-#define BASES "bases"
 #define DROPPED "dropped"
+
+int stage_open(int root, const char *path, int flags) {
+    // What has become a FIFO since it was looked at must not make this wait.
+    return fd_open_resolved(root, path[0] ? path : ".",
+                            flags & O_PATH ? flags : flags | O_NONBLOCK | O_NOCTTY,
+                            RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+}
+
+int stage_open_parent(int root, const char *path) {
+    AUTO_ARENA Arena arena = {0};
+    return stage_open(root, path_parent(&arena, path), O_PATH | O_DIRECTORY);
+}
 
 static int64_t read_clock(clockid_t clock) {
     struct timespec now;
@@ -34,66 +44,35 @@ static bool has_whole_seconds(int folder) {
     return fstat(folder, &status) == 0 && status.st_ctim.tv_nsec == 0;
 }
 
-bool layer_has_coarse_times(const Layer *layer) {
-    return has_whole_seconds(layer->host) || has_whole_seconds(layer->upper);
-}
-
 void layer_wait_past(const Layer *layer, int64_t time) {
-    if (layer_has_coarse_times(layer))
+    if (has_whole_seconds(layer->host) || has_whole_seconds(layer->upper))
         time += SECOND - time % SECOND;
     // Bounded, in case the clock was set back.
     for (int waits = 0; waits < 3000 && read_clock(CLOCK_REALTIME_COARSE) <= time; waits++)
         usleep(500);
 }
 
-// Without the file, nothing is known of the host's past, and every file that it has is a conflict.
-static int read_bases(Layer *layer, const char *folder, Error *err) {
-    AUTO_BUFFER Buffer packed = {0};
-    struct stat status = {0};
-    AUTO_CLOSE int file = openat(layer->folder, BASES, O_RDONLY | O_CLOEXEC);
-    if (file < 0 ? errno != ENOENT
-                 : fstat(file, &status) < 0 || buffer_read_fd(&packed, file, 1 << 30) < 0)
-        return fail_errno(err, "cannot read %s/" BASES, folder);
-    ProtobufCAllocator allocator = arena_allocator(layer->arena);
-    Stockade__Bases *bases =
-        stockade__bases__unpack(&allocator, packed.length, (const uint8_t *)buffer_text(&packed));
-    if (bases && bases->format_version > BASES_FORMAT_VERSION)
-        return fail(err, ENOTSUP, "%s/" BASES " has format version %u; upgrade stockade", folder,
-                    bases->format_version);
-    layer->bases = arena_alloc(layer->arena, sizeof *layer->bases);
-    stockade__bases__init(layer->bases);
-    if (!bases || !bases->source)
-        return 0;
-    layer->bases->source = bases->source;
-    layer->bases->booted_at = bases->booted_at;
-    layer->noted_at = status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec;
-    for (size_t i = 0; i < bases->n_items; i++)
-        if (bases->items[i]->path)
-            layer_add_base(layer, bases->items[i]);
-    layer->sorted = layer->bases->n_items;
-    return 0;
+int layer_lock(const char *folder, bool wait, Error *err) {
+    AUTO_CLOSE int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (lock < 0 || TEMP_FAILURE_RETRY(flock(lock, LOCK_EX | (wait ? 0 : LOCK_NB))) < 0)
+        return fail_errno(err, "cannot open the layer %s", folder);
+    return fd_take(&lock);
 }
 
-int layer_open(Arena *arena, const char *folder, const char *source, bool wait, Layer *layer,
+int layer_open(Arena *arena, const char *folder, const char *source, bool quick, Layer *layer,
                Error *err) {
     *layer = LAYER_NONE;
     layer->arena = arena;
-    layer->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (layer->folder < 0 ||
-        TEMP_FAILURE_RETRY(flock(layer->folder, LOCK_EX | (wait ? 0 : LOCK_NB))) < 0 ||
-        (layer->upper = openat(layer->folder, "upper", O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
-        return fail_errno(err, "cannot open the layer %s", folder);
-    if (read_bases(layer, folder, err) < 0)
+    if ((layer->folder = layer_lock(folder, !quick, err)) < 0)
         return -1;
-    if (source)
-        layer->bases->source = (char *)source;
-    if (!layer->bases->source)
-        return fail(err, ENOENT, "the layer %s was never mounted", folder);
-    layer->host =
-        fd_open_resolved(AT_FDCWD, layer->bases->source, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+    if ((layer->upper = openat(layer->folder, "upper", O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return fail_errno(err, "cannot open the layer %s", folder);
+    if (bases_read(layer, quick, err) < 0)
+        return fail_context(err, "%s", folder);
+    layer->bases->source = (char *)source;
+    layer->host = fd_open_resolved(AT_FDCWD, source, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
     if (layer->host < 0)
-        return fail(err, ENOTDIR, "cannot open the staged folder %s: %s", layer->bases->source,
-                    strerror(errno));
+        return fail(err, ENOTDIR, "cannot open the staged folder %s: %s", source, strerror(errno));
     return 0;
 }
 
@@ -103,80 +82,45 @@ void layer_close(Layer *layer) {
     fd_close(&layer->folder);
 }
 
-static int compare_bases(const void *left, const void *right) {
-    return path_compare((*(Stockade__Base *const *)left)->path,
-                        (*(Stockade__Base *const *)right)->path);
-}
-
-Stockade__Base *layer_base(const Layer *layer, const char *path) {
-    const Stockade__Base *key = &(Stockade__Base){.path = (char *)path};
-    Stockade__Base **found = layer->sorted ? bsearch(&key, layer->bases->items, layer->sorted,
-                                                     sizeof(Stockade__Base *), compare_bases)
-                                           : NULL;
-    return found ? *found : NULL;
-}
-
-Stockade__Base **layer_bases_below(const Layer *layer, const char *folder, size_t *count) {
-    Stockade__Base **items = layer->bases->items;
-    size_t first = 0;
-    for (size_t end = layer->sorted; first < end;) {
-        size_t middle = first + (end - first) / 2;
-        if (path_compare(items[middle]->path, folder) <= 0)
-            first = middle + 1;
-        else
-            end = middle;
-    }
-    *count = 0;
-    while (first + *count < layer->sorted &&
-           (!folder[0] || path_below(folder, items[first + *count]->path)))
-        ++*count;
-    return *count ? items + first : NULL;
-}
-
-void layer_add_base(Layer *layer, Stockade__Base *base) {
-    ARENA_PUSH(layer->arena, layer->bases->items, layer->bases->n_items, base);
-}
-
-static int set_time(const Layer *layer, const char *name) {
-    struct timespec time = {layer->noted_at / SECOND, layer->noted_at % SECOND};
-    return utimensat(layer->folder, name, (struct timespec[]){time, time}, 0);
-}
-
-int layer_save_time(const Layer *layer, Error *err) {
-    return set_time(layer, BASES) < 0 ? fail_errno(err, "cannot update the layer's " BASES) : 0;
-}
-
-int layer_save(Layer *layer, Error *err) {
-    Stockade__Bases *bases = layer->bases;
-    layer->sorted = bases->n_items;
-    if (bases->n_items)
-        qsort(bases->items, bases->n_items, sizeof(Stockade__Base *), compare_bases);
-    PROTO_SET(bases, format_version, BASES_FORMAT_VERSION);
-    bases->has_booted_at = true;
-    AUTO_FREE uint8_t *packed = xrealloc(NULL, stockade__bases__get_packed_size(bases));
-    AUTO_CLOSE int file =
-        openat(layer->folder, BASES ".new", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    if (file < 0 || fd_write_all(file, packed, stockade__bases__pack(bases, packed)) < 0 ||
-        set_time(layer, BASES ".new") < 0 ||
-        renameat(layer->folder, BASES ".new", layer->folder, BASES) < 0)
-        return fail_errno(err, "cannot write the layer's " BASES);
-    return 0;
+int layer_flush_host(const Layer *layer, Error *err) {
+    AUTO_CLOSE int host = stage_open(layer->host, "", O_RDONLY | O_DIRECTORY);
+    return host < 0 || syncfs(host) < 0 ? fail_errno(err, "cannot flush the changes to disk") : 0;
 }
 
 static int delete_dropped(const Layer *layer) {
     if (unlinkat(layer->folder, DROPPED, 0) == 0 || errno == ENOENT)
         return 0;
-    return folder_empty(layer->folder, DROPPED, NULL) < 0
-               ? -1
-               : unlinkat(layer->folder, DROPPED, AT_REMOVEDIR);
+    if (fchmodat(layer->folder, DROPPED, S_IRWXU, 0) < 0 ||
+        folder_empty(layer->folder, DROPPED, NULL) < 0)
+        return -1;
+    return unlinkat(layer->folder, DROPPED, AT_REMOVEDIR);
 }
 
 // Half of a folder that hides the host's would read as deletions, so it is moved out whole first.
-int layer_drop(const Layer *layer, const char *path) {
-    const char *inside = path_join(layer->arena, "upper", path);
-    if (!path[0] && unlinkat(layer->folder, BASES, 0) < 0 && errno != ENOENT)
-        return -1;
-    if (delete_dropped(layer) < 0 || renameat(layer->folder, inside, layer->folder, DROPPED) < 0)
+static int drop_entry(const Layer *layer, int folder, const char *name) {
+    if (unlinkat(folder, name, 0) == 0 || errno == ENOENT)
+        return 0;
+    if (delete_dropped(layer) < 0 || renameat(folder, name, layer->folder, DROPPED) < 0)
         return -1;
     return delete_dropped(layer);
+}
+
+int layer_drop(const Layer *layer, const char *path) {
+    AUTO_CLOSE int parent = stage_open_parent(layer->upper, path);
+    if (parent < 0)
+        return errno == ENOENT ? 0 : -1;
+    return drop_entry(layer, parent, path_name(path));
+}
+
+// Without "upper" the layer counts as never mounted, and the next start makes it anew. The records
+// go first, because in an empty layer the `shared` ones would read as deletions.
+int layer_drop_all(const Layer *layer) {
+    AUTO_CLOSEDIR DIR *listing = dir_open(layer->folder, ".");
+    if (!listing)
+        return -1;
+    for (const struct dirent *entry; (entry = dir_next(listing));)
+        if (strcmp(entry->d_name, "upper") != 0 && strcmp(entry->d_name, DROPPED) != 0 &&
+            drop_entry(layer, layer->folder, entry->d_name) < 0)
+            return -1;
+    return errno ? -1 : drop_entry(layer, layer->folder, "upper");
 }

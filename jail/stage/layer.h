@@ -1,6 +1,9 @@
-// The layer of a named jail's staged mount: overlayfs' "upper" and "work" folders, and the file
-// "bases", which tells the jail's changes from the host's. Nothing is recorded of a path until the
-// jail changes it, so the cost follows the change and not the size of the folder.
+// The layer of a named jail's staged mount: overlayfs' "upper" and "work" folders, and the files
+// that tell the jail's changes from the host's. Nothing is recorded of a path until the jail
+// changes it, so the cost follows the change and not the size of the folder.
+//
+// Whoever reads or edits a layer holds its lock. That orders diff, apply, discard, the jail's
+// start and its removal.
 #pragma once
 
 #include "jail/base/error.h"
@@ -8,45 +11,47 @@
 
 #include "stage.pb-c.h"
 
-enum { BASES_FORMAT_VERSION = 1 };
-
 typedef struct {
     Arena *arena;
     int folder; // locked
     int upper, host;
+    // The rest belongs to bases.h.
     Stockade__Bases *bases;
-    size_t sorted;    // how many of its items were read from the file
-    int64_t noted_at; // each path that was in the layer then has a Base; the file's mtime
+    size_t sorted;     // how many of its items were read from the file
+    uint32_t checksum; // of that file; 0 if it has none
+    // In a file without a checksum, a cut can pass unseen. It is given away by a path that entered
+    // the layer before this time and has no Base.
+    int64_t expects_bases_until;
 } Layer;
 
 #define LAYER_NONE ((Layer){.folder = -1, .upper = -1, .host = -1})
 
-// Opens and locks a layer. `source` NULL takes the host's folder from the layer. Fails with the
-// code ENOENT if the layer was never mounted, and without `wait`, with EAGAIN if it is locked.
-int layer_open(Arena *arena, const char *folder, const char *source, bool wait, Layer *layer,
+// Returns the layer's folder, locked. Without `wait`, fails with the code EAGAIN if it is in use.
+int layer_lock(const char *folder, bool wait, Error *err) MUST_CHECK;
+
+// Opens and locks the layer over the host's folder `source`. Fails with the code ENOENT if it was
+// never mounted. With `quick`, fails with EAGAIN unless it is free and has few bases.
+int layer_open(Arena *arena, const char *folder, const char *source, bool quick, Layer *layer,
                Error *err) MUST_CHECK;
 void layer_close(Layer *layer);
 #define AUTO_LAYER CLEANUP(layer_close)
 
-// The Base that was stored for a path, or NULL.
-Stockade__Base *layer_base(const Layer *layer, const char *path);
-// The stored Bases of all that lies below a folder. "" is the top.
-Stockade__Base **layer_bases_below(const Layer *layer, const char *folder, size_t *count);
-// Adds a Base for a path that has none.
-void layer_add_base(Layer *layer, Stockade__Base *base);
-// Replaces the file atomically.
-int layer_save(Layer *layer, Error *err) MUST_CHECK;
-// Stores `noted_at` alone.
-int layer_save_time(const Layer *layer, Error *err) MUST_CHECK;
+// Only what has reached the host's disk may be taken out of the layer.
+int layer_flush_host(const Layer *layer, Error *err) MUST_CHECK;
 
 // Removes a path and all in it from a layer that is not mounted, at one stroke. None of their
-// stored Bases may be `shared`. "" is everything, and the bases too.
+// stored Bases may be `shared`. Returns -1 with errno.
 int layer_drop(const Layer *layer, const char *path) MUST_CHECK;
+// The same for everything, with all that is recorded of it. It needs no room on the disk.
+int layer_drop_all(const Layer *layer) MUST_CHECK;
+
+// Opens a path below `root` and follows no symlink; with O_PATH | O_NOFOLLOW it may end in one.
+int stage_open(int root, const char *path, int flags) MUST_CHECK;
+// Opens the folder that holds `path` in the same way, with O_PATH.
+int stage_open_parent(int root, const char *path) MUST_CHECK;
 
 #define SECOND INT64_C(1000000000)
 int64_t stage_now(void);
-// Whether either side's file system keeps only whole seconds.
-bool layer_has_coarse_times(const Layer *layer);
 // File times lag the clock by a tick, or by up to a second. This waits until any change shows as
 // later than `time`.
 void layer_wait_past(const Layer *layer, int64_t time);

@@ -1,7 +1,9 @@
 #include "jail/stage/transfer.h"
 
 #include "jail/base/fd.h"
+#include "jail/base/folder.h"
 #include "jail/base/path.h"
+#include "jail/stage/journal.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,11 +12,6 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
-static int open_parent(const Transfer *transfer, const char *path) {
-    AUTO_ARENA Arena arena = {0};
-    return stage_open(transfer->to, path_parent(&arena, path), O_PATH | O_DIRECTORY);
-}
-
 static int check_unchanged(const Transfer *transfer, int parent, const char *name,
                            const Node *old) {
     Node now;
@@ -22,17 +19,25 @@ static int check_unchanged(const Transfer *transfer, int parent, const char *nam
         return 0;
     if (node_read(parent, name, false, &now) < 0)
         return -1;
-    if (now.mode == old->mode && (S_ISDIR(now.mode) || now.ctime == old->ctime))
+    // Replacing another of its hard links has moved a file's ctime and nothing else.
+    bool only_lost_link = now.links < old->links && now.inode == old->inode &&
+                          now.mtime == old->mtime && now.size == old->size;
+    if (now.mode == old->mode && (S_ISDIR(now.mode) || now.ctime == old->ctime || only_lost_link))
         return 0;
     errno = EEXIST;
     return -1;
 }
 
-int transfer_remove(const Transfer *transfer, const char *path, const Node *old) {
-    AUTO_CLOSE int parent = open_parent(transfer, path);
-    if (parent < 0 || check_unchanged(transfer, parent, path_name(path), old) < 0)
+int transfer_remove(const Transfer *transfer, const Change *change, const Node *old) {
+    const char *name = path_name(change->path);
+    AUTO_CLOSE int parent = stage_open_parent(transfer->to, change->path);
+    if (parent < 0 || check_unchanged(transfer, parent, name, old) < 0)
         return -1;
-    return unlinkat(parent, path_name(path), S_ISDIR(old->mode) ? AT_REMOVEDIR : 0);
+    // The scan has not listed what is in it. Only discard comes here with such a folder.
+    if (change->unreadable && S_ISDIR(old->mode) && folder_empty(parent, name, NULL) < 0)
+        return -1;
+    journal_add(transfer->journal, change, &(Node){0});
+    return unlinkat(parent, name, S_ISDIR(old->mode) ? AT_REMOVEDIR : 0);
 }
 
 // Holes stay holes: a jail can make a file of any length for free.
@@ -55,11 +60,23 @@ static int copy_bytes(int from, int to) {
     return ftruncate(to, status.st_size);
 }
 
-static int draft_file(const Transfer *transfer, const char *path, int parent, mode_t mode) {
-    AUTO_CLOSE int from = stage_open(transfer->from, path, O_RDONLY);
+// A ref or index that is newer than the scan may need objects that the scan has not seen.
+static int check_as_scanned(const Transfer *transfer, const Change *change, int from) {
+    Node now;
+    if (!transfer->to_host || (change->part != GIT_REFS && change->part != GIT_INDEX))
+        return 0;
+    if (node_read(from, "", true, &now) < 0)
+        return -1;
+    errno = EAGAIN;
+    return now.ctime == change->staged.ctime ? 0 : -1;
+}
+
+static int draft_file(const Transfer *transfer, const Change *change, int parent, mode_t mode) {
+    AUTO_CLOSE int from = stage_open(transfer->from, change->path, O_RDONLY);
     AUTO_CLOSE int to =
         from < 0 ? -1 : openat(parent, DRAFT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (to < 0 || copy_bytes(from, to) < 0 || fchmod(to, mode & ACCESSPERMS) < 0)
+    if (to < 0 || copy_bytes(from, to) < 0 || check_as_scanned(transfer, change, from) < 0 ||
+        fchmod(to, mode & ACCESSPERMS) < 0)
         return -1;
     return close(fd_take(&to));
 }
@@ -72,11 +89,11 @@ static int draft_link(const Transfer *transfer, const char *path, int parent) {
                : symlinkat(target, parent, DRAFT);
 }
 
-static int draft(const Transfer *transfer, const char *path, int parent, mode_t mode) {
+static int draft(const Transfer *transfer, const Change *change, int parent, mode_t mode) {
     if (S_ISREG(mode))
-        return draft_file(transfer, path, parent, mode);
+        return draft_file(transfer, change, parent, mode);
     if (S_ISLNK(mode))
-        return draft_link(transfer, path, parent);
+        return draft_link(transfer, change->path, parent);
     mode_t mask = umask(0);
     int status = mkdirat(parent, DRAFT, mode & ACCESSPERMS);
     umask(mask);
@@ -99,38 +116,70 @@ static int give_owner(const Transfer *transfer, int parent, const Node *old) {
     return fchownat(parent, DRAFT, like.uid, like.gid, AT_SYMLINK_NOFOLLOW);
 }
 
-static void remove_draft(int parent) {
+void transfer_remove_draft(int parent) {
     int saved = errno;
     if (unlinkat(parent, DRAFT, 0) < 0 && errno == EISDIR)
         unlinkat(parent, DRAFT, AT_REMOVEDIR);
     errno = saved;
 }
 
-static int change_mode(const Transfer *transfer, const char *path, const Node *wanted,
+static int change_mode(const Transfer *transfer, const Change *change, const Node *wanted,
                        const Node *old) {
-    AUTO_CLOSE int folder = stage_open(transfer->to, path, O_RDONLY | O_DIRECTORY);
-    return folder < 0 || check_unchanged(transfer, folder, "", old) < 0
-               ? -1
-               : fchmod(folder, (old->mode & (S_ISGID | S_ISVTX)) | (wanted->mode & ACCESSPERMS));
-}
-
-static int replace(const Transfer *transfer, const char *path, int parent, const Node *wanted,
-                   const Node *old) {
-    remove_draft(parent);
-    if (draft(transfer, path, parent, wanted->mode) == 0 &&
-        give_owner(transfer, parent, old) == 0 &&
-        check_unchanged(transfer, parent, path_name(path), old) == 0 &&
-        renameat(parent, DRAFT, parent, path_name(path)) == 0)
-        return 0;
-    remove_draft(parent);
-    return -1;
-}
-
-int transfer_put(const Transfer *transfer, const char *path, const Node *wanted, const Node *old,
-                 Node *made) {
-    AUTO_CLOSE int parent = open_parent(transfer, path);
-    if (parent < 0 || (S_ISDIR(old->mode) ? change_mode(transfer, path, wanted, old)
-                                          : replace(transfer, path, parent, wanted, old)) < 0)
+    AUTO_CLOSE int folder = stage_open(transfer->to, change->path, O_RDONLY | O_DIRECTORY);
+    if (folder < 0 || check_unchanged(transfer, folder, "", old) < 0)
         return -1;
-    return node_read(parent, path_name(path), false, made);
+    Node made = *old;
+    made.mode = (old->mode & (S_IFMT | S_ISGID | S_ISVTX)) | (wanted->mode & ACCESSPERMS);
+    journal_add(transfer->journal, change, &made);
+    return fchmod(folder, made.mode & ALLPERMS);
+}
+
+// A file that the host creates at the last instant is not replaced, where the file system can tell.
+static int rename_draft(const Transfer *transfer, int parent, const char *name, const Node *old) {
+    if (transfer->to_host && !old->mode) {
+        int status = renameat2(parent, DRAFT, parent, name, RENAME_NOREPLACE);
+        if (status == 0 || errno != EINVAL)
+            return status;
+    }
+    return renameat(parent, DRAFT, parent, name);
+}
+
+static int replace(const Transfer *transfer, const Change *change, int parent, const Node *wanted,
+                   const Node *old, Node *made) {
+    const char *name = path_name(change->path);
+    if (draft(transfer, change, parent, wanted->mode) < 0 ||
+        give_owner(transfer, parent, old) < 0 || node_read(parent, DRAFT, false, made) < 0)
+        return -1;
+    journal_add(transfer->journal, change, made);
+    return check_unchanged(transfer, parent, name, old) < 0
+               ? -1
+               : rename_draft(transfer, parent, name, old);
+}
+
+int transfer_put(const Transfer *transfer, const Change *change, const Node *wanted,
+                 const Node *old, Node *made) {
+    const char *name = path_name(change->path);
+    AUTO_CLOSE int parent = stage_open_parent(transfer->to, change->path);
+    if (parent < 0)
+        return -1;
+    if (S_ISDIR(old->mode))
+        return change_mode(transfer, change, wanted, old) < 0
+                   ? -1
+                   : node_read(parent, name, false, made);
+    Node drafted;
+    transfer_remove_draft(parent);
+    if (replace(transfer, change, parent, wanted, old, &drafted) < 0) {
+        transfer_remove_draft(parent);
+        return -1;
+    }
+    if (node_read(parent, name, false, made) < 0)
+        return -1;
+    // If the host has already written to it, that must not be recorded as apply's own work.
+    if (transfer->to_host && (made->inode != drafted.inode ||
+                              (!S_ISDIR(drafted.mode) &&
+                               (made->mtime != drafted.mtime || made->size != drafted.size)))) {
+        *made = drafted;
+        made->ctime = -1; // as no file's
+    }
+    return 0;
 }

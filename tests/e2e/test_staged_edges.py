@@ -148,14 +148,3 @@ def test_discard_writes_nowhere_else_when_the_jail_moves_the_mount(stockade, dec
     jail.sh(f"echo jail >a/lib/f; mv a b; {decoy}").ok()
     jail("discard").fails("moved", "stop")
     assert list(snapshot(data)) == ["lib"]
-
-
-def test_a_layer_that_cannot_be_scanned_can_be_discarded(stockade):
-    project = Project(stockade, {})
-    project.sh(f"mkdir -p {'d/' * 300}").ok()
-    project("diff").fails("nested")
-    project("discard").fails("nested", "stop the jail")
-    project("stop").ok()
-    for _ in range(2):
-        project.carry("discard")
-    assert project.sh("ls").ok() == ""

@@ -9,7 +9,7 @@
 #include "jail/base/fd.h"
 #include "jail/base/folder.h"
 #include "jail/base/path.h"
-#include "jail/stage/layer.h"
+#include "jail/stage/bases.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -110,12 +110,12 @@ static void check_layer(Arena *arena, const char *folder) {
     AUTO_LAYER Layer layer = LAYER_NONE, saved = LAYER_NONE;
     if (!succeeded(layer_open(arena, folder, folder, false, &layer, &err), &err))
         return;
-    REQUIRE(layer_save(&layer, &err) == 0);
+    REQUIRE(bases_save(&layer, &err) == 0);
     layer_close(&layer);
-    REQUIRE(layer_open(arena, folder, NULL, false, &saved, &err) == 0);
+    REQUIRE(layer_open(arena, folder, folder, false, &saved, &err) == 0);
     REQUIRE(saved.bases->n_items == layer.bases->n_items);
     for (size_t i = 0; i < layer.bases->n_items; i++)
-        REQUIRE(layer_base(&saved, layer.bases->items[i]->path));
+        REQUIRE(bases_find(&saved, layer.bases->items[i]->path));
 }
 
 static void check_bases(Arena *arena, Input input) {

@@ -1,0 +1,224 @@
+#include "jail/stage/apply.h"
+
+#include "jail/base/fd.h"
+#include "jail/base/path.h"
+#include "jail/stage/carry.h"
+#include "jail/stage/git/deliver.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+enum { MOST_DELIVERIES = 5 };
+
+// When each file that is copied with a repository gets its turn. Without HEAD a folder is no
+// repository, so a new one appears, and a deleted one goes, at one stroke.
+typedef enum {
+    TURN_DELETED_HEAD,
+    TURN_PROJECT, // with the project's own files
+    TURN_OBJECTS,
+    TURN_PACK_INDEXES,
+    TURN_REFS,
+    TURN_TABLE_LIST, // which puts a reftable's new files in force
+    TURN_REST,
+    TURN_HEAD,
+    TURN_COUNT,
+} Turn;
+
+static Turn turn_of(const Change *change) {
+    const Repository *repository = change->repository;
+    if (!repository || !repository_holds(repository, change))
+        return TURN_PROJECT;
+    const char *inner = repository_inner_path(repository, change), *dot = strrchr(inner, '.');
+    bool is_head = strcmp(inner, "HEAD") == 0;
+    if (repository->kind == REPOSITORY_DELETED)
+        return is_head ? TURN_DELETED_HEAD : TURN_PROJECT;
+    // Other files may need these folders, and git makes nothing of them while they are empty.
+    bool is_checkout =
+        strcmp(inner, "worktrees") == 0 || strlen(inner) == git_checkout_length(inner);
+    if (S_ISDIR(change->staged.mode) && (change->part != GIT_STATE || is_checkout))
+        return TURN_PROJECT;
+    if (change->part == GIT_OBJECTS)
+        return dot && strcmp(dot, ".idx") == 0 ? TURN_PACK_INDEXES : TURN_OBJECTS;
+    if (is_head)
+        return TURN_HEAD;
+    if (change->part != GIT_REFS || !change->staged.mode)
+        return TURN_REST;
+    return strcmp(path_name(inner), "tables.list") == 0 ? TURN_TABLE_LIST : TURN_REFS;
+}
+
+static bool has_failed(const Change *change) {
+    return change->outcome == OUTCOME_CONFLICT || change->outcome == OUTCOME_FAILED;
+}
+
+// What is left of a repository stays where it is once one of its files has failed.
+static void check_copies(const Layer *layer, Repository *repository) {
+    for (size_t i = 0; !repository->outcome && i < repository->files.count; i++) {
+        const Change *change = repository->files.items[i];
+        if (!repository_holds(repository, change) || !has_failed(change))
+            continue;
+        repository->outcome = change->outcome;
+        repository->error =
+            arena_printf(layer->arena, "%s: %s", repository_inner_path(repository, change),
+                         change->error ? change->error : "the host changed it too");
+    }
+    for (size_t i = 0; repository->outcome && i < repository->files.count; i++) {
+        Change *change = repository->files.items[i];
+        if (repository_holds(repository, change) && change->selected && !change->outcome) {
+            change->outcome = repository->outcome;
+            change->error = repository->error;
+        }
+    }
+}
+
+// With `only`, just that repository's.
+static void take_turn(const Carry *carry, const Repository *only, Turn turn) {
+    AUTO_ARENA Arena arena = {0};
+    const Changes *all = only ? &only->files : carry->changes;
+    Changes some = {0};
+    for (size_t i = 0; i < all->count; i++)
+        if ((!only || all->items[i]->repository == only) && turn_of(all->items[i]) == turn)
+            ARENA_PUSH(&arena, some.items, some.count, all->items[i]);
+    carry_paths(carry, &some);
+}
+
+// If the branch moved without a file that its commits change, the host's next `git commit -a` would
+// undo that part of them. `planned` asks about an apply that has not begun.
+static int check_work_tree(const Changes *changes, const Merge *merge, bool planned, Error *err) {
+    const char *work_tree = merge->repository->work_tree;
+    const Checkout *checkout = merge_checkout_of(merge, "");
+    for (size_t i = 0; work_tree && checkout && i < checkout->committed.count; i++) {
+        AUTO_ARENA Arena arena = {0};
+        const Change *change =
+            changes_find(changes, path_join(&arena, work_tree, checkout->committed.items[i]));
+        if (!change || !change->differs || change->denied)
+            continue;
+        if (planned ? change->conflict : !change->outcome || has_failed(change))
+            return fail(err, REPOSITORY_CONFLICT, "its commits change %s, which %s", change->path,
+                        planned || change->outcome == OUTCOME_CONFLICT ? "is in conflict"
+                                                                       : "is not applied");
+    }
+    return 0;
+}
+
+static void deliver(const Carry *carry, Repository *repository, const MergeOptions *options) {
+    Error err;
+    for (int tries = 1; !repository->outcome; tries++) {
+        if (check_work_tree(carry->changes, repository->merge, false, &err) == 0 &&
+            merge_deliver(repository->merge, &err) == 0)
+            return;
+        if (err.code == EAGAIN && tries < MOST_DELIVERIES)
+            merge_plan(carry->layer, repository, options);
+        else
+            repository_refuse(carry->layer, repository, &err);
+    }
+}
+
+// From now on the jail's changes to the repository count from what was applied.
+static void settle_repository(const Layer *layer, Repository *repository) {
+    for (size_t i = 0; i < repository->files.count; i++) {
+        Change *change = repository->files.items[i];
+        if (repository_holds(repository, change) && change->differs && !change->outcome)
+            change->outcome = OUTCOME_KEPT;
+    }
+    if (repository->kind == REPOSITORY_DELETED) {
+        seen_forget(layer, repository);
+        return;
+    }
+    const Merge *merge = repository->merge;
+    for (size_t i = 0; i < merge->checkout_count; i++)
+        if (merge->checkouts[i].has_index)
+            seen_set_file(layer->arena, merge->jail.seen,
+                          path_join(layer->arena, merge->checkouts[i].name, "index"),
+                          &merge->checkouts[i].jails_index);
+    if (merge->has_stashes)
+        seen_set_file(layer->arena, merge->jail.seen, GIT_STASH_LOG, &merge->jails_stashes);
+    seen_advance(layer, &merge->jail);
+}
+
+static void apply_repository(const Carry *carry, Repository *repository,
+                             const MergeOptions *options) {
+    check_copies(carry->layer, repository);
+    if (repository->kind == REPOSITORY_MERGED)
+        deliver(carry, repository, options);
+    for (Turn turn = TURN_OBJECTS; turn < TURN_COUNT; turn++) {
+        check_copies(carry->layer, repository);
+        take_turn(carry, repository, turn);
+    }
+    check_copies(carry->layer, repository);
+    if (!repository->outcome || repository->outcome == OUTCOME_KEPT)
+        settle_repository(carry->layer, repository);
+    if (!repository->outcome)
+        repository->outcome = OUTCOME_DONE;
+}
+
+static bool is_due(const Repository *repository) {
+    return repository->selected && repository->differs;
+}
+
+// Leaves selected only those of its files that are copied as they are.
+static void plan(const Layer *layer, Repository *repository, const MergeOptions *options) {
+    if (is_due(repository))
+        merge_plan(layer, repository, options);
+    if (repository->kind == REPOSITORY_DELETED && repository->outcome == OUTCOME_CONFLICT &&
+        options->force)
+        repository->outcome = OUTCOME_KEPT;
+    for (size_t i = 0; i < repository->files.count; i++) {
+        Change *change = repository->files.items[i];
+        if (repository_holds(repository, change) && repository->kind != REPOSITORY_DELETED)
+            change->selected &= change->is_copied && !repository->outcome;
+    }
+}
+
+static void clear_drafts(const Layer *layer, const Changes *changes) {
+    transfer_remove_draft(layer->host);
+    for (size_t i = 0; i < changes->count; i++) {
+        AUTO_CLOSE int folder =
+            S_ISDIR(changes->items[i]->host.mode)
+                ? stage_open(layer->host, changes->items[i]->path, O_PATH | O_DIRECTORY)
+                : -1;
+        if (folder >= 0)
+            transfer_remove_draft(folder);
+    }
+}
+
+static void check_all_copies(const Layer *layer, const Repositories *repositories) {
+    for (size_t i = 0; i < repositories->count; i++)
+        if (is_due(repositories->items[i]))
+            check_copies(layer, repositories->items[i]);
+}
+
+int changes_apply(Layer *layer, const Changes *changes, const Repositories *repositories,
+                  const MergeOptions *options, Error *err) {
+    Carry carry = {layer, changes, {layer->upper, layer->host, true, -1}, options->force};
+    if (layer->bases->interrupted)
+        clear_drafts(layer, changes);
+    for (size_t i = 0; i < repositories->count; i++)
+        plan(layer, repositories->items[i], options);
+    if (carry_begin(&carry, err) < 0)
+        return -1;
+    for (Turn turn = TURN_DELETED_HEAD; turn <= TURN_PROJECT; turn++) {
+        check_all_copies(layer, repositories);
+        take_turn(&carry, NULL, turn);
+    }
+    // A submodule's commits arrive before the commit that names them.
+    for (size_t i = repositories->count; i-- > 0;)
+        if (is_due(repositories->items[i]))
+            apply_repository(&carry, repositories->items[i], options);
+    return carry_end(&carry, err);
+}
+
+void changes_preview(const Layer *layer, const Changes *changes, const Repositories *repositories,
+                     const MergeOptions *options) {
+    for (size_t i = 0; i < repositories->count; i++) {
+        Repository *repository = repositories->items[i];
+        Error err;
+        if (!is_due(repository))
+            continue;
+        merge_plan(layer, repository, options);
+        bool failed = merge_list_commits(repository->merge, &err) < 0 ||
+                      check_work_tree(changes, repository->merge, true, &err) < 0;
+        if (failed && !repository->outcome)
+            repository_refuse(layer, repository, &err);
+    }
+}

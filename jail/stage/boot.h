@@ -1,0 +1,8 @@
+// Making a layer ready to be mounted.
+#pragma once
+
+#include "jail/stage/layer.h"
+
+// It takes out what was carried over, so that the jail sees the host's files there again, and adds
+// the whiteouts that overlayfs left out.
+int layer_boot(Layer *layer, Error *err) MUST_CHECK;

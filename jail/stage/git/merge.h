@@ -1,0 +1,103 @@
+// The three-way merge of a repository: what the host's refs, indexes and stashes become, given
+// what the jail saw and what each side has now. Working it out changes nothing, so diff shows the
+// same that apply does.
+#pragma once
+
+#include "jail/config/permissions.h"
+#include "jail/stage/git/seen.h"
+#include "jail/stage/git/tool.h"
+
+typedef struct {
+    const char *jail_name;
+    const Permissions *rules; // may be NULL
+    const char *dst;          // the mount's place in the jail
+    Strings borrowed;         // as in GitTool
+    int64_t scanned_at;       // what the jail wrote later may be missing from the scan; 0: ignore
+    bool force;
+} MergeOptions;
+
+typedef enum {
+    REF_TAKEN,      // the host's ref gets the jail's value, or is deleted
+    REF_KEPT_APART, // both sides moved it: the host's stays, and the jail's becomes `kept_as`
+    REF_LEFT,       // the host's stays, and the jail's change has no commit to keep
+} RefFate;
+
+typedef struct {
+    const char *name;
+    const char *host, *jail; // values; NULL where there is no such ref
+    RefFate fate;
+    const char *kept_as;
+} RefUpdate;
+
+typedef struct {
+    const char *name;           // as git_checkout_of() gives it
+    const char *before, *after; // the commit of the host's HEAD; NULL if it has none
+    bool follows;               // the host's HEAD ends up as the jail's
+    bool host_moved_on;         // only the host has moved HEAD since the jail saw it
+    Strings committed;          // the paths that differ between `before` and `after`
+    bool has_index;             // the layer has one, which is `jails_index`
+    bool is_locked;             // the jail's git is changing that, or was killed at it
+    bool writes_index;
+    // These point into the arena.
+    Buffer jails_index, hosts_index, merged_index;
+} Checkout;
+
+typedef struct {
+    const char *id, *author, *subject;
+    Strings paths;
+} Commit;
+
+enum { MOST_COMMITS = 100 };
+
+typedef struct Merge {
+    const Layer *layer;
+    Repository *repository;
+    const MergeOptions *options;
+    GitTool tool;
+    JailRefs jail;
+    Refs host;
+    RefUpdate *updates; // by name, and then that of the stash
+    size_t update_count;
+    Checkout *checkouts; // of either side
+    size_t checkout_count;
+    bool has_stashes, writes_stashes;                    // the first: the layer has their list
+    Buffer jails_stashes, hosts_stashes, merged_stashes; // these point into the arena
+    Strings objects;  // ids besides those of `updates` that the host has to have
+    bool is_deepened; // the jail has changed which commits are shallow
+    Commit *commits;  // newest first; see merge_list_commits()
+    size_t commit_count;
+    bool has_more_commits;
+} Merge;
+
+// merge.c
+// Sets the repository's `merge` and `is_listed`, and its `outcome` and `error` if it cannot be
+// applied. Call it again whenever the host may have changed.
+void merge_plan(const Layer *layer, Repository *repository, const MergeOptions *options);
+// Whether the jail's change to a ref does not reach the host under that ref's name.
+bool merge_leaves_refs(const Merge *merge);
+// The checkout that a path in git's folder belongs to, or NULL.
+const Checkout *merge_checkout_of(const Merge *merge, const char *path);
+// A file in git's folder on one side, in the arena; empty if there is none. As git_read_file().
+int merge_read_file(const Merge *merge, int side, const char *path, Buffer *contents, Error *err)
+    MUST_CHECK;
+// A copy of a buffer in the arena, which must be neither changed nor freed.
+Buffer merge_keep(const Merge *merge, const Buffer *bytes);
+
+// merge_refs.c
+int merge_refs(Merge *merge, Error *err) MUST_CHECK;
+// The id that a ref leads to in `refs`, through any symbolic ones; or NULL.
+const char *refs_resolve(const Table *refs, const char *name);
+
+// merge_stashes.c
+int merge_stashes(Merge *merge, Error *err) MUST_CHECK;
+
+// merge_index.c. Fails with a conflict if both sides staged one path differently.
+int merge_index(Merge *merge, Checkout *checkout, Error *err) MUST_CHECK;
+
+// objects.c
+// Lists the commits that the updates bring and the host lacks.
+int merge_list_commits(Merge *merge, Error *err) MUST_CHECK;
+// Gives the host, in one pack, the objects that the merge needs, once git has checked them.
+// `*keep` is then NULL, or a file in git's folder that shields the pack from `git gc` until the
+// caller has moved the refs and removes it.
+int merge_send_objects(const Merge *merge, int folder, const char **keep, Error *err) MUST_CHECK;

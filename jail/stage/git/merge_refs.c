@@ -1,0 +1,285 @@
+// Decides each ref that the jail has changed, and then makes sure that no checkout of the host's
+// is moved to a commit that its files do not follow.
+#include "jail/stage/git/merge.h"
+
+#include "jail/base/path.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <string.h>
+
+enum { MOST_SYMBOLIC_STEPS = 5, MOST_LABEL_BYTES = 40, MOST_KEPT_NAMES = 1000 };
+
+typedef const char *Lookup(const void *refs, const char *name);
+
+static const char *resolve(Lookup *lookup, const void *refs, const char *name) {
+    const char *value = lookup(refs, name);
+    for (int step = 0; step < MOST_SYMBOLIC_STEPS && ref_target(value); step++)
+        value = lookup(refs, ref_target(value));
+    return ref_is_id(value) ? value : NULL;
+}
+
+static const char *in_table(const void *table, const char *name) {
+    return table_get(table, name);
+}
+
+const char *refs_resolve(const Table *refs, const char *name) {
+    return resolve(in_table, refs, name);
+}
+
+static int compare_with_update(const void *name, const void *update) {
+    return path_compare(name, ((const RefUpdate *)update)->name);
+}
+
+static RefUpdate *find_update(const Merge *merge, const char *name) {
+    return merge->update_count ? bsearch(name, merge->updates, merge->update_count,
+                                         sizeof *merge->updates, compare_with_update)
+                               : NULL;
+}
+
+static const char *as_seen(const void *merge, const char *name) {
+    const Stockade__SeenRef *ref = seen_ref(((const Merge *)merge)->jail.seen, name);
+    return ref ? ref->value : NULL;
+}
+
+// With the jail's own changes laid over the host's present refs, as the jail's git reads them.
+static const char *in_jail(const void *owner, const char *name) {
+    const Merge *merge = owner;
+    const char *value = table_get(&merge->jail.refs, name);
+    return value || as_seen(merge, name) ? value : table_get(&merge->host.all, name);
+}
+
+static const char *once_merged(const void *owner, const char *name) {
+    const Merge *merge = owner;
+    const RefUpdate *update = find_update(merge, name);
+    return update && update->fate == REF_TAKEN ? update->jail : table_get(&merge->host.all, name);
+}
+
+static bool is_head(const char *name) {
+    return strcmp(path_name(name), "HEAD") == 0 && !path_below("refs", name);
+}
+
+static bool is_certain(const Merge *merge, const char *name) {
+    const Stockade__SeenRef *ref = seen_ref(merge->jail.seen, name);
+    return !ref || !ref->uncertain;
+}
+
+// Whether the jail went on from where the host is now. It did not if the host has gone back from
+// `seen`, which may be NULL. 1, 0, or -1 with `err`.
+static int builds_on(const Merge *merge, const char *host, const char *jail, const char *seen,
+                     Error *err) {
+    int follows = git_is_ancestor(&merge->tool, host, jail, err);
+    if (follows <= 0 || !ref_is_id(seen))
+        return follows;
+    int went_back = git_is_ancestor(&merge->tool, host, seen, err);
+    return went_back < 0 ? -1 : !went_back;
+}
+
+// When the host packs a ref under a running jail, the jail can lose sight of it, and its next
+// `git gc` then looks like a deletion.
+static bool may_delete(const Merge *merge, const RefUpdate *update) {
+    const Stockade__SeenRef *ref = seen_ref(merge->jail.seen, update->name);
+    return same_text(ref->value, update->host) &&
+           (!ref->loose || table_get(&merge->host.loose, update->name));
+}
+
+// Sets the fate of a ref on which the sides differ. Returns 1, or 0 if there is nothing to tell.
+static int decide(const Merge *merge, RefUpdate *update, Error *err) {
+    bool certain = is_certain(merge, update->name);
+    const char *seen = as_seen(merge, update->name);
+    if (!update->jail) {
+        // `git worktree prune` in the jail takes the host's worktrees for gone.
+        if (!certain || path_below("worktrees", update->name))
+            return 0;
+        update->fate = may_delete(merge, update) ? REF_TAKEN : REF_LEFT;
+        return 1;
+    }
+    update->fate = ref_is_id(update->jail) ? REF_KEPT_APART : REF_LEFT;
+    if (certain && same_text(seen, update->host) &&
+        (update->host || !table_blocks(&merge->host.all, update->name)))
+        update->fate = REF_TAKEN;
+    bool is_branch =
+        path_below("refs/heads", update->name) || path_below("refs/remotes", update->name);
+    if (update->fate != REF_KEPT_APART || !is_branch || !ref_is_id(update->host))
+        return 1;
+    int host_is_ahead = git_is_ancestor(&merge->tool, update->jail, update->host, err);
+    if (host_is_ahead)
+        return host_is_ahead < 0 ? -1 : 0;
+    // A value from the jail's packed-refs may be one that the host had, and has gone back from.
+    int forward = table_get(&merge->jail.layer.loose, update->name) || certain
+                      ? builds_on(merge, update->host, update->jail, certain ? seen : NULL, err)
+                      : 0;
+    if (forward > 0)
+        update->fate = REF_TAKEN;
+    return forward < 0 ? -1 : 1;
+}
+
+static bool is_valid(const Merge *merge, const char *name, const char *value) {
+    const char *target = ref_target(value);
+    if (target)
+        return ref_name_is_valid(target) &&
+               path_below(is_head(name) ? "refs/heads" : "refs", target);
+    return ref_is_id(value) && (strlen(value) == 64) == merge->tool.sha256;
+}
+
+static int collect_updates(Merge *merge, Error *err) {
+    for (size_t i = 0; i < merge->jail.refs.count; i++) {
+        const Row *row = &merge->jail.refs.rows[i];
+        RefUpdate update = {row->name, table_get(&merge->host.all, row->name), row->value,
+                            REF_TAKEN, NULL};
+        if (same_text(row->value, as_seen(merge, row->name)) ||
+            same_text(update.jail, update.host) || strcmp(row->name, GIT_STASH) == 0)
+            continue;
+        // A new repository is copied as it is, and a reftable one has a HEAD that is no ref.
+        bool is_new = merge->repository->kind == REPOSITORY_NEW;
+        bool is_invalid = update.jail && !is_valid(merge, row->name, row->value);
+        if (is_invalid && !is_new)
+            return fail(err, EBADMSG, "the jail's %s is damaged", row->name);
+        int told = is_new ? !is_invalid : decide(merge, &update, err);
+        if (told < 0)
+            return -1;
+        if (told)
+            ARENA_PUSH(merge->layer->arena, merge->updates, merge->update_count, update);
+    }
+    return 0;
+}
+
+// Returns whether there was anything to take back.
+static bool take_back(const Merge *merge, const char *name) {
+    RefUpdate *update = name ? find_update(merge, name) : NULL;
+    if (!update || update->fate != REF_TAKEN)
+        return false;
+    update->fate = ref_is_id(update->jail) ? REF_KEPT_APART : REF_LEFT;
+    return true;
+}
+
+// The jail's files and index fit its own HEAD, on top of the commit that it saw. 1, 0, or -1.
+static int may_move(const Merge *merge, const Checkout *checkout, const char *head, Error *err) {
+    const Repository *repository = merge->repository;
+    bool files_are_elsewhere = checkout->name[0] || !repository->work_tree;
+    if (!checkout->follows ||
+        (files_are_elsewhere && !checkout->has_index && checkout->hosts_index.length))
+        return 0;
+    const char *seen = resolve(as_seen, merge, head), *branch = ref_target(as_seen(merge, head));
+    if (!is_certain(merge, head) || (branch && !is_certain(merge, branch)))
+        seen = NULL;
+    if (!checkout->before || same_text(seen, checkout->before))
+        return 1;
+    return checkout->after ? builds_on(merge, checkout->before, checkout->after, seen, err) : 0;
+}
+
+// Returns 1 if it had to take an update back, which may bear on the other checkouts.
+static int settle_checkout(const Merge *merge, Checkout *checkout, Error *err) {
+    const char *head = path_join(merge->layer->arena, checkout->name, "HEAD");
+    const char *jails = resolve(in_jail, merge, head);
+    checkout->before = refs_resolve(&merge->host.all, head);
+    checkout->after = resolve(once_merged, merge, head);
+    checkout->follows = same_text(once_merged(merge, head), in_jail(merge, head)) &&
+                        same_text(checkout->after, jails);
+    const char *seen = resolve(as_seen, merge, head);
+    checkout->host_moved_on = same_text(seen, jails) && !same_text(seen, checkout->before);
+    if (same_text(checkout->before, checkout->after))
+        return 0;
+    int allowed = may_move(merge, checkout, head, err);
+    if (allowed)
+        return allowed < 0 ? -1 : 0;
+    return take_back(merge, head) || take_back(merge, ref_target(once_merged(merge, head)));
+}
+
+static int list_checkouts(Merge *merge, Error *err) {
+    Arena *arena = merge->layer->arena;
+    Table names = {0};
+    for (size_t i = 0; i < merge->host.checkouts.count; i++)
+        table_add(arena, &names, merge->host.checkouts.items[i], NULL);
+    for (size_t i = 0; i < merge->jail.layer.checkouts.count; i++)
+        table_add(arena, &names, merge->jail.layer.checkouts.items[i], NULL);
+    table_sort(&names);
+    for (size_t i = 0; i < names.count; i++) {
+        Checkout checkout = {.name = names.rows[i].name};
+        const char *index = path_join(arena, checkout.name, "index");
+        // Before the index is read: git moves the branch first, and holds this lock until it has
+        // written the index too.
+        Buffer lock;
+        checkout.is_locked =
+            merge_read_file(merge, merge->layer->upper, arena_printf(arena, "%s.lock", index),
+                            &lock, err) != 0;
+        int found = merge_read_file(merge, merge->layer->upper, index, &checkout.jails_index, err);
+        if (found < 0 ||
+            merge_read_file(merge, merge->layer->host, index, &checkout.hosts_index, err) < 0)
+            return -1;
+        checkout.has_index = found;
+        ARENA_PUSH(arena, merge->checkouts, merge->checkout_count, checkout);
+    }
+    return 0;
+}
+
+static bool is_checked_out(const Merge *merge, const char *name) {
+    for (size_t i = 0; i < merge->checkout_count; i++) {
+        const char *head = path_join(merge->layer->arena, merge->checkouts[i].name, "HEAD");
+        if (same_text(ref_target(once_merged(merge, head)), name))
+            return true;
+    }
+    return false;
+}
+
+// refs/heads/main becomes refs/heads/stockade-JAIL/main, and then stockade-JAIL-2/main and so on.
+static const char *kept_name(const Merge *merge, const char *name, int attempt) {
+    Arena *arena = merge->layer->arena;
+    char *label = arena_printf(arena, "stockade-%.*s", MOST_LABEL_BYTES, merge->options->jail_name);
+    for (char *at = label; *at; at++)
+        if (!isalnum((unsigned char)*at) && *at != '_')
+            *at = '-';
+    if (attempt > 1)
+        label = arena_printf(arena, "%s-%d", label, attempt);
+    const char *tag = path_below("refs/tags", name), *rest = path_below("refs/heads", name);
+    if (tag)
+        return arena_printf(arena, "refs/tags/%s/%s", label, tag);
+    if (rest)
+        return arena_printf(arena, "refs/heads/%s/%s", label, rest);
+    if (is_head(name))
+        return arena_printf(arena, "refs/heads/%s/%.*sdetached", label,
+                            (int)(path_name(name) - name), name);
+    return arena_printf(arena, "refs/%s/%s", label, name + strcspn(name, "/") + 1);
+}
+
+// A name from an earlier apply is used again if that loses nothing.
+static int name_kept_ref(const Merge *merge, RefUpdate *update, Table *used, Error *err) {
+    for (int attempt = 1; attempt <= MOST_KEPT_NAMES; attempt++) {
+        const char *name = kept_name(merge, update->name, attempt);
+        const char *value = table_get(&merge->host.all, name);
+        if (find_update(merge, name) || table_blocks(&merge->host.all, name) ||
+            table_blocks(&merge->jail.layer.all, name) || table_get(used, name) ||
+            table_blocks(used, name))
+            continue;
+        int usable = !value || same_text(value, update->jail);
+        if (!usable && ref_is_id(value) && !is_checked_out(merge, name) &&
+            (usable = git_is_ancestor(&merge->tool, value, update->jail, err)) < 0)
+            return -1;
+        if (!usable)
+            continue;
+        update->kept_as = name;
+        table_add(merge->layer->arena, used, name, "");
+        table_sort(used);
+        return 0;
+    }
+    return fail(err, EEXIST, "no name is free under which to keep the jail's %s", update->name);
+}
+
+int merge_refs(Merge *merge, Error *err) {
+    if (collect_updates(merge, err) < 0 || list_checkouts(merge, err) < 0)
+        return -1;
+    if (merge->repository->kind == REPOSITORY_NEW)
+        return 0;
+    for (size_t i = 0; i < merge->checkout_count;) {
+        int took_back = settle_checkout(merge, &merge->checkouts[i], err);
+        if (took_back < 0)
+            return -1;
+        i = took_back ? 0 : i + 1;
+    }
+    Table used = {0};
+    for (size_t i = 0; i < merge->update_count; i++)
+        if (merge->updates[i].fate == REF_KEPT_APART &&
+            name_kept_ref(merge, &merge->updates[i], &used, err) < 0)
+            return -1;
+    return 0;
+}
