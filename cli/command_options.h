@@ -4,7 +4,7 @@
 #include "cli/json.h"
 #include "cli/options.h"
 
-#include "jail/run/result.h"
+#include "jail/wire/result.h"
 
 extern const OptionGroup command_options;
 

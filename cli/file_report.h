@@ -3,7 +3,7 @@
 
 #include "cli/json.h"
 
-#include "jail/files/channel.h"
+#include "jail/wire/channel.h"
 
 // `content` is what a read captured, or NULL.
 json_t *file_reply_json(Stockade__Tool tool, const Stockade__FileReply *reply,

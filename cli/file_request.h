@@ -3,7 +3,7 @@
 
 #include "cli/options.h"
 
-#include "jail/files/channel.h"
+#include "jail/wire/channel.h"
 
 extern const OptionGroup read_options, write_options, edit_options, stat_options, rm_options,
     ls_options, type_options, grep_options, search_options, file_result_options;

@@ -3,7 +3,7 @@
 #include "cli/print.h"
 
 #include "jail/config/units.h"
-#include "jail/run/mechanisms.h"
+#include "jail/launch/mechanisms.h"
 
 #include <inttypes.h>
 #include <time.h>

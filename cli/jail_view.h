@@ -3,7 +3,7 @@
 
 #include "cli/json.h"
 
-#include "jail/named/named.h"
+#include "jail/client/named.h"
 
 typedef struct {
     const Store *store;

@@ -2,9 +2,9 @@
 #include "cli/print.h"
 #include "cli/verbs.h"
 
+#include "cli/self.h"
 #include "jail/base/title.h"
-#include "jail/config/text.h"
-#include "jail/run/self.h"
+#include "jail/config/text/text.h"
 
 #include <errno.h>
 #include <string.h>

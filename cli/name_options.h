@@ -3,7 +3,7 @@
 
 #include "cli/options.h"
 
-#include "jail/named/named.h"
+#include "jail/client/named.h"
 
 // --var alone, for verbs without the JAIL options.
 extern const OptionGroup name_options;

@@ -1,6 +1,6 @@
 #include "cli/options.h"
 
-#include "jail/config/text.h"
+#include "jail/config/text/text.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "cli/stall.h"
 
-#include "jail/run/result.h"
+#include "jail/wire/result.h"
 
 #include <poll.h>
 #include <signal.h>

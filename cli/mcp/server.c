@@ -3,7 +3,7 @@
 #include "cli/mcp/calls.h"
 #include "cli/mcp/rpc.h"
 
-#include "jail/run/sink.h"
+#include "jail/base/sink.h"
 
 #include <errno.h>
 #include <string.h>

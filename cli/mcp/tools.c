@@ -4,7 +4,7 @@
 #include "cli/mcp/schema.h"
 
 #include "jail/base/fd.h"
-#include "jail/named/files.h"
+#include "jail/client/files.h"
 
 #include <errno.h>
 #include <inttypes.h>

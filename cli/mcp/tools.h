@@ -3,7 +3,7 @@
 
 #include "cli/json.h"
 
-#include "jail/named/named.h"
+#include "jail/client/named.h"
 
 // The jail that the server's calls go to.
 typedef struct {

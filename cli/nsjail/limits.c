@@ -1,7 +1,7 @@
 // The time limit, the rlimits and what nsjail holds with cgroups.
 #include "cli/nsjail/translate.h"
 
-#include "jail/config/text_field.h"
+#include "jail/config/text/field.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "cli/nsjail/refusals.h"
 
-#include "jail/config/text_field.h"
+#include "jail/config/text/field.h"
 
 #include <fnmatch.h>
 #include <string.h>

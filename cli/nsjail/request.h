@@ -3,7 +3,7 @@
 
 #include "cli/nsjail/flags.h"
 
-#include "jail/config/text.h"
+#include "jail/config/text/text.h"
 
 #include "nsjail.pb-c.h"
 

@@ -3,7 +3,7 @@
 
 #include "cli/nsjail/request.h"
 
-#include "jail/run/result.h"
+#include "jail/wire/result.h"
 
 // The config comes out validated. Warnings are added to the request.
 int translate(Request *request, Config **config, Command *command, Error *err) MUST_CHECK;

@@ -4,7 +4,7 @@
 #include "cli/json.h"
 #include "cli/options.h"
 
-#include "jail/named/review.h"
+#include "cli/review/review.h"
 
 typedef int ReviewAction(const Store *store, const Selection *selection, Review *review,
                          Error *err);

@@ -3,7 +3,7 @@
 #include "cli/print.h"
 #include "cli/verbs.h"
 
-#include "jail/run/run.h"
+#include "cli/session/run_once.h"
 
 static int check(const Arguments *arguments, Error *err) {
     Config *config = NULL;

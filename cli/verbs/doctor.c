@@ -1,9 +1,9 @@
 #include "cli/print.h"
 #include "cli/verbs.h"
 
+#include "jail/launch/mechanisms.h"
+#include "jail/launch/probe.h"
 #include "jail/plan/host.h"
-#include "jail/run/mechanisms.h"
-#include "jail/run/probe.h"
 
 #include <sys/utsname.h>
 

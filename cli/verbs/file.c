@@ -5,7 +5,7 @@
 #include "cli/print.h"
 #include "cli/verbs.h"
 
-#include "jail/named/files.h"
+#include "jail/client/files.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -2,8 +2,8 @@
 #include "cli/print.h"
 #include "cli/verbs.h"
 
-#include "jail/named/log.h"
-#include "jail/named/named.h"
+#include "jail/client/named.h"
+#include "jail/store/log.h"
 
 #include <errno.h>
 

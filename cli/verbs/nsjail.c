@@ -3,10 +3,10 @@
 #include "cli/print.h"
 #include "cli/verbs.h"
 
+#include "cli/self.h"
+#include "cli/session/run_once.h"
 #include "jail/base/fd.h"
 #include "jail/base/path.h"
-#include "jail/run/run.h"
-#include "jail/run/self.h"
 
 #include <fcntl.h>
 #include <signal.h>

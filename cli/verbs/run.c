@@ -2,7 +2,7 @@
 #include "cli/jail_options.h"
 #include "cli/verbs.h"
 
-#include "jail/run/run.h"
+#include "cli/session/run_once.h"
 
 static int run(const Arguments *arguments, Error *err) {
     Command command;

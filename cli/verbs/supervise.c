@@ -1,8 +1,8 @@
 // Not for users: how a client starts a supervisor in the background.
 #include "cli/verbs.h"
 
-#include "jail/named/supervisor.h"
-#include "jail/named/wake.h"
+#include "jail/client/wake.h"
+#include "jail/supervisor/supervisor.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>

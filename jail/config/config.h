@@ -5,7 +5,7 @@
 #include "jail/config/network.h"
 #include "jail/config/permissions.h"
 #include "jail/config/template.h"
-#include "jail/config/text.h"
+#include "jail/config/text/text.h"
 
 #include "stockade.pb-c.h"
 

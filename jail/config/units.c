@@ -1,6 +1,6 @@
 #include "jail/config/units.h"
 
-#include "jail/config/text_show.h"
+#include "jail/config/text/show.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 // What the tools share.
 #pragma once
 
-#include "jail/files/channel.h"
 #include "jail/plan/guard.h"
+#include "jail/wire/channel.h"
 
 #include <sys/stat.h>
 

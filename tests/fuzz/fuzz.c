@@ -2,7 +2,7 @@
 
 #include "jail/base/fd.h"
 #include "jail/base/utf8.h"
-#include "jail/config/text.h"
+#include "jail/config/text/text.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,11 +1,11 @@
 // What the gateway reads. The first byte chooses the parser.
 #include "tests/fuzz/fuzz.h"
 
-#include "jail/net/dns.h"
-#include "jail/net/head.h"
-#include "jail/net/proxy.h"
-#include "jail/net/refusal.h"
-#include "jail/net/resolver.h"
+#include "jail/gateway/dns.h"
+#include "jail/gateway/head.h"
+#include "jail/gateway/proxy.h"
+#include "jail/gateway/refusal.h"
+#include "jail/gateway/resolver.h"
 
 #include <string.h>
 

@@ -5,7 +5,7 @@
 #include "cli/nsjail/translate.h"
 
 #include "jail/base/fd.h"
-#include "jail/config/text_field.h"
+#include "jail/config/text/field.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 // oracle_driver MESSAGE pack|print FILE...: merges the files, and writes the message to stdout.
 // Exits with 1 if a text is refused. A sanitizer does too, so the error starts with "refused: ".
-#include "jail/config/text.h"
+#include "jail/config/text/text.h"
 
 #include "oracle.pb-c.h"
 #include "stockade.pb-c.h"

@@ -1,10 +1,10 @@
 // The gateway's parsers and its system call filter. Nothing here touches a network.
+#include "jail/gateway/dns.h"
+#include "jail/gateway/head.h"
+#include "jail/gateway/proxy.h"
+#include "jail/gateway/refusal.h"
+#include "jail/gateway/resolver.h"
 #include "jail/kernel/seccomp.h"
-#include "jail/net/dns.h"
-#include "jail/net/head.h"
-#include "jail/net/proxy.h"
-#include "jail/net/refusal.h"
-#include "jail/net/resolver.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 // What the tests of the text format share.
 #pragma once
 
-#include "jail/config/text.h"
+#include "jail/config/text/text.h"
 
 #include "stockade.pb-c.h"
 

@@ -1,0 +1,53 @@
+#include "cli/session/run_once.h"
+
+#include "cli/session/session.h"
+#include "cli/session/streams.h"
+#include "jail/launch/launch.h"
+#include "jail/permissions/guards.h"
+
+#include <unistd.h>
+
+int run_plan(Arena *arena, const Config *config, Plan *plan, Error *err) {
+    Host host;
+    if (host_survey(arena, config, &host, err) < 0 ||
+        plan_make(arena, config, &host, plan, err) < 0)
+        return -1;
+    return plan_guards(arena, plan, err);
+}
+
+static void note_refusal(void *list, const Refusal *refusal) {
+    refusals_add(list, refusal);
+}
+
+int run_once(const Plan *plan, const Command *command, Result *result, Error *err) {
+    if (streams_check(err) < 0)
+        return -1;
+    session_block_signals();
+    CLEANUP(jail_close) Jail jail;
+    if (jail_launch(plan, &jail, err) < 0)
+        return -1;
+
+    Command effective = *command;
+    if (!command->has_output_limit) {
+        effective.has_output_limit = plan->config->has_output_limit;
+        effective.output_limit = plan->config->output_limit;
+    }
+    Stockade__Spawn spawn = spawn_from_command(command);
+    if (!spawn.n_argv) {
+        spawn.argv = plan->config->message->command;
+        spawn.n_argv = plan->config->message->n_command;
+    }
+    spawn_complete(&result->arena, plan->config, environ, &spawn);
+    Stockade__Request request = STOCKADE__REQUEST__INIT;
+    request.spawn = &spawn;
+    CLEANUP(loop_free) Loop loop = {0};
+    CLEANUP(refusals_free) Refusals refusals = {0};
+    network_watch(&jail.network, &loop, note_refusal, &refusals);
+    if (session_run(&loop, jail.control, &effective, &request, result, err) < 0)
+        return -1;
+    jail_annotate(&jail, &refusals, &result->arena, &result->ended);
+    jail_end(&jail);
+    if (jail.network.undelivered)
+        control_add_cap_warning(&result->arena, &result->ended, NETWORK_UNDELIVERED);
+    return 0;
+}

@@ -1,0 +1,174 @@
+// Creating and waking named jails.
+#include "jail/client/named.h"
+
+#include "cli/session/run_once.h"
+#include "jail/base/fd.h"
+#include "jail/base/path.h"
+#include "jail/client/patience.h"
+#include "jail/client/wake.h"
+#include "jail/store/socket.h"
+#include "jail/supervisor/supervisor.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+// One of the two descriptors is set.
+typedef struct {
+    int connection, lock;
+    bool created;
+    Record replaced; // has a config if the claim has put another in its place
+} Claim;
+
+// Planning here, where the config still knows its files and lines, gives the better errors, and
+// gives them before anything is created.
+static int check_wish(const Store *store, const Config *wanted, Error *err) {
+    const char *own = host_path(store->arena, store->folder).real;
+    for (size_t i = 0; i < wanted->mount_count; i++) {
+        const ConfigMount *mount = &wanted->mounts[i];
+        if (mount->src && path_below(own, host_path(store->arena, mount->src).real))
+            return config_fail(wanted, &mount->message->src, err,
+                               "%s is inside the jail's own folder, which `rm` deletes",
+                               mount->src);
+    }
+    Plan plan;
+    return run_plan(store->arena, wanted, &plan, err);
+}
+
+// Returns 1 if the record has to be written, and fills it in.
+static int needs_writing(const Store *store, const Wish *wish, Record *record, Claim *claim,
+                         Error *err) {
+    bool is_new = claim->created = record_read(store, record, err) < 0;
+    claim->replaced = (Record){0};
+    if (is_new && (err->code != ENOENT || !wish->config))
+        return -1;
+    if (!is_new && (!wish->exact || record_compare(store, record, wish->config, err) == 0))
+        return 0;
+    if (!is_new && !wish->replace)
+        return -1;
+    if (!is_new)
+        claim->replaced = *record;
+    *record = (Record){store->name, is_new ? time(NULL) : record->created_at, wish->config};
+    return check_wish(store, wish->config, err) < 0 ? -1 : 1;
+}
+
+static int try_claim(const Store *store, const Wish *wish, bool take_over, Claim *claim,
+                     Error *err) {
+    Record record;
+    *claim = (Claim){.connection = -1, .lock = -1};
+    // Connecting comes first, so that the record read next is not older than the supervisor's.
+    AUTO_CLOSE int connection = socket_connect(store, err);
+    if (connection < 0 && err->code != ECONNREFUSED)
+        return -1;
+    int writing =
+        connection >= 0 && !wish->exact ? 0 : needs_writing(store, wish, &record, claim, err);
+    if (writing < 0)
+        return -1;
+    if (connection >= 0 && !writing && !take_over) {
+        claim->connection = fd_take(&connection);
+        return 0;
+    }
+    if (connection >= 0 && !claim->created && named_halt(connection, STOP_GRACE_MS, err) < 0)
+        return -1;
+    AUTO_CLOSE int lock = store_lock(store, wish->config, err);
+    if (lock < 0 || (writing = needs_writing(store, wish, &record, claim, err)) < 0)
+        return -1;
+    if (writing && record_write(store, &record, err) < 0) {
+        if (claim->created)
+            record_withdraw(store);
+        return -1;
+    }
+    claim->lock = fd_take(&lock);
+    return 0;
+}
+
+static int claim_jail(const Store *store, const Wish *wish, bool take_over, Claim *claim,
+                      Error *err) {
+    Patience patience = {0};
+    while (try_claim(store, wish, take_over, claim, err) < 0)
+        if (err->code != EAGAIN || !patience_wait(&patience))
+            return -1;
+    return 0;
+}
+
+// A config that never came up leaves no trace. The caller holds the lock.
+static void undo_writing(const Store *store, const Claim *claim, Error *err) {
+    Error failure;
+    if (claim->created)
+        record_withdraw(store);
+    else if (claim->replaced.config && record_write(store, &claim->replaced, &failure) < 0)
+        error_suffix(err, "the earlier config is lost: %s", failure.text);
+    else if (claim->replaced.config)
+        error_suffix(err, "the jail is stopped, and keeps its earlier config");
+}
+
+// The jail is up, but its command is not. Returns -1.
+static int undo_start(const Store *store, const Claim *claim, Error *err) {
+    Error ignored;
+    AUTO_CLOSE int lock =
+        claim->created || claim->replaced.config ? named_seize(store, 0, &ignored) : -1;
+    if (lock >= 0)
+        undo_writing(store, claim, err);
+    return -1;
+}
+
+static int connect_or_wake(const Store *store, const Wish *wish, int *command_exit_code,
+                           Error *err) {
+    for (Patience patience = {0};;) {
+        Claim claim;
+        if (claim_jail(store, wish, false, &claim, err) < 0)
+            return -1;
+        if (claim.connection >= 0)
+            return claim.connection;
+        Stockade__Ended *failed = NULL;
+        int status = wake_supervisor(store, claim.lock, &failed, err);
+        // While the lock is still ours, nobody can have used the jail.
+        if (status < 0 && err->code != EAGAIN)
+            undo_writing(store, &claim, err);
+        close(claim.lock);
+        if (status < 0 && err->code != EAGAIN)
+            return -1;
+        // A jail whose command has gone missing still wakes for an exec, which may repair it.
+        if (failed && command_exit_code) {
+            *command_exit_code = failed->exit_code;
+            error_set(err, ENOEXEC, "%s",
+                      failed->error ? failed->error : "the jail's command was killed");
+            return undo_start(store, &claim, err);
+        }
+        int connection = status < 0 ? -1 : socket_connect(store, err);
+        if (connection >= 0 || !patience_wait(&patience))
+            return connection;
+    }
+}
+
+int named_connect(const Store *store, const Wish *wish, Error *err) {
+    return connect_or_wake(store, wish, NULL, err);
+}
+
+static int send_owner(int connection, void *pidfd, Error *err) {
+    AUTO_ARENA Arena arena = {0};
+    Stockade__Request request = STOCKADE__REQUEST__INIT;
+    Stockade__Event *event = NULL;
+    PROTO_SET(&request, own, true);
+    return named_ask(connection, &arena, &request, &(Fds){.items = {*(int *)pidfd}, .count = 1},
+                     &event, err);
+}
+
+int named_start(const Store *store, const Wish *wish, pid_t owner, int *exit_code, Error *err) {
+    AUTO_CLOSE int pidfd = owner ? (int)syscall(SYS_pidfd_open, owner, 0) : -1;
+    if (owner && pidfd < 0)
+        return fail_errno(err, "cannot watch process %d", owner);
+    AUTO_CLOSE int connection = connect_or_wake(store, wish, exit_code, err);
+    if (connection < 0)
+        return -1;
+    return owner ? named_use(store, wish, send_owner, &pidfd, err) : 0;
+}
+
+int named_serve(const Store *store, const Wish *wish, Error *err) {
+    Claim claim;
+    if (claim_jail(store, wish, wish->replace, &claim, err) < 0)
+        return -1;
+    fd_close(&claim.connection);
+    return claim.lock < 0 ? 0 : supervisor_run(store, claim.lock, -1, err);
+}

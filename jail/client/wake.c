@@ -1,0 +1,63 @@
+#include "jail/client/wake.h"
+
+#include "jail/base/fd.h"
+#include "jail/base/path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+// It keeps nothing of its caller's: no descriptor, session, working folder or parent.
+static int exec_supervisor(char **argv, int lock, int waker) {
+    const int first_spare = SUPERVISOR_WAKER_FD + 1;
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    lock = fcntl(lock, F_DUPFD_CLOEXEC, first_spare);
+    if (null < 0 || lock < 0 || chdir("/") < 0)
+        return -1;
+    const int wanted[] = {null, null, null, lock, waker};
+    for (int fd = 0; fd < first_spare; fd++)
+        if (dup2(wanted[fd], fd) < 0)
+            return -1;
+    return fd_close_from(first_spare, &waker, 1) < 0 ? -1 : execv("/proc/self/exe", argv);
+}
+
+static _Noreturn void detach(char **argv, int lock, int waker) {
+    Error err;
+    int spare = fcntl(waker, F_DUPFD_CLOEXEC, SUPERVISOR_WAKER_FD + 1);
+    pid_t child = spare < 0 || setsid() < 0 ? -1 : fork();
+    if (child < 0 || (child == 0 && exec_supervisor(argv, lock, spare) < 0)) {
+        error_set_errno(&err, "cannot start the jail's supervisor");
+        Stockade__Ended ended = control_failure(&err, EXIT_SETUP_FAILED);
+        (void)!control_send_ended(spare < 0 ? waker : spare, 0, &ended);
+    }
+    _exit(0);
+}
+
+int wake_supervisor(const Store *store, int lock, Stockade__Ended **failed_command, Error *err) {
+    char *argv[] = {"stockade",          "supervise", "--", path_parent(store->arena, store->jails),
+                    (char *)store->name, NULL};
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(err, "cannot create a socket");
+    AUTO_CLOSE int answer = ends[0];
+    pid_t child = fork();
+    if (child == 0)
+        detach(argv, lock, ends[1]);
+    fd_close(&ends[1]);
+    if (child < 0)
+        return fail_errno(err, "cannot start the jail's supervisor");
+    TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    Stockade__Event *event = NULL;
+    Fds none;
+    int received = control_receive_event(answer, store->arena, &event, &none);
+    if (received < 0)
+        return fail_errno(err, "cannot read from the jail's supervisor");
+    if (!received)
+        return fail(err, EAGAIN, "the jail's supervisor was killed while it started");
+    *failed_command = event->ended;
+    return event->ready ? 0
+                        : fail(err, EPERM, "%s",
+                               event->ended ? event->ended->error : "the jail did not start");
+}

@@ -1,7 +1,0 @@
-// The printer's part that text_differences() shares.
-#pragma once
-
-#include "jail/config/text_field.h"
-
-// Appends one value of `field` on one line. Two values are equal if they print the same.
-void print_value(Buffer *out, const Field *field, const void *value);

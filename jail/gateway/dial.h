@@ -1,0 +1,25 @@
+// Connects to the first of some addresses that answers, and through it if it is a proxy.
+#pragma once
+
+#include "jail/base/buffer.h"
+#include "jail/gateway/poller.h"
+#include "jail/gateway/sockets.h"
+
+enum { DIAL_FAILED = -1, DIAL_PROXY_REFUSED = -2 };
+
+typedef struct {
+    Poller *poller;
+    Source source;
+    Addresses addresses;
+    size_t tried;
+    uint16_t port;
+    Buffer request; // for a proxy; fill it before dial_start()
+    Buffer reply;
+    void (*done)(void *owner, int fd); // a connected socket, or one of DIAL_*
+    void *owner;
+} Dial;
+
+void dial_init(Dial *dial, Poller *poller, void (*done)(void *owner, int fd), void *owner);
+// Calls `done` once, perhaps before it returns.
+void dial_start(Dial *dial, const Addresses *addresses, uint16_t port);
+void dial_cancel(Dial *dial);

@@ -1,0 +1,173 @@
+#include "jail/base/fd.h"
+#include "jail/gateway/state.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum { MAX_RELAYS = 2048 };
+
+RefusalCause cause_of(Verdict verdict) {
+    if (verdict == VERDICT_NOT_PUBLIC)
+        return REFUSED_NOT_PUBLIC;
+    return verdict == VERDICT_DENIED ? REFUSED_DENIED : REFUSED_NO_RULE;
+}
+
+// This blocks while the supervisor is behind, so no refusal is lost and none piles up.
+void gateway_report(Gateway *gateway, const char *host, uint16_t port, RefusalCause cause,
+                    const Address *address) {
+    Refusal refusal = {.port = port, .cause = (uint16_t)cause};
+    (void)snprintf(refusal.host.text, sizeof refusal.host.text, "%s", host);
+    if (address)
+        refusal.address = *address;
+    (void)!packet_send(gateway->orders.fd, &refusal, sizeof refusal, NULL);
+}
+
+void gateway_report_cap(Gateway *gateway, RefusalCause cause, size_t cap) {
+    Refusal refusal = {.cause = (uint16_t)cause, .cap = (uint16_t)cap};
+    (void)!packet_send(gateway->orders.fd, &refusal, sizeof refusal, NULL);
+}
+
+int gateway_accept(const Door *door) {
+    int fd = accept4(door->source.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0 && door->gateway->relays.count >= door->gateway->max_relays) {
+        gateway_report_cap(door->gateway, CAP_CONNECTIONS, door->gateway->max_relays);
+        socket_reset_on_close(fd, true);
+        fd_close(&fd);
+    }
+    return fd;
+}
+
+static void add_door(Gateway *gateway, int fd, void (*ready)(void *owner, uint32_t events)) {
+    Door *door = xcalloc(1, sizeof *door); // it lasts as long as the process
+    *door = (Door){.source = {.fd = fd, .ready = ready, .owner = door}, .gateway = gateway};
+    poller_watch(&gateway->poller, &door->source, EPOLLIN);
+}
+
+static void add_published(Gateway *gateway, int fd) {
+    size_t index = gateway->published_count++;
+    Door *door = &gateway->published[index];
+    *door = (Door){.source = {.fd = fd, .ready = publish_on_listener, .owner = door},
+                   .gateway = gateway,
+                   .port = gateway->policy->publish[index].port};
+}
+
+static void on_order(void *owner, uint32_t events) {
+    (void)events;
+    Gateway *gateway = owner;
+    AUTO_BUFFER Buffer order = {0};
+    Fds fds;
+    if (packet_receive(gateway->orders.fd, &order, &fds) <= 0) {
+        poller_close(&gateway->poller, &gateway->orders);
+        gateway->finishing = gateway->sync_wanted = true;
+        return;
+    }
+    switch ((Order)order.data[0]) {
+    case ORDER_DNS:
+        add_door(gateway, fds.items[0], dns_on_datagram);
+        break;
+    case ORDER_LISTENER:
+        add_door(gateway, fds.items[0], egress_on_listener);
+        break;
+    case ORDER_OBSERVER:
+        add_door(gateway, fds.items[0], observer_on_packet);
+        break;
+    case ORDER_PUBLISH:
+        add_published(gateway, fds.items[0]);
+        break;
+    case ORDER_START:
+        if (gateway->published_count)
+            publish_start(gateway);
+        break;
+    case ORDER_SYNC:
+        gateway->sync_wanted = true;
+        break;
+    }
+}
+
+// So that accept() never fails for want of a descriptor. A relay has two, and a third at times.
+static int count_relays(const Policy *policy, size_t *most, Error *err) {
+    enum { OTHER_FDS = 2 * MAX_PIPES + 96 };
+    size_t each = policy->publish_count ? 3 : 2;
+    size_t reserved = OTHER_FDS + policy->port_count + policy->publish_count;
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0)
+        return fail_errno(err, "cannot read the limit on open files");
+    if (files.rlim_cur < reserved + each)
+        return fail(err, EMFILE, "it needs a hard limit of at least %zu open files",
+                    reserved + each);
+    size_t room = (files.rlim_cur - reserved) / each;
+    *most = room < MAX_RELAYS ? room : MAX_RELAYS;
+    return 0;
+}
+
+static int prepare(Gateway *gateway, bool filtered, Error *err) {
+    gateway->poller.epoll = epoll_create1(EPOLL_CLOEXEC);
+    if (gateway->poller.epoll < 0)
+        return fail_errno(err, "cannot create an epoll instance");
+    if (count_relays(gateway->policy, &gateway->max_relays, err) < 0)
+        return -1;
+    if (!filtered)
+        return 0;
+    gateway->routes = routes_open(err);
+    Resolver *resolver = gateway->routes ? resolver_new(&gateway->poller, err) : NULL;
+    names_init(&gateway->names, gateway->policy, resolver);
+    return resolver ? 0 : -1;
+}
+
+Gateway *gateway_new(const Policy *policy, bool filtered, int orders, int inside, Error *err) {
+    Gateway *gateway = xcalloc(1, sizeof *gateway);
+    gateway->policy = policy;
+    gateway->relays.poller = &gateway->poller;
+    gateway->orders = (Source){.fd = orders, .ready = on_order, .owner = gateway};
+    gateway->inside.fd = inside;
+    if (prepare(gateway, filtered, err) < 0) {
+        free(gateway);
+        return NULL;
+    }
+    gateway->published = xcalloc(policy->publish_count + 1, sizeof(Door));
+    poller_watch(&gateway->poller, &gateway->orders, EPOLLIN);
+    return gateway;
+}
+
+// Other commands may keep the gateway busy for ever, so this gives up in the end.
+static int catch_up(Gateway *gateway) {
+    enum { MAX_TURNS = 64 };
+    gateway->sync_wanted = false;
+    int ready = 1;
+    for (int turn = 0; turn < MAX_TURNS && ready > 0 && !gateway->sync_wanted; turn++)
+        ready = poller_turn(&gateway->poller, false);
+    if (!gateway->finishing)
+        (void)!packet_send(gateway->orders.fd, &(char){ORDER_SYNC}, 1, NULL);
+    return ready;
+}
+
+static void on_quiet(void *gave_up, uint32_t events) {
+    (void)events;
+    *(bool *)gave_up = true;
+}
+
+// The jail is gone. Nobody wants to wait for a server that does not answer or does not read.
+static int deliver_the_rest(Gateway *gateway) {
+    enum { QUIET_MS = 1000 };
+    bool gave_up = false;
+    Source timer = {.fd = -1, .ready = on_quiet, .owner = &gave_up};
+    int ready = 1;
+    while (ready >= 0 && gateway->relays.outbound && !gave_up) {
+        if (ready)
+            poller_set_timeout(&gateway->poller, &timer, QUIET_MS);
+        ready = poller_turn(&gateway->poller, true);
+    }
+    poller_forget(&gateway->poller, &timer);
+    if (ready < 0)
+        return -1;
+    return gateway->relays.behind ? GATEWAY_UNDELIVERED : 0;
+}
+
+int gateway_serve(Gateway *gateway) {
+    while (gateway->sync_wanted || !gateway->finishing)
+        if ((gateway->sync_wanted ? catch_up(gateway) : poller_turn(&gateway->poller, true)) < 0)
+            return -1;
+    return deliver_the_rest(gateway);
+}

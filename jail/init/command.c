@@ -1,0 +1,198 @@
+#include "jail/init/command.h"
+
+#include "jail/base/fd.h"
+#include "jail/files/serve.h"
+#include "jail/init/program.h"
+#include "jail/kernel/mount.h"
+#include "jail/kernel/rlimits.h"
+#include "jail/kernel/tuning.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+#include <termios.h>
+#include <unistd.h>
+
+typedef struct {
+    const Plan *plan;
+    const Stockade__Spawn *spawn;
+    Program program;
+    int stdio[3];
+    int master, terminal;
+    // Written by the child, which shares this memory until it execs.
+    int exit_code;
+    Error err;
+} Start;
+
+static int open_terminal(Start *start) {
+    const Stockade__Spawn *spawn = start->spawn;
+    int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+    start->master = open("/dev/ptmx", flags | O_NONBLOCK);
+    if (start->master < 0 || unlockpt(start->master) < 0 ||
+        (start->terminal = ioctl(start->master, TIOCGPTPEER, flags)) < 0)
+        return -1;
+    struct termios modes;
+    if (spawn->termios.len == sizeof modes &&
+        tcsetattr(start->terminal, TCSANOW, memcpy(&modes, spawn->termios.data, sizeof modes)) <
+            0 &&
+        errno != EINVAL)
+        return -1;
+    if (spawn->winsize.len == sizeof(struct winsize) &&
+        ioctl(start->terminal, TIOCSWINSZ, spawn->winsize.data) < 0)
+        return -1;
+    return ioctl(start->terminal, TIOCSCTTY, 0);
+}
+
+static int choose_stdio(Start *start, const Fds *fds) {
+    size_t used = 0;
+    for (size_t fd = 0; fd < COUNT(start->stdio); fd++) {
+        Stockade__Stream stream =
+            fd < start->spawn->n_stdio ? start->spawn->stdio[fd] : STOCKADE__STREAM__STREAM_NULL;
+        if (stream == STOCKADE__STREAM__STREAM_TERMINAL && start->master < 0 &&
+            open_terminal(start) < 0)
+            return fail_errno(&start->err, "cannot open a terminal in the jail");
+        if (stream == STOCKADE__STREAM__STREAM_TERMINAL)
+            start->stdio[fd] = start->terminal;
+        else if (stream == STOCKADE__STREAM__STREAM_PIPE && used < fds->count)
+            start->stdio[fd] = fds->items[used++];
+        else if (stream == STOCKADE__STREAM__STREAM_STDOUT && fd == STDERR_FILENO)
+            start->stdio[fd] = start->stdio[STDOUT_FILENO];
+        else // ours is /dev/null
+            start->stdio[fd] = (int)fd;
+    }
+    return 0;
+}
+
+static int prepare_child(Start *start) {
+    Error *err = &start->err;
+    if (setpgid(0, 0) < 0 || (start->terminal >= 0 && tcsetpgrp(start->terminal, getpid()) < 0))
+        return fail_errno(err, "cannot give the command a process group");
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (start->stdio[fd] != fd && dup2(start->stdio[fd], fd) < 0)
+            return fail_errno(err, "cannot set up the command's stdio");
+    umask(start->spawn->umask);
+    if (start->spawn->cwd && chdir(start->spawn->cwd) < 0)
+        return fail_errno(err, "cannot enter the working directory %s", start->spawn->cwd);
+    if (rlimits_apply(start->plan, err) < 0 || tuning_apply(&start->plan->config->process, err) < 0)
+        return -1;
+    sigset_t none;
+    sigemptyset(&none);
+    return sigprocmask(SIG_SETMASK, &none, NULL) < 0 ? fail_errno(err, "cannot unblock signals")
+                                                     : 0;
+}
+
+static __attribute__((noinline)) _Noreturn void run_child(Start *start) {
+    start->exit_code =
+        prepare_child(start) < 0 ? EXIT_SETUP_FAILED : program_exec(&start->program, &start->err);
+    _exit(start->exit_code);
+}
+
+void command_explain_fork(Error *err) {
+    error_set_errno(err, "cannot start a process in the jail");
+    if (err->code == EAGAIN)
+        error_suffix(err, "the process limit is reached");
+}
+
+static __attribute__((noinline)) pid_t start_child(Start *start) {
+    // NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork): it saves copying the page tables
+    pid_t child = vfork();
+    // The child allocates nothing and never returns.
+    if (child == 0)
+        run_child(start); // NOLINT(clang-analyzer-unix.Vfork)
+    if (child < 0) {
+        command_explain_fork(&start->err);
+        return -1;
+    }
+    if (!start->exit_code)
+        return child;
+    waitpid(child, NULL, 0);
+    return -1;
+}
+
+// A file tool takes the place of the program, after the same steps.
+static pid_t start_file_tool(Start *start) {
+    pid_t child = fork();
+    if (child == 0)
+        _exit(prepare_child(start) < 0 || fd_close_from(STDERR_FILENO + 1, NULL, 0) < 0
+                  ? EXIT_SETUP_FAILED
+                  : files_serve(start->plan, STDIN_FILENO));
+    if (child < 0)
+        command_explain_fork(&start->err);
+    return child;
+}
+
+static int report_start(const Start *start, uint32_t job, pid_t child, int report) {
+    Stockade__Event event = STOCKADE__EVENT__INIT;
+    Stockade__Started started = STOCKADE__STARTED__INIT;
+    Stockade__Ended ended =
+        control_failure(&start->err, start->exit_code ? start->exit_code : EXIT_SETUP_FAILED);
+    Fds fds = {.items = {start->master}, .count = child > 0 && start->master >= 0};
+    PROTO_SET(&ended, outdated, start->err.code == ESTALE);
+    PROTO_SET(&event, job, job);
+    PROTO_SET(&started, pid, child);
+    PROTO_SET(&started, timeout_ms, start->spawn->timeout_ms);
+    if (child > 0)
+        event.started = &started;
+    else
+        event.ended = &ended;
+    return control_send(report, &event.base, &fds);
+}
+
+void command_explain_lost_start(Error *err) {
+    error_set_errno(err, "cannot report the command's start, so it was killed");
+}
+
+pid_t command_start(const Plan *plan, const Stockade__Request *request, Fds *fds, int report) {
+    AUTO_ARENA Arena arena = {0};
+    Start start = {.plan = plan, .spawn = request->spawn, .master = -1, .terminal = -1};
+    pid_t child = -1;
+    // A one-shot jail's guards are new.
+    if ((!plan->config->store || mount_check_guards(&plan->guards, &start.err) == 0) &&
+        choose_stdio(&start, fds) == 0) {
+        start.program = program_prepare(&arena, request->spawn, start.terminal >= 0);
+        start.program.file = (char *)plan->config->process.program;
+        child = request->spawn->file_tool ? start_file_tool(&start) : start_child(&start);
+    }
+    fds_close(fds);
+    fd_close(&start.terminal);
+    // Until its client hears of the start, nobody passes on the command's input or output.
+    if (report_start(&start, request->job, child, report) < 0 && child > 0) {
+        command_explain_lost_start(&start.err);
+        kill(child, SIGKILL);
+        child = -1;
+        (void)!report_start(&start, request->job, child, report);
+    }
+    fd_close(&start.master);
+    return child;
+}
+
+void command_signal(pid_t command, int signal) {
+    // A shell acts on these only once its child is gone, so like a terminal's they go to the group.
+    bool to_group = signal == SIGTERM || signal == SIGINT || signal == SIGHUP ||
+                    signal == SIGQUIT || signal == SIGTSTP || signal == SIGCONT;
+    if (!to_group || getpgid(command) != command || kill(-command, signal) < 0)
+        kill(command, signal);
+}
+
+static uint64_t microseconds(struct timeval time) {
+    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
+}
+
+void command_add_usage(Stockade__Ended *ended, const struct rusage *usage) {
+    uint64_t peak = (uint64_t)usage->ru_maxrss * 1024;
+    PROTO_SET(ended, cpu_us,
+              ended->cpu_us + microseconds(usage->ru_utime) + microseconds(usage->ru_stime));
+    PROTO_SET(ended, max_rss_bytes, peak > ended->max_rss_bytes ? peak : ended->max_rss_bytes);
+}
+
+void command_set_status(Stockade__Ended *ended, int status) {
+    bool signaled = WIFSIGNALED(status);
+    PROTO_SET(ended, reason,
+              signaled ? STOCKADE__REASON__REASON_SIGNALED : STOCKADE__REASON__REASON_EXITED);
+    PROTO_SET(ended, signal, signaled ? WTERMSIG(status) : 0);
+    PROTO_SET(ended, exit_code,
+              signaled ? EXIT_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status));
+}

@@ -1,0 +1,22 @@
+// Inside the jail: starting a command, and what becomes of it.
+#pragma once
+
+#include "jail/plan/plan.h"
+#include "jail/wire/control.h"
+
+// Starts the command in a process group of its own, in the caller's session, which gets the pty if
+// there is one. Closes `fds`. Returns its pid after sending Started to `report`, or -1 after
+// sending Ended.
+pid_t command_start(const Plan *plan, const Stockade__Request *request, Fds *fds, int report);
+
+// Sends a signal as the command's caller would expect it to arrive.
+void command_signal(pid_t command, int signal);
+
+// Makes `ended` the end of a command with this wait status.
+void command_set_status(Stockade__Ended *ended, int status);
+void command_add_usage(Stockade__Ended *ended, const struct rusage *usage);
+
+// Sets `err` from the errno of a failed fork.
+void command_explain_fork(Error *err);
+// The error for a Started that could not be passed on, from errno.
+void command_explain_lost_start(Error *err);

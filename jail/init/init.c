@@ -1,0 +1,146 @@
+#include "jail/init/init.h"
+
+#include "jail/base/fd.h"
+#include "jail/base/signals.h"
+#include "jail/gateway/gateway.h"
+#include "jail/init/jobs.h"
+#include "jail/init/memory_guard.h"
+#include "jail/kernel/namespaces.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/socket.h>
+
+typedef struct {
+    Loop loop;
+    Jobs jobs;
+    MemoryGuard memory;
+    Watch control, children, reports, gateway;
+    uint32_t unreported_job; // the latest, until the supervisor is told that the jail is empty
+    bool stopping, abandoned;
+    Error *err; // set if it is abandoned for a failure
+    bool failed;
+} Init;
+
+// One request that cannot be taken does not end the other jobs.
+static void refuse_request(Init *init, const Stockade__Request *request) {
+    error_set_errno(init->err, "the jail's init cannot take the request");
+    Stockade__Ended ended = control_failure(init->err, EXIT_SETUP_FAILED);
+    init->failed =
+        !request || !request->job || control_send_ended(init->control.fd, request->job, &ended) < 0;
+    init->abandoned = init->failed;
+}
+
+static void on_request(void *owner, short revents) {
+    (void)revents;
+    Init *init = owner;
+    AUTO_ARENA Arena arena = {0};
+    Stockade__Request *request = NULL;
+    CLEANUP(fds_close) Fds fds = {0};
+    int received = control_receive_request(init->control.fd, &arena, &request, &fds);
+    init->abandoned = received == 0;
+    if (received < 0)
+        refuse_request(init, request);
+    if (received <= 0)
+        return;
+    Job *job = jobs_find(&init->jobs, request->job);
+    if (request->spawn) {
+        init->unreported_job = request->job;
+        memory_guard_start_job(&init->memory, request, &fds);
+    } else if (request->has_stop_grace_ms) {
+        init->stopping = true;
+        kill(-1, SIGTERM);
+        kill(-1, SIGCONT);
+    } else if (job && request->kill) {
+        job_cancel(job);
+    } else if (job && request->signal) {
+        job_signal(job, request->signal);
+    }
+}
+
+static void on_children(void *owner, short revents) {
+    (void)revents;
+    Init *init = owner;
+    signals_next(init->children.fd);
+    jobs_reap(&init->jobs);
+}
+
+static void on_reports(void *owner, short revents) {
+    (void)revents;
+    jobs_read_reports(&((Init *)owner)->jobs);
+}
+
+static void on_gateway(void *owner, short revents) {
+    (void)revents;
+    Init *init = owner;
+    if (!gateway_lend_sockets(init->gateway.fd))
+        fd_close(&init->gateway.fd);
+}
+
+static bool has_staged_mount(const Plan *plan) {
+    for (size_t i = 0; i < plan->mount_count; i++)
+        if (plan->mounts[i].staged)
+            return true;
+    return false;
+}
+
+static int open_for_jobs(Init *init, Error *err) {
+    int *ends = init->jobs.reports;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ||
+        fd_set_nonblocking(ends[0]) < 0)
+        return fail_errno(err, "cannot create the keepers' socket");
+    init->reports = (Watch){.fd = ends[0], .events = POLLIN, .ready = on_reports, .owner = init};
+    loop_add(&init->loop, &init->reports);
+    Stockade__Event event = STOCKADE__EVENT__INIT;
+    PROTO_SET(&event, ready, true);
+    CLEANUP(fds_close) Fds namespaces = {0};
+    if (has_staged_mount(init->jobs.plan) && namespaces_open_own(&namespaces, err) < 0)
+        return -1;
+    return control_send(init->control.fd, &event.base, &namespaces) < 0
+               ? fail_errno(err, "cannot reach the supervisor")
+               : 0;
+}
+
+// Nothing can then change a staged mount, which spares the supervisor looking at its layer.
+static void report_if_empty(Init *init) {
+    if (!init->unreported_job || init->jobs.newest)
+        return;
+    Stockade__Event event = STOCKADE__EVENT__INIT;
+    PROTO_SET(&event, empty_after_job, init->unreported_job);
+    init->unreported_job = 0;
+    if (init->jobs.plan->config->store && has_staged_mount(init->jobs.plan))
+        (void)!control_send(init->control.fd, &event.base, NULL);
+}
+
+static bool is_done(const Init *init) {
+    if (!init->jobs.plan->config->store)
+        return init->abandoned || init->jobs.any_ended;
+    return init->abandoned || (init->stopping && !init->jobs.newest);
+}
+
+// It frees nothing: the process ends when it returns.
+int init_serve(const Plan *plan, InitFds fds, Error *err) {
+    static Init init;
+    init.err = err;
+    if (signals_reset_and_block(err) < 0)
+        return -1;
+    int children = signals_open((const int[]){SIGCHLD, 0}, err);
+    init.jobs =
+        (Jobs){.plan = plan, .loop = &init.loop, .control = fds.control, .spare = KEEPER_NONE};
+    init.control =
+        (Watch){.fd = fds.control, .events = POLLIN, .ready = on_request, .owner = &init};
+    init.children = (Watch){.fd = children, .events = POLLIN, .ready = on_children, .owner = &init};
+    init.gateway =
+        (Watch){.fd = fds.gateway, .events = POLLIN, .ready = on_gateway, .owner = &init};
+    loop_add(&init.loop, &init.control);
+    loop_add(&init.loop, &init.gateway);
+    if (children < 0 ||
+        memory_guard_open(&init.memory, &init.jobs, fds.memory_events, fds.oom_score, err) < 0 ||
+        (plan->config->store && open_for_jobs(&init, err) < 0))
+        return -1;
+    loop_add(&init.loop, &init.children);
+    for (; !is_done(&init); report_if_empty(&init))
+        if (loop_turn(&init.loop, err) < 0)
+            return -1;
+    return init.failed ? -1 : 0;
+}

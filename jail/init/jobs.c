@@ -1,0 +1,337 @@
+#include "jail/init/jobs.h"
+
+#include "jail/init/command.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+// A killed process can hang in the kernel. After this long, the result does not wait for it.
+enum { DYING_MS = 2000, MAX_SWEEPS = 100 };
+
+Job *jobs_find(const Jobs *jobs, uint32_t id) {
+    Job *job = jobs->newest;
+    while (job && job->id != id)
+        job = job->next;
+    return job;
+}
+
+static Job *kept_by(const Jobs *jobs, pid_t keeper) {
+    Job *job = jobs->newest;
+    while (job && job->keeper.pid != keeper)
+        job = job->next;
+    return job;
+}
+
+bool job_has(const Job *job, const Process *process) {
+    return !job->jobs->plan->config->store || (job->keeper.pid && process->root == job->keeper.pid);
+}
+
+// If the supervisor is gone, init sees that on its next turn.
+static int send_event(const Job *job, Stockade__Event *event, const Fds *fds) {
+    PROTO_SET(event, job, job->id);
+    return control_send(job->jobs->control, &event->base, fds);
+}
+
+static void report_end(Job *job, Stockade__Ended ended) {
+    if (job->end_reported)
+        return;
+    AUTO_ARENA Arena arena = {0};
+    job->end_reported = job->jobs->any_ended = true;
+    if (job->state == JOB_RUNNING)
+        job->timer.deadline = 0;
+    if (job->verdict) {
+        PROTO_SET(&ended, reason, job->verdict);
+        PROTO_SET(&ended, exit_code,
+                  job->verdict == STOCKADE__REASON__REASON_TIMEOUT ? EXIT_TIMEOUT
+                                                                   : EXIT_SIGNAL_BASE + SIGKILL);
+    }
+    job->jobs->review(job->jobs->owner, job, &ended, &arena);
+    Stockade__Event event = STOCKADE__EVENT__INIT;
+    event.ended = &ended;
+    send_event(job, &event, NULL);
+}
+
+// One is enough until the client has answered, however often the command stops itself.
+static void report_stop(Job *job) {
+    Stockade__Event event = STOCKADE__EVENT__INIT;
+    PROTO_SET(&event, stopped, true);
+    if (!job->stop_reported)
+        send_event(job, &event, NULL);
+    job->stop_reported = true;
+}
+
+static void finish(Job *job) {
+    report_end(job, job->ended);
+    Job **link = &job->jobs->newest;
+    while (*link != job)
+        link = &(*link)->next;
+    *link = job->next;
+    loop_remove(job->jobs->loop, &job->timer);
+    keeper_release(&job->keeper);
+    free(job);
+}
+
+void job_signal(Job *job, int signal) {
+    job->stop_reported = false;
+    if (job->command)
+        command_signal(job->command, signal);
+    else if (!job->end_reported && job->state == JOB_RUNNING)
+        job->early_signal = signal;
+}
+
+static void signal_tree(const Job *job, int signal) {
+    if (!job->jobs->plan->config->store) {
+        kill(-1, signal);
+        return;
+    }
+    AUTO_ARENA Arena arena = {0};
+    Error doubt = {0}; // one that is missed here gets SIGKILL after the grace
+    Processes all = processes_scan(&arena, &doubt);
+    for (size_t i = 0; i < all.count; i++)
+        if (job_has(job, &all.items[i]) && all.items[i].pid != job->keeper.pid)
+            kill(all.items[i].pid, signal);
+}
+
+// Without its keeper a tree falls to init, where jobs_reap() kills all that has no keeper. That
+// holds as well when the jail kills a keeper, so a command gains nothing by it.
+void job_kill(Job *job, Stockade__Reason verdict) {
+    if (!job->verdict)
+        job->verdict = verdict;
+    if (job->state == JOB_DYING)
+        return;
+    job->state = JOB_DYING;
+    job->timer.deadline = clock_ms() + DYING_MS;
+    if (job->keeper.pid)
+        kill(job->keeper.pid, SIGKILL);
+    else if (!job->jobs->plan->config->store)
+        kill(-1, SIGKILL);
+}
+
+// A file tool blocks SIGTERM while it puts a file in place, where SIGKILL could tear it.
+void job_cancel(Job *job) {
+    enum { COMMIT_MS = 60000 };
+    if (!job->is_file_tool) {
+        job_kill(job, 0);
+    } else if (job->state == JOB_RUNNING) {
+        job_signal(job, SIGTERM);
+        job->state = JOB_TERMINATING;
+        job->timer.deadline = clock_ms() + COMMIT_MS;
+    }
+}
+
+static void on_timer(void *owner, short revents) {
+    (void)revents;
+    Job *job = owner;
+    if (job->state == JOB_RUNNING && job->jobs->plan->config->timeout_kills) {
+        job_kill(job, STOCKADE__REASON__REASON_TIMEOUT);
+    } else if (job->state == JOB_RUNNING) {
+        job->verdict = STOCKADE__REASON__REASON_TIMEOUT;
+        job->state = JOB_TERMINATING;
+        signal_tree(job, SIGTERM);
+        signal_tree(job, SIGCONT);
+        job->timer.deadline = clock_ms() + GRACE_MS;
+    } else if (job->state == JOB_TERMINATING) {
+        job_kill(job, 0);
+    } else {
+        report_end(job, job->ended);
+    }
+}
+
+static bool start_keeper(Job *job, const Stockade__Request *request, Fds *fds) {
+    Error err;
+    Jobs *jobs = job->jobs;
+    if (keeper_assign(jobs->plan, &jobs->spare, request, fds, jobs->reports[1], &job->keeper) < 0) {
+        command_explain_fork(&err);
+        report_end(job, control_failure(&err, EXIT_SETUP_FAILED));
+    }
+    fds_close(fds);
+    return job->keeper.pid > 0;
+}
+
+Job *jobs_start(Jobs *jobs, const Stockade__Request *request, Fds *fds) {
+    Job *job = xcalloc(1, sizeof *job);
+    *job = (Job){.next = jobs->newest,
+                 .jobs = jobs,
+                 .id = request->job,
+                 .keeper = KEEPER_NONE,
+                 .is_file_tool = request->spawn->file_tool,
+                 .ended = STOCKADE__ENDED__INIT};
+    command_set_status(&job->ended, SIGKILL);
+    clock_gettime(CLOCK_REALTIME_COARSE, &job->began);
+    uint64_t timeout = request->spawn->timeout_ms;
+    job->timer = (Watch){
+        .fd = -1, .deadline = timeout ? clock_ms() + timeout : 0, .ready = on_timer, .owner = job};
+    if (job->next)
+        job->had_company = job->next->had_company = true;
+    jobs->newest = job;
+    loop_add(jobs->loop, &job->timer);
+    if (jobs->plan->config->store
+            ? start_keeper(job, request, fds)
+            : (job->command = command_start(jobs->plan, request, fds, jobs->control)) > 0)
+        return job;
+    job->end_reported = jobs->any_ended = true;
+    finish(job);
+    return NULL;
+}
+
+static void on_vacant(Job *job, const Stockade__Ended *usage) {
+    if (job->state == JOB_DYING) // its keeper has SIGKILL coming
+        return;
+    PROTO_SET(&job->ended, cpu_us, usage->cpu_us);
+    PROTO_SET(&job->ended, max_rss_bytes, usage->max_rss_bytes);
+    if (!job->jobs->spare.pid) {
+        job->jobs->spare = job->keeper;
+        job->keeper = KEEPER_NONE;
+    }
+    finish(job);
+}
+
+// Ends a job whose client would otherwise never learn what became of it.
+static void fail_job(Job *job, const Error *err) {
+    report_end(job, control_failure(err, EXIT_SETUP_FAILED));
+    job_kill(job, 0);
+}
+
+static void on_started(Job *job, Stockade__Event *event, const Fds *fds) {
+    Error err;
+    job->command = event->started->pid;
+    if (send_event(job, event, fds) < 0) {
+        command_explain_lost_start(&err);
+        fail_job(job, &err);
+    } else if (job->early_signal) {
+        job_signal(job, job->early_signal);
+    }
+}
+
+static void on_report(Job *job, Stockade__Event *event, const Fds *fds) {
+    if (event->started) {
+        on_started(job, event, fds);
+    } else if (event->ended) {
+        job->command = 0;
+        job->ended = *event->ended;
+        job->ended.error = NULL;
+        // A job that stockade is ending is over only when its whole tree is.
+        if (job->state == JOB_RUNNING)
+            report_end(job, *event->ended);
+    } else if (event->vacant) {
+        on_vacant(job, event->vacant);
+    } else {
+        report_stop(job);
+    }
+}
+
+void jobs_read_reports(Jobs *jobs) {
+    // A keeper reports every stop, so a command could keep this going.
+    for (int count = 0; count < 4096; count++) {
+        AUTO_ARENA Arena arena = {0};
+        Stockade__Event *event = NULL;
+        CLEANUP(fds_close) Fds fds = {0};
+        if (control_receive_event(jobs->reports[0], &arena, &event, &fds) <= 0)
+            return;
+        Job *job = jobs_find(jobs, event->job);
+        if (job)
+            on_report(job, event, &fds);
+    }
+}
+
+// Where the strays cannot be told from the rest, all must go.
+static void kill_everything(const Jobs *jobs, Error *cause) {
+    Stockade__Event event = STOCKADE__EVENT__INIT;
+    error_prefix(cause, "all processes were killed, because those of one command were not found");
+    event.notice = cause->text;
+    (void)!control_send(jobs->control, &event.base, NULL);
+    kill(-1, SIGKILL);
+}
+
+// Kills every process that has no keeper, and returns whether there was any. It reaps nothing, so
+// once a pass finds the same ones as the pass before, none can fork any more; and one that keeps
+// forking to get away runs into the process limit.
+static bool sweep_strays(const Jobs *jobs) {
+    uint64_t seen = 0;
+    Error doubt;
+    for (int pass = 0; pass < MAX_SWEEPS; pass++) {
+        AUTO_ARENA Arena arena = {0};
+        doubt.code = 0;
+        Processes all = processes_scan(&arena, &doubt);
+        uint64_t before = seen;
+        seen = 0;
+        for (size_t i = 0; i < all.count; i++) {
+            pid_t root = all.items[i].root;
+            if (root && root != jobs->spare.pid && !kept_by(jobs, root)) {
+                kill(all.items[i].pid, SIGKILL);
+                seen = seen * 31 + (uint64_t)all.items[i].pid;
+            }
+        }
+        if (seen == before && !doubt.code)
+            break;
+    }
+    if (doubt.code)
+        kill_everything(jobs, &doubt);
+    return seen != 0 && !doubt.code;
+}
+
+static void keeper_exited(Job *job, int status) {
+    Error err;
+    keeper_release(&job->keeper);
+    if (!WIFEXITED(status)) {
+        job_kill(job, 0);
+    } else if ((errno = WEXITSTATUS(status))) {
+        error_set_errno(&err, "the command's keeper cannot take the request");
+        fail_job(job, &err);
+    } else {
+        finish(job);
+    }
+}
+
+static Job *find_orphaned(const Jobs *jobs) {
+    return kept_by(jobs, 0);
+}
+
+static void reap_named(Jobs *jobs) {
+    int status = 0;
+    struct rusage usage;
+    for (pid_t child; (child = wait4(-1, &status, WNOHANG | WUNTRACED | __WALL, &usage)) > 0;) {
+        jobs_read_reports(jobs); // what a keeper said comes before its exit
+        Job *job = kept_by(jobs, child);
+        if (WIFSTOPPED(status))
+            kill(child, job || child == jobs->spare.pid ? SIGCONT : SIGKILL);
+        else if (job)
+            keeper_exited(job, status);
+        else if (child == jobs->spare.pid)
+            keeper_release(&jobs->spare);
+        else if ((job = find_orphaned(jobs)))
+            command_add_usage(&job->ended, &usage);
+    }
+    if (find_orphaned(jobs) && !sweep_strays(jobs))
+        for (Job *job; (job = find_orphaned(jobs));)
+            finish(job);
+}
+
+static void reap_one_shot(Job *job) {
+    int status = 0;
+    pid_t child = 0;
+    while ((child = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {
+        if (child == job->command && WIFSTOPPED(status)) {
+            report_stop(job);
+        } else if (child == job->command) {
+            job->command = 0;
+            command_set_status(&job->ended, status);
+        }
+    }
+    if (child < 0) {
+        struct rusage usage = {0};
+        getrusage(RUSAGE_CHILDREN, &usage);
+        command_add_usage(&job->ended, &usage);
+        finish(job);
+    } else if (!job->command && job->state == JOB_RUNNING) {
+        job_kill(job, 0);
+    }
+}
+
+void jobs_reap(Jobs *jobs) {
+    if (jobs->plan->config->store)
+        reap_named(jobs);
+    else if (jobs->newest)
+        reap_one_shot(jobs->newest);
+}

@@ -1,0 +1,60 @@
+// Init's table of jobs: starting them, ending their trees, and reporting how they ended.
+#pragma once
+
+#include "jail/base/loop.h"
+#include "jail/init/keeper.h"
+#include "jail/init/processes.h"
+#include "jail/plan/plan.h"
+#include "jail/wire/control.h"
+
+#include <time.h>
+
+typedef struct Job {
+    struct Job *next; // the next older one
+    struct Jobs *jobs;
+    uint32_t id;
+    Keeper keeper; // none once it is reaped, and in a one-shot jail, where init is the keeper
+    pid_t command; // 0 once it has ended
+    struct timespec began;
+    uint64_t memory_kills; // the cgroup's count when it began
+    bool had_company;      // another job has run beside it
+    bool is_file_tool;
+    Watch timer;
+    enum {
+        JOB_RUNNING,
+        JOB_TERMINATING, // its tree has had SIGTERM
+        JOB_DYING,       // its tree has had SIGKILL
+    } state;
+    Stockade__Reason verdict; // why stockade ended it, or 0
+    Stockade__Ended ended;    // without text
+    int early_signal;         // came before the command had started
+    bool stop_reported, end_reported;
+} Job;
+
+typedef struct Jobs {
+    const Plan *plan;
+    Loop *loop;
+    int control;
+    int reports[2]; // keepers write to the second
+    Keeper spare;   // one without a job, or none
+    Job *newest;
+    bool any_ended;
+    // Has the last word on each Ended before it is sent.
+    void (*review)(void *owner, Job *job, Stockade__Ended *ended, Arena *arena);
+    void *owner;
+} Jobs;
+
+// Closes `fds`. Returns NULL if the job has already ended.
+Job *jobs_start(Jobs *jobs, const Stockade__Request *request, Fds *fds);
+Job *jobs_find(const Jobs *jobs, uint32_t id);
+bool job_has(const Job *job, const Process *process);
+
+void job_signal(Job *job, int signal);
+// SIGKILL for its whole tree. `verdict` may be 0.
+void job_kill(Job *job, Stockade__Reason verdict);
+// Ends it because its client has left or asks for that.
+void job_cancel(Job *job);
+
+// Call them when `reports` is readable, and on SIGCHLD.
+void jobs_read_reports(Jobs *jobs);
+void jobs_reap(Jobs *jobs);

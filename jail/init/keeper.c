@@ -1,0 +1,139 @@
+#include "jail/init/keeper.h"
+
+#include "jail/base/fd.h"
+#include "jail/base/title.h"
+#include "jail/init/command.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+// What a command inherits from its keeper, and the jail is able to change in one.
+typedef struct {
+    struct rlimit limits[RLIM_NLIMITS];
+    cpu_set_t processors;
+    long nice, policy, io_priority;
+} Traits;
+
+static void read_traits(Traits *traits) {
+    enum { IOPRIO_PROCESS = 1 };
+    *traits = (Traits){.nice = getpriority(PRIO_PROCESS, 0),
+                       .policy = sched_getscheduler(0),
+                       .io_priority = syscall(SYS_ioprio_get, IOPRIO_PROCESS, 0)};
+    (void)sched_getaffinity(0, sizeof traits->processors, &traits->processors);
+    for (int resource = 0; resource < RLIM_NLIMITS; resource++)
+        (void)getrlimit(resource, &traits->limits[resource]);
+}
+
+// A failed send means that init is gone, and with it everything here.
+static void send_event(int report, uint32_t job, Stockade__Event *event) {
+    PROTO_SET(event, job, job);
+    (void)!control_send(report, &event->base, NULL);
+}
+
+// Reaps the tree to its last process, and adds up in `usage` what it used.
+static void keep(pid_t command, const Stockade__Request *request, int report,
+                 Stockade__Ended *usage) {
+    int status = 0;
+    struct rusage used;
+    for (pid_t child; (child = wait4(-1, &status, WUNTRACED | __WALL, &used)) > 0;) {
+        Stockade__Event event = STOCKADE__EVENT__INIT;
+        if (!WIFSTOPPED(status))
+            command_add_usage(usage, &used);
+        if (child != command)
+            continue;
+        // Only a command stops a file tool, and nobody else would continue it.
+        if (WIFSTOPPED(status) && request->spawn->file_tool) {
+            kill(command, SIGCONT);
+            continue;
+        }
+        if (WIFSTOPPED(status)) {
+            PROTO_SET(&event, stopped, true);
+        } else {
+            command_set_status(usage, status);
+            event.ended = usage;
+            command = 0;
+        }
+        send_event(report, request->job, &event);
+    }
+}
+
+// Returns whether the keeper is fit for another job.
+static bool serve_job(const Plan *plan, int orders, int report, const Traits *fresh,
+                      const Error *flaw) {
+    AUTO_ARENA Arena arena = {0};
+    Stockade__Request *request = NULL;
+    Stockade__Event event = STOCKADE__EVENT__INIT;
+    Stockade__Ended usage = STOCKADE__ENDED__INIT;
+    Fds fds;
+    int received = control_receive_request(orders, &arena, &request, &fds);
+    if (received < 0) // without the job's number, only its status can tell init why
+        _exit(errno);
+    if (!received)
+        return false;
+    if (flaw) {
+        Stockade__Ended ended = control_failure(flaw, EXIT_SETUP_FAILED);
+        (void)!control_send_ended(report, request->job, &ended);
+        return false;
+    }
+    keep(command_start(plan, request, &fds, report), request, report, &usage);
+    Traits now;
+    read_traits(&now);
+    // A session keeps its terminal for good.
+    if (request->spawn->has_termios || memcmp(&now, fresh, sizeof now) != 0)
+        return false;
+    event.vacant = &usage;
+    send_event(report, request->job, &event);
+    return true;
+}
+
+static _Noreturn void become_keeper(const Plan *plan, int orders, int report) {
+    Error err = {0};
+    Traits fresh;
+    title_replace("stockade-keeper");
+    if (fd_close_from(STDERR_FILENO + 1, (int[]){orders, report}, 2) < 0 || setsid() < 0 ||
+        prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+        error_set_errno(&err, "cannot set up the command's keeper");
+    read_traits(&fresh);
+    while (serve_job(plan, orders, report, &fresh, err.code ? &err : NULL)) {
+    }
+    _exit(0);
+}
+
+// The order waits in the socket, so a keeper that cannot take it is the one to say why.
+static int start_keeper(const Plan *plan, const Stockade__Request *request, const Fds *fds,
+                        int report, Keeper *keeper) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return -1;
+    AUTO_CLOSE int inner = ends[1];
+    keeper->orders = ends[0];
+    keeper->pid = control_send(keeper->orders, &request->base, fds) < 0 ? -1 : fork();
+    if (keeper->pid == 0)
+        become_keeper(plan, inner, report);
+    return keeper->pid < 0 ? -1 : 0;
+}
+
+int keeper_assign(const Plan *plan, Keeper *spare, const Stockade__Request *request, const Fds *fds,
+                  int report, Keeper *keeper) {
+    *keeper = *spare;
+    *spare = KEEPER_NONE;
+    if (keeper->pid && control_send(keeper->orders, &request->base, fds) == 0)
+        return 0;
+    keeper_release(keeper);
+    if (start_keeper(plan, request, fds, report, keeper) == 0)
+        return 0;
+    keeper_release(keeper);
+    return -1;
+}
+
+void keeper_release(Keeper *keeper) {
+    fd_close(&keeper->orders);
+    keeper->pid = 0;
+}

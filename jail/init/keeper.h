@@ -1,0 +1,21 @@
+// In a named jail each job has a keeper: a child of init that starts the command and adopts its
+// orphans. So a job's tree is its keeper's descendants, whatever sessions they make. A keeper whose
+// tree is empty can take another job, which saves that exec a fork and a new session.
+#pragma once
+
+#include "jail/plan/plan.h"
+#include "jail/wire/control.h"
+
+typedef struct {
+    pid_t pid;  // 0: there is none
+    int orders; // closing it lets an idle keeper exit
+} Keeper;
+
+#define KEEPER_NONE ((Keeper){.orders = -1})
+
+// Gives the request to `spare`, or if that is none or gone, to a new keeper, and leaves `spare`
+// none. The keeper sends the job's Events to `report`. Once its tree is empty it sends `vacant`, or
+// exits. Returns -1 with errno.
+int keeper_assign(const Plan *plan, Keeper *spare, const Stockade__Request *request, const Fds *fds,
+                  int report, Keeper *keeper) MUST_CHECK;
+void keeper_release(Keeper *keeper);

@@ -1,0 +1,24 @@
+// Init's side of the memory limit. With a cgroup the kernel kills, and this gives the reason;
+// without one, this is the watchdog.
+#pragma once
+
+#include "jail/init/jobs.h"
+
+typedef struct {
+    Jobs *jobs;
+    uint64_t limit;
+    int events;    // memory.events, or -1 for the watchdog
+    int oom_score; // with a cgroup, init's oom_score_adj
+    char own_score[8];
+    Watch watch;
+    uint64_t kills_logged;
+    int failed_looks; // by the watchdog, in a row
+    int blindness;    // the errno value for which it last killed, or 0
+} MemoryGuard;
+
+// Becomes the reviewer of `jobs`.
+int memory_guard_open(MemoryGuard *guard, Jobs *jobs, int events, int oom_score, Error *err)
+    MUST_CHECK;
+
+// jobs_start(), with the job under guard.
+void memory_guard_start_job(MemoryGuard *guard, const Stockade__Request *request, Fds *fds);

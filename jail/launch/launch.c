@@ -1,0 +1,195 @@
+#include "jail/launch/launch.h"
+
+#include "jail/base/fd.h"
+#include "jail/base/title.h"
+#include "jail/init/init.h"
+#include "jail/kernel/mount.h"
+#include "jail/kernel/namespaces.h"
+#include "jail/kernel/netns.h"
+#include "jail/kernel/rlimits.h"
+#include "jail/launch/confine.h"
+#include "jail/launch/network_namespace.h"
+#include "jail/launch/sources.h"
+#include "jail/wire/control.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+// Only the supervisor can map ids for root, and find a cgroup.
+static bool waits_for_supervisor(const Plan *plan) {
+    return plan->ids.by_root || limits_wanted(plan->config);
+}
+
+// With a gateway the supervisor has that to build, and init has its namespace from the start.
+static bool joins_network(const Plan *plan, int gateway) {
+    return plan->own_network && gateway < 0;
+}
+
+static int await_supervisor(InitFds *fds, bool *pinned, Error *err) {
+    AUTO_ARENA Arena arena = {0};
+    Stockade__Request *request = NULL;
+    Fds events;
+    int received = control_receive_request(fds->control, &arena, &request, &events);
+    if (received < 0)
+        return fail_errno(err, "the jail's init cannot read from the launcher");
+    if (!received || !request->proceed)
+        return fail(err, EPIPE, "the launcher is gone");
+    *pinned = request->proceed->cpus == STOCKADE__MECHANISM__MECHANISM_AFFINITY;
+    if (!events.count)
+        return 0;
+    fds->memory_events = events.items[0];
+    fds->oom_score = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
+    return fds->oom_score < 0 ? fail_errno(err, "cannot open oom_score_adj") : 0;
+}
+
+// One launch, from the clone to the drop of privilege.
+static int build_jail(const Plan *plan, MountSource *sources, InitFds *fds, Error *err) {
+    bool pinned = false;
+    if (network_enter(plan, fds->gateway, err) < 0)
+        return -1;
+    if (!plan->ids.by_root && namespaces_map_ids(&plan->ids, 0, err) < 0)
+        return -1;
+    if (waits_for_supervisor(plan) && await_supervisor(fds, &pinned, err) < 0)
+        return -1;
+    if (mount_open_sources(plan, sources, err) < 0) {
+        if (err->code == EPERM)
+            namespaces_explain(err);
+        return -1;
+    }
+    if (namespaces_settle(plan, err) < 0)
+        return -1;
+    // After the change of ids, which clears it. Should the launcher have died before, init finds
+    // the control socket closed.
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+        return fail_errno(err, "cannot tie the jail to its launcher");
+    if (fds->gateway >= 0 && netns_loopback_up(err) < 0)
+        return -1;
+    if (mount_build_root(plan, sources, err) < 0)
+        return -1;
+    if (joins_network(plan, fds->gateway) && network_namespace_join(plan, fds->control, err) < 0)
+        return -1;
+    const int keep[] = {fds->control, fds->memory_events, fds->oom_score, fds->gateway};
+    return confine(plan, pinned, keep, COUNT(keep), err);
+}
+
+static _Noreturn void become_init(const Plan *plan, MountSource *sources, int control,
+                                  int gateway) {
+    Error err;
+    title_replace("stockade-init");
+    InitFds fds = {.control = control, .memory_events = -1, .oom_score = -1, .gateway = gateway};
+    if (build_jail(plan, sources, &fds, &err) == 0 && init_serve(plan, fds, &err) == 0)
+        _exit(0);
+    Stockade__Ended ended = control_failure(&err, EXIT_SETUP_FAILED);
+    (void)!control_send_ended(control, 0, &ended);
+    _exit(EXIT_SETUP_FAILED);
+}
+
+static int start_init(const Plan *plan, MountSource *sources, Jail *jail, Error *err) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(err, "cannot create the control socket");
+    jail->control = ends[0];
+    AUTO_CLOSE int inner = ends[1];
+    jail->init = namespaces_fork(jail->network.inside >= 0, &jail->pidfd, err);
+    if (jail->init == 0) {
+        fd_close(&jail->control);
+        become_init(plan, sources, inner, jail->network.inside);
+    }
+    return jail->init < 0 ? -1 : 0;
+}
+
+static int assist_init(const Plan *plan, Jail *jail, Error *err) {
+    if (plan->ids.by_root && namespaces_map_ids(&plan->ids, jail->init, err) < 0)
+        return -1;
+    if (limits_choose(plan, jail->init, &jail->cgroup, &jail->mechanisms, &jail->arena,
+                      &jail->warnings, err) < 0)
+        return -1;
+    Stockade__Request request = STOCKADE__REQUEST__INIT;
+    request.proceed = &jail->mechanisms;
+    Fds events = {.items = {jail->cgroup.memory_events}, .count = jail->cgroup.memory_events >= 0};
+    // If init has left, it has said why.
+    if (waits_for_supervisor(plan) && control_send(jail->control, &request.base, &events) < 0 &&
+        errno != EPIPE)
+        return fail_errno(err, "cannot reach the jail's init");
+    return 0;
+}
+
+// If init has failed, that is the cause of any other failure.
+static void prefer_inits_error(int control, Error *err) {
+    AUTO_ARENA Arena arena = {0};
+    Stockade__Event *event = NULL;
+    CLEANUP(fds_close) Fds fds = {0};
+    if (control >= 0 && fd_set_nonblocking(control) == 0 &&
+        control_receive_event(control, &arena, &event, &fds) > 0 && event->ended &&
+        event->ended->error)
+        error_set(err, err->code, "%s", event->ended->error);
+}
+
+int jail_launch(const Plan *plan, Jail *jail, Error *err) {
+    *jail = JAIL_NONE;
+    jail->plan = plan;
+    stockade__mechanisms__init(&jail->mechanisms);
+    for (size_t i = 0; i < plan->warnings.count; i++)
+        strings_add(&jail->arena, &jail->warnings, plan->warnings.items[i]);
+    rlimits_lift_own();
+    AUTO_FREE MountSource *sources = xcalloc(plan->mount_count, sizeof *sources);
+    int status =
+        sources_prepare(plan, sources, &jail->holdings, &jail->arena, &jail->warnings, err);
+    if (status == 0)
+        status = network_prepare(plan, &jail->network, err);
+    if (status == 0)
+        status = start_init(plan, sources, jail, err);
+    sources_close(plan, sources);
+    if (status == 0)
+        status = sources_outlast(&jail->holdings, jail->pidfd, err);
+    if (status == 0)
+        status = assist_init(plan, jail, err);
+    if (status == 0 && joins_network(plan, jail->network.inside))
+        status = network_namespace_offer(plan, jail->pidfd, jail->control, err);
+    // Only now, since the supervisor must be alone in its cgroup to make one for the jail.
+    if (status == 0)
+        status = network_connect(plan, &jail->network, err);
+    if (status < 0) {
+        prefer_inits_error(jail->control, err);
+        jail_close(jail);
+    }
+    return status;
+}
+
+void jail_annotate(Jail *jail, const Refusals *refusals, Arena *arena, Stockade__Ended *ended) {
+    network_account(&jail->network, refusals, arena, ended);
+    for (size_t i = 0; i < jail->warnings.count; i++)
+        control_add_warning(arena, ended, jail->warnings.items[i]);
+    ended->mechanisms = memcpy(arena_alloc(arena, sizeof jail->mechanisms), &jail->mechanisms,
+                               sizeof jail->mechanisms);
+    // Only when init itself was killed does a signal come with an error.
+    if (ended->reason == STOCKADE__REASON__REASON_SIGNALED && ended->error &&
+        jail->cgroup.memory_events >= 0 && cgroup_memory_kills(jail->cgroup.memory_events))
+        control_out_of_memory(arena, ended, jail->plan->config->memory);
+}
+
+void jail_end(Jail *jail) {
+    network_finish(&jail->network);
+    // The kernel lets PID 1 go only after every other process in its namespace.
+    if (jail->init > 0) {
+        kill(jail->init, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(jail->init, NULL, __WALL));
+    }
+    jail->init = -1;
+    network_close(&jail->network);
+}
+
+void jail_close(Jail *jail) {
+    jail_end(jail);
+    fd_close(&jail->pidfd);
+    fd_close(&jail->control);
+    sources_release(&jail->holdings);
+    cgroup_remove(&jail->cgroup);
+    arena_free(&jail->arena);
+}

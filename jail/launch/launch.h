@@ -1,0 +1,36 @@
+// Starting and ending a jail, as seen from its supervisor.
+#pragma once
+
+#include "jail/launch/mechanisms.h"
+#include "jail/launch/network.h"
+#include "jail/launch/sources.h"
+
+typedef struct {
+    const Plan *plan;
+    pid_t init;
+    int pidfd;
+    int control; // Requests to init and Events from it; see control.proto
+    Cgroup cgroup;
+    SourceHoldings holdings;
+    Stockade__Mechanisms mechanisms;
+    Strings warnings;
+    Arena arena;
+    Network network;
+} Jail;
+
+// A jail that is not there, which jail_close() accepts.
+#define JAIL_NONE                                                                                  \
+    ((Jail){.init = -1, .pidfd = -1, .control = -1, .cgroup = CGROUP_NONE, .network = NETWORK_NONE})
+
+// Starts the jail's init, and returns while that builds the jail. If it fails at that, its first
+// Event says so. The jail dies with the calling thread, or when `control` is closed.
+int jail_launch(const Plan *plan, Jail *jail, Error *err) MUST_CHECK;
+
+// Adds to the end of a command what only the supervisor knows. `refusals` is the list to which
+// the callback of network_watch() adds those of this command.
+void jail_annotate(Jail *jail, const Refusals *refusals, Arena *arena, Stockade__Ended *ended);
+
+// Kills whatever is left of the jail, and waits until it and its gateway are gone.
+void jail_end(Jail *jail);
+// Ends the jail, if that is still to do, and releases what it held.
+void jail_close(Jail *jail);

@@ -1,0 +1,82 @@
+#include "jail/launch/layer_folders.h"
+
+#include "jail/base/fd.h"
+#include "jail/base/folder.h"
+#include "jail/base/janitor.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+enum { REMOVAL_TRIES = 500 };
+
+static int make_part(const PlanIds *ids, int layer, const char *name, mode_t mode) {
+    if (mkdirat(layer, name, 0700) == 0 ? fchmodat(layer, name, mode, 0) < 0 : errno != EEXIST)
+        return -1;
+    return ids->by_root ? fchownat(layer, name, ids->host_uid, ids->host_gid, AT_SYMLINK_NOFOLLOW)
+                        : 0;
+}
+
+int layer_folders_make(const PlanIds *ids, const PlanMount *mount, const char *folder, Error *err) {
+    AUTO_ARENA Arena arena = {0};
+    const char *real = host_path(&arena, folder).real;
+    struct stat source = {.st_mode = 0755};
+    if (stat(mount->src, &source) < 0 && !error_is_answer(errno))
+        return fail_errno(err, "cannot examine %s", mount->src);
+    AUTO_CLOSE int layer = folder_make(real, 0700);
+    // The overlay's top takes its mode from "upper".
+    if (layer < 0 || make_part(ids, layer, ".", 0700) < 0 ||
+        make_part(ids, layer, "work", 0700) < 0 ||
+        make_part(ids, layer, "upper", (source.st_mode & ACCESSPERMS) | S_IRWXU) < 0)
+        return fail_errno(err, "cannot create the layer %s", folder);
+    // Without these, overlayfs mounts all the same and later fails to replace a folder.
+    if (setxattr(real, "user.stockade", "layer", strlen("layer"), 0) < 0)
+        return fail(err, errno,
+                    "cannot stage %s: the file system of %s cannot carry an overlay, because it "
+                    "does not take extended attributes (%s)%s",
+                    mount->src, folder, strerror(errno),
+                    mount->layer ? "; set STOCKADE_HOME to a folder on ext4, XFS or Btrfs" : "");
+    return 0;
+}
+
+bool layer_folders_show_types(const char *folder) {
+    AUTO_CLOSEDIR DIR *listing = dir_open(AT_FDCWD, folder);
+    const struct dirent *entry = listing ? dir_next(listing) : NULL;
+    return !entry || entry->d_type != DT_UNKNOWN;
+}
+
+// After a kill, the jail may still be writing for a moment.
+static void remove_folder(const void *path) {
+    for (int tries = 0; tries < REMOVAL_TRIES; tries++, usleep(10000))
+        if ((folder_empty(AT_FDCWD, path, NULL) == 0 && rmdir(path) == 0) || errno != ENOTEMPTY)
+            return;
+}
+
+int temporary_layers_make(TemporaryLayers *layers, Error *err) {
+    uint64_t random = 0;
+    if (layers->path[0])
+        return 0;
+    if (getrandom(&random, sizeof random, 0) != sizeof random)
+        return fail_errno(err, "cannot choose a name for the staged layer");
+    (void)snprintf(layers->path, sizeof layers->path, TEMPORARY_LAYERS "/stockade-%016" PRIx64,
+                   random);
+    layers->janitor = janitor_start(remove_folder, layers->path, -1);
+    if (layers->janitor > 0 && mkdir(layers->path, 0700) == 0)
+        return 0;
+    error_set_errno(err, "cannot create %s for the staged layer", layers->path);
+    janitor_dismiss(&layers->janitor);
+    layers->path[0] = '\0';
+    return -1;
+}
+
+void temporary_layers_remove(TemporaryLayers *layers) {
+    if (layers->path[0])
+        remove_folder(layers->path);
+    janitor_dismiss(&layers->janitor);
+    layers->path[0] = '\0';
+}

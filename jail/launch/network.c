@@ -1,0 +1,117 @@
+#include "jail/launch/network.h"
+
+#include "jail/base/fd.h"
+#include "jail/base/packet.h"
+#include "jail/gateway/gateway.h"
+#include "jail/wire/control.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+
+enum { SYNC_TIMEOUT_MS = 2000, FINISH_TIMEOUT_MS = 5000 };
+
+static void on_report(void *owner, short revents) {
+    (void)revents;
+    Network *network = owner;
+    AUTO_BUFFER Buffer packet = {0};
+    CLEANUP(fds_close) Fds fds = {0};
+    Refusal refusal;
+    int status = packet_receive(network->channel.fd, &packet, &fds);
+    if (status > 0 && packet.length == 1 && network->unanswered) {
+        network->unanswered--;
+    } else if (status > 0 && packet.length == sizeof refusal &&
+               refusal_is_valid(memcpy(&refusal, packet.data, sizeof refusal))) {
+        if (network->refused)
+            network->refused(network->owner, &refusal);
+    } else {
+        // Its sockets go with it, and nothing else leads out of the jail.
+        kill(network->gateway, SIGKILL);
+        network_close(network);
+        network->died = true;
+    }
+}
+
+void network_watch(Network *network, Loop *loop, void (*refused)(void *owner, const Refusal *),
+                   void *owner) {
+    network->refused = refused;
+    network->owner = owner;
+    network->channel =
+        (Watch){.fd = network->channel.fd, .events = POLLIN, .ready = on_report, .owner = network};
+    loop_add(loop, &network->channel);
+}
+
+static bool await_input(int fd, uint64_t deadline) {
+    uint64_t now = clock_ms();
+    struct pollfd input = {.fd = fd, .events = POLLIN};
+    return now < deadline && TEMP_FAILURE_RETRY(poll(&input, 1, (int)(deadline - now))) > 0;
+}
+
+// A gateway that has not answered earlier orders gets no more, so that this never blocks for long.
+static bool catch_up(Network *network) {
+    uint64_t deadline = clock_ms() + SYNC_TIMEOUT_MS;
+    if (network->channel.fd < 0)
+        return true;
+    if (network->unanswered < 2) {
+        network->unanswered++;
+        (void)!gateway_order(network->channel.fd, ORDER_SYNC, -1); // on_report() sees a failure
+    }
+    while (network->unanswered && !network->died && await_input(network->channel.fd, deadline))
+        on_report(network, POLLIN);
+    return !network->unanswered || network->died;
+}
+
+static Stockade__Denial *denial_of(Arena *arena, const Refusal *refusal) {
+    Stockade__Denial *denial = arena_alloc(arena, sizeof *denial);
+    stockade__denial__init(denial);
+    denial->host = arena_strdup(arena, refusal->host.text);
+    PROTO_SET(denial, port, refusal->port);
+    Endpoint remedy = refusal_remedy(refusal);
+    if (remedy.text[0])
+        denial->remedy = arena_strdup(arena, remedy.text);
+    return denial;
+}
+
+void network_account(Network *network, const Refusals *refusals, Arena *arena,
+                     Stockade__Ended *ended) {
+    if (!catch_up(network))
+        control_add_warning(arena, ended,
+                            "the network gateway did not answer, so `denied` may lack some");
+    if (network->died)
+        control_add_warning(arena, ended,
+                            "the network gateway has died, so the jail's network is closed");
+    if (refusals->overflowed)
+        control_add_warning(arena, ended, "more destinations were refused than `denied` lists");
+    for (RefusalCause cause = FIRST_CAP; cause < REFUSED_CAUSE_COUNT; cause++) {
+        if (!refusals->caps[cause])
+            continue;
+        AUTO_BUFFER Buffer text = {0};
+        refusal_describe(&text, &(Refusal){.cause = cause, .cap = refusals->caps[cause]});
+        control_add_cap_warning(arena, ended, text.data);
+    }
+    ended->denied = NULL;
+    ended->n_denied = 0;
+    for (size_t i = 0; i < refusals->count; i++)
+        ARENA_PUSH(arena, ended->denied, ended->n_denied, denial_of(arena, &refusals->items[i]));
+}
+
+void network_finish(Network *network) {
+    fd_close(&network->channel.fd);
+    fd_close(&network->outside);
+    fd_close(&network->inside);
+}
+
+void network_close(Network *network) {
+    network_finish(network);
+    if (network->gateway > 0) {
+        int status = 0;
+        bool in_time = await_input(network->pidfd, clock_ms() + FINISH_TIMEOUT_MS);
+        kill(network->gateway, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(network->gateway, &status, __WALL));
+        network->undelivered =
+            WIFEXITED(status) ? WEXITSTATUS(status) == GATEWAY_UNDELIVERED : !in_time;
+    }
+    network->gateway = -1;
+    fd_close(&network->pidfd);
+}

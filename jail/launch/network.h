@@ -1,0 +1,47 @@
+// A jail's network gateway, as seen from its supervisor. For a jail without one, all of these do
+// nothing.
+#pragma once
+
+#include "jail/base/loop.h"
+#include "jail/gateway/refusal.h"
+#include "jail/plan/plan.h"
+
+#include "control.pb-c.h"
+
+typedef struct {
+    pid_t gateway;
+    int pidfd;
+    int outside, inside; // the ends of the socket between the gateway and init, until both run
+    Watch channel;       // orders to the gateway and its reports
+    bool died;
+    bool undelivered;    // network_close() cut off something that the jail had sent
+    unsigned unanswered; // ORDER_SYNCs
+    void (*refused)(void *owner, const Refusal *refusal);
+    void *owner;
+} Network;
+
+#define NETWORK_NONE                                                                               \
+    { .gateway = -1, .pidfd = -1, .outside = -1, .inside = -1, .channel.fd = -1 }
+
+// The three steps of a launch: before init starts, in init, and while init builds the mounts.
+int network_prepare(const Plan *plan, Network *network, Error *err) MUST_CHECK;
+int network_enter(const Plan *plan, int inside, Error *err) MUST_CHECK;
+int network_connect(const Plan *plan, Network *network, Error *err) MUST_CHECK;
+
+// Calls `refused` from `loop` for each refusal. The gateway stalls while nobody turns the loop.
+void network_watch(Network *network, Loop *loop, void (*refused)(void *owner, const Refusal *),
+                   void *owner);
+// For a command that has ended: first calls `refused` for all that the jail has tried so far, and
+// then adds `refusals` to `ended`, with any warning about the network.
+void network_account(Network *network, const Refusals *refusals, Arena *arena,
+                     Stockade__Ended *ended);
+
+// Tells the gateway to deliver what the jail has sent, and then to exit.
+void network_finish(Network *network);
+// Waits a short while for that, and ends it.
+void network_close(Network *network);
+
+// For the result or the log, if `undelivered` is set.
+#define NETWORK_UNDELIVERED                                                                        \
+    "the network gateway reset a connection whose peer had not taken all that the jail sent "      \
+    "before it ended"

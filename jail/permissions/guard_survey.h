@@ -1,0 +1,58 @@
+// What the guard_*.c files share: one pass of the rules over the jail's files.
+#pragma once
+
+#include "jail/permissions/source_index.h"
+#include "jail/permissions/view.h"
+
+// How much of a path the kernel withholds.
+typedef enum { LEVEL_OPEN, LEVEL_READ_ONLY, LEVEL_HIDDEN } Level;
+
+// A DENY that has to cover another path as well. The arguments of permissions_graft().
+typedef struct {
+    RulePattern pattern;
+    const GlobNode *after;
+    const char *folder;
+} Spread;
+
+typedef enum { FLAW_HARD_LINK, FLAW_SYMLINK, FLAW_UNEXAMINED, FLAW_CLOSED, FLAW_COUNT } Flaw;
+
+typedef struct {
+    Arena *arena;
+    const Plan *plan;
+    View view;
+    const SourceIndex *sources;
+    Permissions *rules;
+    Guards guards;
+    Strings pinned; // these, and the folders above them, must stay where they are
+    Spread *spreads;
+    size_t spread_count;
+    size_t examinable; // how many more protected files may be checked for links
+    struct {
+        const char *first;
+        size_t count;
+    } flaws[FLAW_COUNT];
+} Survey;
+
+// guard_walk.c
+void survey_walk(Survey *survey);
+
+// guard_git.c: where the git_path globs apply.
+// Before the walk: in every folder named .git, and in a mount of part of a git folder.
+void survey_git_mounts(Survey *survey);
+// During it: at `place`, if that is a git folder or a .git file. True if the rules have grown.
+bool survey_git_place(Survey *survey, const Place *place);
+
+// guard_links.c: the other ways to a protected file. `folder` is the ruling of what holds it.
+void survey_symlink(Survey *survey, const Place *link, const Ruling *folder, const Ruling *ruling);
+void survey_second_mounts(Survey *survey, const Place *place, const Ruling *folder,
+                          const Ruling *ruling);
+void survey_hard_links(Survey *survey, const Place *file);
+// Whether the jail can write to it here or through another mount.
+bool survey_is_writable(const Survey *survey, const Place *place);
+
+// guard_gaps.c: what the kernel cannot hold.
+void survey_flaw(Survey *survey, Flaw flaw, const char *path);
+// Notes that a name which `node` matches may appear in `folder` later.
+void survey_opening(const Survey *survey, const Place *folder, const Ruling *ruling,
+                    const GlobNode *node);
+int survey_report(const Survey *survey, Strings *warnings, Error *err) MUST_CHECK;

@@ -1,0 +1,80 @@
+#include "jail/permissions/guards.h"
+
+#include "jail/base/path.h"
+#include "jail/permissions/guard_survey.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum { MOST_PASSES = 8, MOST_EXAMINED = 20000 };
+
+static int compare_paths(const void *left, const void *right) {
+    return path_compare(*(char *const *)left, *(char *const *)right);
+}
+
+// Pins `path` and the folders above it, but for those that `done` already passed through.
+static void pin_way(Survey *survey, const char *path, const char *done) {
+    AUTO_ARENA Arena arena = {0};
+    Place place = view_place(&arena, survey->view, "/");
+    for (char *rest = arena_strdup(&arena, path), *name; (name = strtok_r(rest, "/", &rest));) {
+        place = view_child(&arena, &place, (ViewName){name, *rest ? DT_DIR : DT_UNKNOWN});
+        if (path_below(place.path, done) || place.is_mount || !view_is_writable(&place))
+            continue;
+        Guard pin = {.kind = GUARD_PIN,
+                     .path = arena_strdup(survey->arena, place.path),
+                     .link = view_link(survey->arena, &place),
+                     .may_be_absent = view_is_layered(&place)};
+        ARENA_PUSH(survey->arena, survey->guards.items, survey->guards.count, pin);
+    }
+}
+
+static void add_pins(Survey *survey) {
+    Strings *paths = &survey->pinned;
+    if (paths->count)
+        qsort(paths->items, paths->count, sizeof *paths->items, compare_paths);
+    for (size_t i = 0; i < paths->count; i++)
+        if (!i || strcmp(paths->items[i - 1], paths->items[i]) != 0)
+            pin_way(survey, paths->items[i], i ? paths->items[i - 1] : "/");
+}
+
+static bool apply_spreads(const Survey *survey) {
+    bool added = false;
+    for (size_t i = 0; i < survey->spread_count; i++) {
+        const Spread *spread = &survey->spreads[i];
+        added |= permissions_graft(survey->rules, &spread->pattern, spread->after, spread->folder);
+    }
+    return added;
+}
+
+int plan_guards(Arena *arena, Plan *plan, Error *err) {
+    const Config *config = plan->config;
+    if (!config->permissions)
+        return 0;
+    const Permissions *rules = config->permissions;
+    Error doubt = {0};
+    AUTO_ARENA Arena scratch = {0};
+    SourceIndex sources = source_index(&scratch, plan);
+    // A DENY that spreads to another path can meet more links there.
+    for (int pass = 0; pass < MOST_PASSES; pass++) {
+        Survey survey = {.arena = arena,
+                         .plan = plan,
+                         .view = {plan, &doubt},
+                         .sources = &sources,
+                         .rules = permissions_copy(arena, rules),
+                         .examinable =
+                             config->message->require_enforced ? SIZE_MAX : MOST_EXAMINED};
+        rules = survey.guards.rules = survey.rules;
+        survey_git_mounts(&survey);
+        survey_walk(&survey);
+        if (apply_spreads(&survey))
+            continue;
+        add_pins(&survey);
+        plan->guards = survey.guards;
+        if (error_if_doubted(&doubt, err) < 0)
+            return fail_context(err, "cannot apply the permissions");
+        return survey_report(&survey, &plan->warnings, err);
+    }
+    return fail(err, ELOOP,
+                "the permissions lead through more than %d layers of symlinks and mounts",
+                MOST_PASSES);
+}

@@ -1,0 +1,159 @@
+#include "jail/store/record.h"
+
+#include "jail/base/fd.h"
+
+#include "jail/base/string_map.h"
+#include "record.pb-c.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define RECORD_FILE "jail.txtpb"
+#define VERSION_KEY "format_version: "
+
+static int check_version(const char *path, const char *text, Error *err) {
+    long version = strncmp(text, VERSION_KEY, strlen(VERSION_KEY)) == 0
+                       ? strtol(text + strlen(VERSION_KEY), NULL, 10)
+                       : 0;
+    if (version > RECORD_FORMAT_VERSION)
+        return fail(err, ENOTSUP,
+                    "%s has format version %ld, and this stockade reads up to %d; upgrade stockade",
+                    path, version, RECORD_FORMAT_VERSION);
+    if (version < 1)
+        return fail(err, EBADMSG,
+                    "%s is damaged: it does not start with its format version; the jail's files "
+                    "are beside it",
+                    path);
+    return 0;
+}
+
+int record_read(const Store *store, Record *record, Error *err) {
+    Arena *arena = store->arena;
+    const char *path = store_path(store, RECORD_FILE);
+    AUTO_BUFFER Buffer text = {0};
+    if (buffer_read_file(&text, AT_FDCWD, path, TEXT_MAX_SIZE) < 0)
+        return errno == ENOENT ? store_fail_missing(store, err)
+                               : fail_errno(err, "cannot read %s", path);
+    TextSource *source = arena_alloc(arena, sizeof *source);
+    *source = (TextSource){.name = path,
+                           .folder = store->folder,
+                           .text = arena_strndup(arena, text.data, text.length),
+                           .length = text.length};
+    Config *config = config_new(arena);
+    config->document = text_document(arena, &stockade__record__descriptor);
+    if (check_version(path, source->text, err) < 0 ||
+        text_merge(&config->document, source, err) < 0)
+        return -1;
+    const Stockade__Record *stored = (const Stockade__Record *)config->document.message;
+    if (!stored->name || !stored->config)
+        return fail(err, EBADMSG,
+                    "%s is damaged: it has no name or no config; the jail's files are beside it",
+                    path);
+    config->message = stored->config;
+    if (config_validate(config, err) < 0)
+        return -1;
+    config_use_store(config, store->folder);
+    *record = (Record){stored->name, stored->created_at, config};
+    return 0;
+}
+
+int64_t record_stamp(const Store *store) {
+    struct stat status;
+    if (stat(store_path(store, RECORD_FILE), &status) < 0)
+        return 0;
+    return (int64_t)status.st_ino ^ (status.st_ctim.tv_sec * 1000000000 + status.st_ctim.tv_nsec);
+}
+
+static int sync_folder(const char *path) {
+    AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return folder < 0 || (fsync(folder) < 0 && errno != EINVAL) ? -1 : 0;
+}
+
+int record_write(const Store *store, const Record *record, Error *err) {
+    Stockade__Record stored = STOCKADE__RECORD__INIT;
+    PROTO_SET(&stored, format_version, RECORD_FORMAT_VERSION);
+    PROTO_SET(&stored, created_at, record->created_at);
+    stored.name = (char *)record->name;
+    stored.config = record->config->message;
+    AUTO_BUFFER Buffer text = {0};
+    text_print(&text, &stored.base);
+    if (text.length > TEXT_MAX_SIZE)
+        return fail(err, EFBIG, "the merged config is too large to store; the limit is 1 MiB");
+    const char *path = store_path(store, RECORD_FILE),
+               *fresh = store_path(store, RECORD_FILE ".new");
+    AUTO_CLOSE int file = open(fresh, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (file < 0 || fd_write_all(file, text.data, text.length) < 0 || fsync(file) < 0 ||
+        rename(fresh, path) < 0 || sync_folder(store->folder) < 0 || sync_folder(store->jails) < 0)
+        return fail_errno(err, "cannot write %s", path);
+    return 0;
+}
+
+void record_withdraw(const Store *store) {
+    Error ignored;
+    unlink(store_path(store, RECORD_FILE));
+    (void)!store_remove(store, &ignored);
+}
+
+static char *pair_of(Arena *arena, const Stockade__Variable *variable) {
+    return arena_printf(arena, "%s=%s", variable->key, variable->value ? variable->value : "");
+}
+
+// A proxy's address may hold a password, and is then hidden like a variable's value.
+static Stockade__Network *without_password(Arena *arena, Stockade__Network *network,
+                                           const Stockade__Config *other, char *unique) {
+    if (!network || !network->upstream_proxy || !strchr(network->upstream_proxy, '@'))
+        return network;
+    const char *theirs = other && other->network ? other->network->upstream_proxy : NULL;
+    bool same = !other || (theirs && strcmp(theirs, network->upstream_proxy) == 0);
+    Stockade__Network *copy = memcpy(arena_alloc(arena, sizeof *copy), network, sizeof *copy);
+    copy->upstream_proxy = same ? "(hidden)" : unique;
+    return copy;
+}
+
+// A copy in which each variable's value is `unique` if `other` lacks it, else "(hidden)".
+static Stockade__Config without_values(Arena *arena, const Stockade__Config *config,
+                                       const Stockade__Config *other, char *unique) {
+    Stockade__Config copy = *config;
+    copy.network = without_password(arena, config->network, other, unique);
+    StringMap theirs = {0};
+    for (size_t i = 0; other && i < other->n_env; i++) {
+        char *pair = pair_of(arena, other->env[i]);
+        string_map_put(arena, &theirs, pair, strlen(pair), pair);
+    }
+    copy.env = arena_alloc(arena, config->n_env * sizeof(Stockade__Variable *));
+    for (size_t i = 0; i < config->n_env; i++) {
+        copy.env[i] = arena_alloc(arena, sizeof *copy.env[i]);
+        *copy.env[i] = *config->env[i];
+        const char *pair = other ? pair_of(arena, config->env[i]) : NULL;
+        copy.env[i]->value =
+            !pair || string_map_get(&theirs, pair, strlen(pair)) ? "(hidden)" : unique;
+    }
+    return copy;
+}
+
+int record_compare(const Store *store, const Record *record, const Config *wanted, Error *err) {
+    Stockade__Config before = without_values(store->arena, record->config->message, wanted->message,
+                                             "(the stored value)");
+    Stockade__Config after =
+        without_values(store->arena, wanted->message, record->config->message, "(the new value)");
+    AUTO_BUFFER Buffer differences = {0};
+    text_differences(&differences, &before.base, &after.base);
+    if (!differences.length)
+        return 0;
+    error_set(err, EEXIST,
+              "the jail \"%s\" exists with a different config: its %s; `stockade start "
+              "--replace` changes the config and keeps the files",
+              store->name, differences.data);
+    err->kind = ERROR_CONFIG_DIFFERS;
+    return -1;
+}
+
+void record_print_config(Buffer *out, const Config *config) {
+    AUTO_ARENA Arena arena = {0};
+    Stockade__Config shown = without_values(&arena, config->message, NULL, NULL);
+    text_print(out, &shown.base);
+}

@@ -1,0 +1,27 @@
+// A named jail's record: its name and config, in a versioned file that is replaced atomically.
+#pragma once
+
+#include "jail/store/store.h"
+
+enum { RECORD_FORMAT_VERSION = 1 };
+
+typedef struct {
+    const char *name;
+    int64_t created_at;
+    Config *config; // validated, and using the store
+} Record;
+
+// Fails with the code ENOENT if the jail does not exist.
+int record_read(const Store *store, Record *record, Error *err) MUST_CHECK;
+// A number that changes when the record is replaced or removed.
+int64_t record_stamp(const Store *store);
+// Under the store's lock.
+int record_write(const Store *store, const Record *record, Error *err) MUST_CHECK;
+// Under the store's lock: takes back a creation that failed, even without a free descriptor.
+void record_withdraw(const Store *store);
+
+// Fails with the code EEXIST, and says what differs, unless `wanted` is the record's config.
+int record_compare(const Store *store, const Record *record, const Config *wanted, Error *err)
+    MUST_CHECK;
+// Appends the config as text, without the values of its variables, which may be secrets.
+void record_print_config(Buffer *out, const Config *config);

@@ -1,0 +1,16 @@
+// The socket of a named jail's supervisor. Only the same user, outside of any jail, may use it.
+#pragma once
+
+#include "jail/store/store.h"
+
+// Under the store's lock. The socket is non-blocking.
+int socket_listen(const Store *store, Error *err) MUST_CHECK;
+void socket_unlink(const Store *store);
+// The next permitted client, non-blocking. -1 with errno, which is EPERM for one that was refused
+// and has been told why.
+int socket_accept(int listener) MUST_CHECK;
+
+// Fails with the code ECONNREFUSED if no supervisor listens.
+int socket_connect(const Store *store, Error *err) MUST_CHECK;
+// The pid at the other end, or 0.
+pid_t socket_peer(int connection);

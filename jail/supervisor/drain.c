@@ -1,0 +1,152 @@
+#include "jail/supervisor/drain.h"
+
+#include "jail/base/fd.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+enum {
+    CHUNK = 65536,
+    PERIOD_MS = 10,
+    PERIOD_BYTES = 512 << 10,
+    LEAST_COST = 4096,
+    RETRY_MS = 500,
+    LAST_READS = 16,
+    LAST_ECHO_MS = 5000,
+};
+
+typedef struct Drain {
+    struct Drain *next;
+    Drains *drains;
+    int fd;
+    bool to_log;
+    Buffer unechoed; // while it holds anything, the writer has to wait
+    Watch watch;
+} Drain;
+
+static void echo(Drains *drains, Buffer *text) {
+    while (text->length) {
+        ssize_t written = drains->echo.fd < 0 ? (ssize_t)text->length
+                                              : sink_write(&drains->echo, text->data, text->length);
+        if (written < 0 && errno == EAGAIN)
+            return;
+        buffer_consume(text, written < 0 ? text->length : (size_t)written);
+    }
+    buffer_free(text);
+}
+
+static void on_retry(void *owner, short revents);
+
+static void add_to_log(Drains *drains, const char *data, size_t size) {
+    log_write(&drains->log, data, size);
+    if (drains->log.error && !drains->retry.owner) {
+        drains->retry = (Watch){.fd = -1, .ready = on_retry, .owner = drains};
+        loop_add(drains->loop, &drains->retry);
+    }
+    drains->retry.deadline = drains->log.error ? clock_ms() + RETRY_MS : 0;
+}
+
+static void on_retry(void *owner, short revents) {
+    (void)revents;
+    add_to_log(owner, "", 0);
+}
+
+// Returns what read() does.
+static ssize_t take(Drain *drain) {
+    AUTO_FREE char *chunk = xrealloc(NULL, CHUNK);
+    ssize_t got = read(drain->fd, chunk, CHUNK);
+    if (got > 0 && drain->to_log) {
+        add_to_log(drain->drains, chunk, (size_t)got);
+        if (drain->drains->echo.fd >= 0)
+            buffer_add(&drain->unechoed, chunk, (size_t)got);
+    } else if (got > 0) {
+        drains_say_loss(drain->drains, LOSS_BACKGROUND_OUTPUT,
+                        "output was dropped, because the exec that started its process has "
+                        "returned; `exec --detach` keeps it");
+    }
+    return got;
+}
+
+static void close_drain(Drain *drain) {
+    Drain **link = &drain->drains->first;
+    while (*link != drain)
+        link = &(*link)->next;
+    *link = drain->next;
+    loop_remove(drain->drains->loop, &drain->watch);
+    fd_close(&drain->fd);
+    buffer_free(&drain->unechoed);
+    free(drain);
+}
+
+static void on_ready(void *owner, short revents) {
+    Drain *drain = owner;
+    Drains *drains = drain->drains;
+    uint64_t now = clock_ms();
+    if (now >= drains->period_end) {
+        drains->period_end = now + PERIOD_MS;
+        drains->period_bytes = 0;
+    }
+    if (revents && !drain->unechoed.length) {
+        ssize_t got = take(drain);
+        if (got == 0 || (got < 0 && errno != EAGAIN)) {
+            close_drain(drain);
+            return;
+        }
+        drains->period_bytes += got > LEAST_COST ? (size_t)got : LEAST_COST;
+    }
+    echo(drains, &drain->unechoed);
+    bool resting = drains->period_bytes >= PERIOD_BYTES;
+    drain->watch.fd = drain->unechoed.length ? drains->echo.fd : drain->fd;
+    drain->watch.events = drain->unechoed.length ? POLLOUT : POLLIN;
+    if (resting)
+        drain->watch.events = 0;
+    drain->watch.deadline = resting ? drains->period_end : 0;
+}
+
+void drains_add(Drains *drains, int fd, bool to_log) {
+    if (fd_set_nonblocking(fd) < 0) {
+        close(fd);
+        return;
+    }
+    Drain *drain = xcalloc(1, sizeof *drain);
+    *drain = (Drain){.next = drains->first, .drains = drains, .fd = fd, .to_log = to_log};
+    drain->watch = (Watch){.fd = fd, .events = POLLIN, .ready = on_ready, .owner = drain};
+    drains->first = drain;
+    loop_add(drains->loop, &drain->watch);
+}
+
+void drains_say(Drains *drains, const char *text) {
+    AUTO_BUFFER Buffer line = {0};
+    buffer_printf(&line, "stockade: %s\n", text);
+    add_to_log(drains, line.data, line.length);
+    echo(drains, &line);
+}
+
+void drains_say_loss(Drains *drains, Loss loss, const char *text) {
+    if (clock_ms() < drains->quiet_until[loss])
+        return;
+    drains->quiet_until[loss] = clock_ms() + LOG_REPEAT_MS;
+    drains_say(drains, text);
+}
+
+// A failing command's last words matter most, so a slow reader gets some time for them.
+static void echo_until(Drains *drains, Buffer *text, uint64_t deadline) {
+    echo(drains, text);
+    for (uint64_t now = clock_ms(); text->length && now < deadline; now = clock_ms()) {
+        poll(&(struct pollfd){.fd = drains->echo.fd, .events = POLLOUT}, 1, (int)(deadline - now));
+        echo(drains, text);
+    }
+}
+
+void drains_close(Drains *drains) {
+    uint64_t deadline = clock_ms() + LAST_ECHO_MS;
+    for (Drain *drain = drains->first, *next; drain; drain = next) {
+        next = drain->next;
+        for (int reads = 0; drain->to_log && reads < LAST_READS && take(drain) > 0; reads++) {
+        }
+        echo_until(drains, &drain->unechoed, deadline);
+        close_drain(drain);
+    }
+    log_close(&drains->log);
+    sink_close(&drains->echo);
+}

@@ -1,0 +1,38 @@
+// Reads the output that no client reads: that of managed processes, for the log, and that of what
+// an exec left running, to drop it. The rate is bounded, so a flood cannot occupy the supervisor.
+#pragma once
+
+#include "jail/base/loop.h"
+#include "jail/base/sink.h"
+#include "jail/store/log.h"
+
+// What a jail can drop any number of times. The log tells of each kind once in LOG_REPEAT_MS.
+typedef enum {
+    LOSS_OUTPUT_OVER_LIMIT,
+    LOSS_BACKGROUND_OUTPUT,
+    LOSS_PROCESS_HISTORY,
+    LOSS_REQUEST,
+    LOSS_COUNT,
+} Loss;
+
+enum { LOG_REPEAT_MS = 10 * 60 * 1000 };
+
+typedef struct {
+    Loop *loop;
+    Log log;
+    Watch retry; // of what the log has not saved; in the loop once it has an owner
+    Sink echo;   // if its fd is not -1, it gets what the log gets
+    struct Drain *first;
+    uint64_t period_end;
+    size_t period_bytes;
+    uint64_t quiet_until[LOSS_COUNT];
+} Drains;
+
+// Takes over `fd`, and closes it at its end.
+void drains_add(Drains *drains, int fd, bool to_log);
+// Adds "stockade: TEXT" as a line of the log.
+void drains_say(Drains *drains, const char *text);
+// The same, unless this kind of loss was logged recently.
+void drains_say_loss(Drains *drains, Loss loss, const char *text);
+// Takes what is still in the pipes, and closes them.
+void drains_close(Drains *drains);

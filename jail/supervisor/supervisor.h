@@ -1,0 +1,15 @@
+// The supervisor of a named jail.
+#pragma once
+
+#include "jail/store/store.h"
+
+// What `stop` gives processes between SIGTERM and SIGKILL, unless it is told otherwise.
+enum { STOP_GRACE_MS = 5000 };
+
+// Runs the jail until it stops, and returns the exit status. Takes over `lock`, the store's.
+//
+// In the background, `waker` is a packet socket, which gets one Event: `ready`, with the Ended of
+// the config's command if that could not start; or Ended alone, if the jail could not.
+// In the foreground it is -1: the log also goes to stdout, systemd is notified, and the jail ends
+// with the config's command.
+int supervisor_run(const Store *store, int lock, int waker, Error *err) MUST_CHECK;

@@ -1,0 +1,64 @@
+#include "jail/wire/channel.h"
+
+#include "jail/base/fd.h"
+
+#include <errno.h>
+
+typedef struct {
+    uint32_t kind, length;
+} Header;
+
+int channel_send(int channel, FrameKind kind, const void *data, size_t length) {
+    Header header = {kind, (uint32_t)length};
+    if (fd_write_all(channel, &header, sizeof header) == 0 &&
+        fd_write_all(channel, data, length) == 0)
+        return 0;
+    errno = errno == ECONNRESET ? EPIPE : errno;
+    return -1;
+}
+
+int channel_send_message(int channel, const ProtobufCMessage *message) {
+    AUTO_FREE uint8_t *packed = xrealloc(NULL, protobuf_c_message_get_packed_size(message));
+    return channel_send(channel, FRAME_MESSAGE, packed, protobuf_c_message_pack(message, packed));
+}
+
+static int read_exactly(int channel, void *data, size_t length) {
+    for (size_t done = 0; done < length;) {
+        ssize_t got = fd_read(channel, (char *)data + done, length - done);
+        if (got <= 0) {
+            errno = got == 0 || errno == ECONNRESET ? EPIPE : errno;
+            return -1;
+        }
+        done += (size_t)got;
+    }
+    return 0;
+}
+
+int channel_receive(int channel, Buffer *payload, size_t limit) {
+    Header header;
+    buffer_set_length(payload, 0);
+    if (read_exactly(channel, &header, sizeof header) < 0)
+        return -1;
+    if (header.kind < FRAME_MESSAGE || header.kind > FRAME_END || header.length > limit) {
+        errno = EPROTO;
+        return -1;
+    }
+    if (read_exactly(channel, buffer_reserve(payload, header.length), header.length) < 0)
+        return -1;
+    buffer_set_length(payload, header.length);
+    return (int)header.kind;
+}
+
+static void *allocate(void *arena, size_t size) {
+    return arena_alloc(arena, size);
+}
+
+static void keep(void *arena, void *pointer) {
+    (void)arena, (void)pointer;
+}
+
+void *channel_unpack(Arena *arena, const ProtobufCMessageDescriptor *type, const Buffer *payload) {
+    ProtobufCAllocator allocator = {allocate, keep, arena};
+    return protobuf_c_message_unpack(type, &allocator, payload->length,
+                                     (const uint8_t *)buffer_text(payload));
+}
