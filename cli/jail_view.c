@@ -2,6 +2,7 @@
 
 #include "cli/print.h"
 
+#include "jail/client/request.h"
 #include "jail/config/units.h"
 #include "jail/launch/mechanisms.h"
 

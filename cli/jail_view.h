@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/json.h"
-
-#include "jail/client/named.h"
+#include "jail/store/record.h"
+#include "jail/wire/result.h"
 
 typedef struct {
     const Store *store;

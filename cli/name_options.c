@@ -5,7 +5,7 @@
 
 #include "jail/base/path.h"
 #include "jail/config/units.h"
-#include "jail/supervisor/supervisor.h"
+#include "jail/wire/control.h"
 
 const OptionGroup name_options = {
     NULL, (const Option[]){

@@ -3,7 +3,7 @@
 
 #include "cli/options.h"
 
-#include "jail/client/named.h"
+#include "jail/client/start.h"
 
 // --var alone, for verbs without the JAIL options.
 extern const OptionGroup name_options;

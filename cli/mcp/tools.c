@@ -3,8 +3,10 @@
 #include "cli/file_report.h"
 #include "cli/mcp/schema.h"
 
+#include "cli/session/exec.h"
 #include "jail/base/fd.h"
 #include "jail/client/files.h"
+#include "jail/client/stop.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 
 #include "cli/json.h"
 
-#include "jail/client/named.h"
+#include "jail/client/start.h"
 
 // The jail that the server's calls go to.
 typedef struct {

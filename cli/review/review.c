@@ -1,10 +1,10 @@
 #include "cli/review/review.h"
 
-#include "cli/session/run_once.h"
 #include "jail/base/fd.h"
 #include "jail/base/path.h"
-#include "jail/client/named.h"
+#include "jail/client/start.h"
 #include "jail/kernel/namespaces.h"
+#include "jail/launch/planning.h"
 #include "jail/stage/apply.h"
 #include "jail/stage/denial.h"
 #include "jail/stage/discard.h"
@@ -113,7 +113,7 @@ static int prepare(const Store *store, const Selection *selection, Review *revie
     if (record_read(store, &record, err) < 0 ||
         choose_mount(context, record.config, selection, err) < 0 ||
         read_paths(context, selection, err) < 0 ||
-        run_plan(store->arena, record.config, &context->plan, err) < 0)
+        launch_plan(store->arena, record.config, &context->plan, err) < 0)
         return -1;
     find_planned(context);
     review->options.jail_name = store->name;

@@ -3,17 +3,9 @@
 #include "cli/session/session.h"
 #include "cli/session/streams.h"
 #include "jail/launch/launch.h"
-#include "jail/permissions/guards.h"
+#include "jail/launch/spawn.h"
 
 #include <unistd.h>
-
-int run_plan(Arena *arena, const Config *config, Plan *plan, Error *err) {
-    Host host;
-    if (host_survey(arena, config, &host, err) < 0 ||
-        plan_make(arena, config, &host, plan, err) < 0)
-        return -1;
-    return plan_guards(arena, plan, err);
-}
 
 static void note_refusal(void *list, const Refusal *refusal) {
     refusals_add(list, refusal);

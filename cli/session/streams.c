@@ -1,6 +1,7 @@
 #include "cli/session/streams.h"
 
 #include "jail/base/fd.h"
+#include "jail/wire/stdio_pipe.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -46,20 +47,9 @@ static void choose_kinds(Streams *streams, bool capture, bool merge) {
                           streams->kinds[1] == STOCKADE__STREAM__STREAM_TERMINAL);
 }
 
-int streams_pipe(int ends[2]) {
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return -1;
-    // Opening /dev/stdout checks the pipe's mode, and root's jail runs as another user.
-    if (geteuid() != 0 || fchmod(ends[0], 0666) == 0)
-        return 0;
-    fd_close(&ends[0]);
-    fd_close(&ends[1]);
-    return -1;
-}
-
 static int open_pipe(Streams *streams, int fd, Fds *fds) {
     int ends[2];
-    if (streams_pipe(ends) < 0)
+    if (stdio_pipe(ends) < 0)
         return -1;
     streams->pipes[fd] = ends[fd == STDIN_FILENO];
     fds->items[fds->count++] = ends[fd != STDIN_FILENO];

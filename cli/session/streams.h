@@ -20,9 +20,6 @@ typedef struct {
 // Checks that the caller's descriptors 0 to 2 can serve as stdio.
 int streams_check(Error *err) MUST_CHECK;
 
-// pipe2() for a jail's stdio. Returns -1 with errno.
-int streams_pipe(int ends[2]) MUST_CHECK;
-
 // Decides what each of the three becomes, says so in `spawn`, and puts the command's ends of the
 // pipes in `fds`. `captures`, unless NULL, are two buffers for stdout and stderr.
 int streams_open(Streams *streams, Loop *loop, Buffer *captures, bool merge, Stockade__Spawn *spawn,

@@ -2,14 +2,13 @@
 #include "cli/plan_view.h"
 #include "cli/print.h"
 #include "cli/verbs.h"
-
-#include "cli/session/run_once.h"
+#include "jail/launch/planning.h"
 
 static int check(const Arguments *arguments, Error *err) {
     Config *config = NULL;
     Plan plan;
     if (jail_options_load(arguments, NULL, &config, err) < 0 ||
-        run_plan(arguments->arena, config, &plan, err) < 0)
+        launch_plan(arguments->arena, config, &plan, err) < 0)
         return -1;
     if (option_value(arguments, "json"))
         return print_json(plan_json(&plan), err);

@@ -1,8 +1,10 @@
+#include "cli/session/exec.h"
 #include "cli/command_options.h"
 #include "cli/jail_options.h"
 #include "cli/name_options.h"
 #include "cli/print.h"
 #include "cli/verbs.h"
+#include "jail/client/spawn.h"
 
 #include <errno.h>
 

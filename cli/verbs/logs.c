@@ -2,7 +2,7 @@
 #include "cli/print.h"
 #include "cli/verbs.h"
 
-#include "jail/client/named.h"
+#include "jail/client/request.h"
 #include "jail/store/log.h"
 
 #include <errno.h>

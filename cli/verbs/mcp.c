@@ -5,6 +5,8 @@
 #include "cli/verbs.h"
 
 #include "jail/base/fd.h"
+#include "jail/client/request.h"
+#include "jail/client/stop.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -7,6 +7,7 @@
 #include "cli/session/run_once.h"
 #include "jail/base/fd.h"
 #include "jail/base/path.h"
+#include "jail/launch/planning.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -113,7 +114,7 @@ static int launch(int log, Request *request, Error *err) {
     if (translate(request, &config, &command, err) < 0 || choose_cgroup(request, err) < 0)
         return -1;
     log_warnings(log, request, request->warnings.items, request->warnings.count);
-    if (run_plan(request->arena, config, &plan, err) < 0 || adjust_oom_score(request, err) < 0 ||
+    if (launch_plan(request->arena, config, &plan, err) < 0 || adjust_oom_score(request, err) < 0 ||
         silence(request->message, err) < 0 || run_once(&plan, &command, &result, err) < 0)
         return -1;
     return report(log, request, &result);

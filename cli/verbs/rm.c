@@ -1,5 +1,6 @@
 #include "cli/name_options.h"
 #include "cli/verbs.h"
+#include "jail/client/stop.h"
 
 static int rm(const Arguments *arguments, Error *err) {
     return stop_options_run(arguments, named_remove, err);

@@ -3,6 +3,7 @@
 #include "cli/verbs.h"
 
 #include "cli/session/run_once.h"
+#include "jail/launch/planning.h"
 
 static int run(const Arguments *arguments, Error *err) {
     Command command;
@@ -11,7 +12,7 @@ static int run(const Arguments *arguments, Error *err) {
     CLEANUP(result_free) Result result = {0};
     if (command_options_load(arguments, &command, err) < 0 ||
         jail_options_load(arguments, NULL, &config, err) < 0 ||
-        run_plan(arguments->arena, config, &plan, err) < 0 ||
+        launch_plan(arguments->arena, config, &plan, err) < 0 ||
         run_once(&plan, &command, &result, err) < 0)
         return -1;
     return result_report(arguments, &result);

@@ -3,6 +3,7 @@
 #include "cli/name_options.h"
 #include "cli/print.h"
 #include "cli/verbs.h"
+#include "jail/supervisor/supervisor.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -16,6 +17,14 @@ static const OptionGroup start_options = {
         {"owner", 0, "PID", "keep the jail awake until that process exits, then stop it", ""},
         {.name = ""},
     }};
+
+// Becomes the jail's supervisor, unless it runs. Returns the exit status.
+static int serve(const Store *store, const Wish *wish, Error *err) {
+    int lock = -1;
+    if (named_claim(store, wish, &lock, err) < 0)
+        return -1;
+    return lock < 0 ? 0 : supervisor_run(store, lock, -1, err);
+}
 
 static int load_wish(const Arguments *arguments, const Store *store, Wish *wish, Error *err) {
     if (name_options_wish(arguments, store, wish, err) < 0)
@@ -47,7 +56,7 @@ static int start(const Arguments *arguments, Error *err) {
     if (option_value(arguments, "foreground")) {
         if (json || owner)
             return fail(err, EINVAL, "--foreground does not go with --json or --owner");
-        return named_serve(&store, &wish, err);
+        return serve(&store, &wish, err);
     }
     int exit_code = EXIT_SETUP_FAILED;
     if (named_start(&store, &wish, (pid_t)owner, &exit_code, err) < 0) {

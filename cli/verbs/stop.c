@@ -1,3 +1,4 @@
+#include "jail/client/stop.h"
 #include "cli/name_options.h"
 #include "cli/verbs.h"
 

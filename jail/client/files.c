@@ -1,6 +1,9 @@
 #include "jail/client/files.h"
 
 #include "jail/base/fd.h"
+#include "jail/client/request.h"
+#include "jail/client/start.h"
+#include "jail/wire/result.h"
 
 #include <errno.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "jail/client/file_call.h"
-#include "jail/client/named.h"
+#include "jail/store/store.h"
 
 // As files_call(). The code is ESTALE if the jail has to be restarted to renew its permissions.
 int named_files(const Store *store, const Stockade__FileRequest *request, const FileData *data,

@@ -1,18 +1,20 @@
-// Creating and waking named jails.
-#include "jail/client/named.h"
+#include "jail/client/start.h"
 
-#include "cli/session/run_once.h"
 #include "jail/base/fd.h"
 #include "jail/base/path.h"
 #include "jail/client/patience.h"
+#include "jail/client/request.h"
+#include "jail/client/stop.h"
 #include "jail/client/wake.h"
+#include "jail/launch/planning.h"
 #include "jail/store/socket.h"
-#include "jail/supervisor/supervisor.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+
+enum { MAX_TRIES = 20 };
 
 // One of the two descriptors is set.
 typedef struct {
@@ -33,7 +35,7 @@ static int check_wish(const Store *store, const Config *wanted, Error *err) {
                                mount->src);
     }
     Plan plan;
-    return run_plan(store->arena, wanted, &plan, err);
+    return launch_plan(store->arena, wanted, &plan, err);
 }
 
 // Returns 1 if the record has to be written, and fills it in.
@@ -146,6 +148,20 @@ int named_connect(const Store *store, const Wish *wish, Error *err) {
     return connect_or_wake(store, wish, NULL, err);
 }
 
+int named_use(const Store *store, const Wish *wish,
+              int (*use)(int connection, void *owner, Error *err), void *owner, Error *err) {
+    for (int tries = 0; tries < MAX_TRIES; tries++) {
+        AUTO_CLOSE int connection = named_connect(store, wish, err);
+        if (connection < 0)
+            return -1;
+        if (use(connection, owner, err) == 0)
+            return 0;
+        if (err->code != ECONNRESET)
+            return -1;
+    }
+    return fail(err, EPERM, "the jail \"%s\" keeps closing the connection", store->name);
+}
+
 static int send_owner(int connection, void *pidfd, Error *err) {
     AUTO_ARENA Arena arena = {0};
     Stockade__Request request = STOCKADE__REQUEST__INIT;
@@ -165,10 +181,11 @@ int named_start(const Store *store, const Wish *wish, pid_t owner, int *exit_cod
     return owner ? named_use(store, wish, send_owner, &pidfd, err) : 0;
 }
 
-int named_serve(const Store *store, const Wish *wish, Error *err) {
+int named_claim(const Store *store, const Wish *wish, int *lock, Error *err) {
     Claim claim;
     if (claim_jail(store, wish, wish->replace, &claim, err) < 0)
         return -1;
     fd_close(&claim.connection);
-    return claim.lock < 0 ? 0 : supervisor_run(store, claim.lock, -1, err);
+    *lock = claim.lock;
+    return 0;
 }

@@ -1,9 +1,10 @@
-// Stopping and removing named jails.
-#include "jail/client/named.h"
+#include "jail/client/stop.h"
 
 #include "jail/base/fd.h"
 #include "jail/client/patience.h"
+#include "jail/store/record.h"
 #include "jail/store/socket.h"
+#include "jail/wire/control.h"
 
 #include <errno.h>
 #include <limits.h>

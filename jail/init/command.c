@@ -141,10 +141,6 @@ static int report_start(const Start *start, uint32_t job, pid_t child, int repor
     return control_send(report, &event.base, &fds);
 }
 
-void command_explain_lost_start(Error *err) {
-    error_set_errno(err, "cannot report the command's start, so it was killed");
-}
-
 pid_t command_start(const Plan *plan, const Stockade__Request *request, Fds *fds, int report) {
     AUTO_ARENA Arena arena = {0};
     Start start = {.plan = plan, .spawn = request->spawn, .master = -1, .terminal = -1};
@@ -160,7 +156,7 @@ pid_t command_start(const Plan *plan, const Stockade__Request *request, Fds *fds
     fd_close(&start.terminal);
     // Until its client hears of the start, nobody passes on the command's input or output.
     if (report_start(&start, request->job, child, report) < 0 && child > 0) {
-        command_explain_lost_start(&start.err);
+        control_explain_lost_start(&start.err);
         kill(child, SIGKILL);
         child = -1;
         (void)!report_start(&start, request->job, child, report);

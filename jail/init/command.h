@@ -18,5 +18,3 @@ void command_add_usage(Stockade__Ended *ended, const struct rusage *usage);
 
 // Sets `err` from the errno of a failed fork.
 void command_explain_fork(Error *err);
-// The error for a Started that could not be passed on, from errno.
-void command_explain_lost_start(Error *err);

@@ -197,7 +197,7 @@ static void on_started(Job *job, Stockade__Event *event, const Fds *fds) {
     Error err;
     job->command = event->started->pid;
     if (send_event(job, event, fds) < 0) {
-        command_explain_lost_start(&err);
+        control_explain_lost_start(&err);
         fail_job(job, &err);
     } else if (job->early_signal) {
         job_signal(job, job->early_signal);

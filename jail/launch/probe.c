@@ -1,7 +1,8 @@
 #include "jail/launch/probe.h"
 
-#include "cli/session/run_once.h"
 #include "jail/launch/launch.h"
+#include "jail/launch/planning.h"
+#include "jail/launch/spawn.h"
 
 #include <errno.h>
 
@@ -30,7 +31,7 @@ int probe_jail(const char *text, Result *result, Error *err) {
     Config *config = config_new(&result->arena);
     Plan plan;
     if (config_add_text(config, "probe", text, true, err) < 0 || config_validate(config, err) < 0 ||
-        run_plan(&result->arena, config, &plan, err) < 0)
+        launch_plan(&result->arena, config, &plan, err) < 0)
         return -1;
     CLEANUP(jail_close) Jail jail;
     if (jail_launch(&plan, &jail, err) < 0 || run_true(&plan, jail.control, result, err) < 0)

@@ -1,10 +1,9 @@
-// The supervisor's connections. It never waits for a client: one that cannot take an answer is
-// closed.
-#include "jail/supervisor/server.h"
+#include "jail/supervisor/clients.h"
 
 #include "jail/base/fd.h"
-#include "jail/init/command.h"
 #include "jail/store/socket.h"
+#include "jail/supervisor/managed.h"
+#include "jail/supervisor/notify.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -48,7 +47,7 @@ static void send_status(const Client *client, Arena *arena, const Fds *fds) {
     Stockade__Status status = STOCKADE__STATUS__INIT;
     PROTO_SET(&status, pid, getpid());
     PROTO_SET(&status, started_at, server->started_at);
-    PROTO_SET(&status, execs, (uint32_t)clients_working(server));
+    PROTO_SET(&status, execs, (uint32_t)server_working_clients(server));
 
     status.mechanisms = &server->jail.mechanisms;
     for (size_t i = 0; i < server->jail.warnings.count; i++)
@@ -214,18 +213,11 @@ void clients_deliver(Server *server, Arena *arena, Stockade__Event *event, const
     bool lost = control_send(client->watch.fd, &event->base, fds) < 0;
     if (lost && event->started && !client->detached) {
         Error err;
-        command_explain_lost_start(&err);
+        control_explain_lost_start(&err);
         send_failure(client, &err);
     }
     if (lost || client->detached)
         close_client(client);
-}
-
-size_t clients_working(const Server *server) {
-    size_t count = 0;
-    for (const Client *client = server->clients; client; client = client->next)
-        count += client->job != 0;
-    return count;
 }
 
 void clients_fail(const Server *server, const Error *err) {
@@ -240,4 +232,22 @@ void clients_close(Server *server, bool all) {
         if (all || (!client->job && !client->waits_for_stop))
             close_client(client);
     }
+}
+
+void server_stop(Server *server, uint64_t grace_ms) {
+    if (server->stopping)
+        return;
+    server->stopping = true;
+    if (server->foreground)
+        notify_service_manager("STOPPING=1");
+    socket_unlink(server->store);
+    loop_remove(&server->loop, &server->listener);
+    fd_close(&server->listener.fd);
+    clients_close(server, false);
+    server->owner.events = 0;
+    server->timer.deadline = clock_ms() + grace_ms;
+    Stockade__Request request = STOCKADE__REQUEST__INIT;
+    PROTO_SET(&request, stop_grace_ms, grace_ms);
+    if (outbox_send(&server->outbox, &request, NULL) < 0)
+        server->over = true;
 }

@@ -1,7 +1,5 @@
-// Managed processes: jobs without a client, whose output goes to the log.
-#include "jail/supervisor/server.h"
-
-#include "cli/session/streams.h"
+#include "jail/supervisor/managed.h"
+#include "jail/wire/stdio_pipe.h"
 
 #include <string.h>
 #include <time.h>
@@ -49,7 +47,7 @@ uint32_t managed_start(Server *server, Arena *arena, Stockade__Spawn *spawn, Err
     static Stockade__Stream stdio[] = {STOCKADE__STREAM__STREAM_NULL, STOCKADE__STREAM__STREAM_PIPE,
                                        STOCKADE__STREAM__STREAM_STDOUT};
     int ends[2];
-    if (streams_pipe(ends) < 0) {
+    if (stdio_pipe(ends) < 0) {
         error_set_errno(err, "cannot create a pipe");
         return 0;
     }
@@ -111,13 +109,6 @@ void managed_describe(const Server *server, Arena *arena, Stockade__Status *stat
                    arena,
                    "the managed processes' commands are over %d MiB in all, so the longest are cut",
                    MOST_COMMAND_BYTES >> 20));
-}
-
-bool managed_any_running(const Server *server) {
-    for (const ManagedProcess *process = server->managed; process; process = process->next)
-        if (!process->status.has_reason)
-            return true;
-    return false;
 }
 
 void managed_free(Server *server) {

@@ -1,4 +1,4 @@
-// The state of a named jail's supervisor, shared by supervisor.c, clients.c and managed.c.
+// The state of a named jail's supervisor, and what all of its parts do with that.
 #pragma once
 
 #include "jail/launch/launch.h"
@@ -55,32 +55,10 @@ struct Server {
     int exit_code;
 };
 
-// supervisor.c
-// Stops taking clients, and asks init to end the jail.
-void server_stop(Server *server, uint64_t grace_ms);
 // Call it when work begins or ends: it starts or cancels the wait for the idle timeout.
 void server_note_activity(Server *server);
 // Gives the spawn its job number and the config's part, and sends it to init. Returns the job
 // number, or 0 with `err`.
 uint32_t server_spawn(Server *server, Arena *arena, Stockade__Spawn *spawn, Fds *fds, Error *err);
 
-// clients.c
-void clients_accept(void *owner, short revents);
-// Passes one of init's events to the client of its job, if there is one.
-void clients_deliver(Server *server, Arena *arena, Stockade__Event *event, const Fds *fds);
-size_t clients_working(const Server *server);
-// Closes those that have asked for nothing yet, or all of them.
-// Ends a job whose event could not be taken, and tells its client errno.
-void clients_refuse(Server *server, uint32_t job);
-// Tells those whose command has not started why it never will.
-void clients_fail(const Server *server, const Error *err);
-void clients_close(Server *server, bool all);
-
-// managed.c
-// Returns the job number, or 0 with `err`.
-uint32_t managed_start(Server *server, Arena *arena, Stockade__Spawn *spawn, Error *err);
-void managed_update(Server *server, const Stockade__Event *event);
-// Adds the processes to `status`, and a warning for whatever is left out of them.
-void managed_describe(const Server *server, Arena *arena, Stockade__Status *status);
-bool managed_any_running(const Server *server);
-void managed_free(Server *server);
+size_t server_working_clients(const Server *server);

@@ -1,12 +1,13 @@
 #include "jail/supervisor/supervisor.h"
 
-#include "cli/session/run_once.h"
 #include "jail/base/fd.h"
 #include "jail/base/signals.h"
+#include "jail/launch/planning.h"
 #include "jail/store/socket.h"
+#include "jail/supervisor/clients.h"
 #include "jail/supervisor/layers.h"
+#include "jail/supervisor/managed.h"
 #include "jail/supervisor/notify.h"
-#include "jail/supervisor/server.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -16,56 +17,6 @@
 
 // Whoever woke the jail gets at least this long to connect, however short the idle timeout.
 enum { FIRST_IDLE_MS = 1000 };
-
-void server_stop(Server *server, uint64_t grace_ms) {
-    if (server->stopping)
-        return;
-    server->stopping = true;
-    if (server->foreground)
-        notify_service_manager("STOPPING=1");
-    socket_unlink(server->store);
-    loop_remove(&server->loop, &server->listener);
-    fd_close(&server->listener.fd);
-    clients_close(server, false);
-    server->owner.events = 0;
-    server->timer.deadline = clock_ms() + grace_ms;
-    Stockade__Request request = STOCKADE__REQUEST__INIT;
-    PROTO_SET(&request, stop_grace_ms, grace_ms);
-    if (outbox_send(&server->outbox, &request, NULL) < 0)
-        server->over = true;
-}
-
-void server_note_activity(Server *server) {
-    if (server->stopping)
-        return;
-    server->noter.has_callers = clients_working(server);
-    bool busy = server->noter.has_callers || managed_any_running(server) || server->owner.fd >= 0;
-    server->timer.deadline = busy || !server->idle_ms ? 0 : clock_ms() + server->idle_ms;
-}
-
-// pass_env picks from the caller's variables, and failing that from those of whoever woke the jail.
-static char **caller_environment(Arena *arena, const Config *config, const Stockade__Spawn *spawn) {
-    Strings all = {0};
-    for (char **pair = environ; config->message->n_pass_env && *pair; pair++)
-        ARENA_PUSH(arena, all.items, all.count, *pair);
-    for (size_t i = 0; config->message->n_pass_env && i < spawn->n_caller_env; i++)
-        ARENA_PUSH(arena, all.items, all.count, spawn->caller_env[i]);
-    return all.items;
-}
-
-uint32_t server_spawn(Server *server, Arena *arena, Stockade__Spawn *spawn, Fds *fds, Error *err) {
-    spawn_complete(arena, server->config, caller_environment(arena, server->config, spawn), spawn);
-    spawn->n_caller_env = 0;
-    noter_before_job(&server->noter);
-    Stockade__Request request = STOCKADE__REQUEST__INIT;
-    request.spawn = spawn;
-    server->last_job = server->last_job % UINT32_MAX + 1;
-    PROTO_SET(&request, job, server->last_job);
-    if (outbox_send(&server->outbox, &request, fds) == 0)
-        return request.job;
-    error_set_errno(err, "cannot send the command to the jail");
-    return 0;
-}
 
 static void announce_ready(Server *server, Stockade__Ended *failed_command) {
     Stockade__Event event = STOCKADE__EVENT__INIT;
@@ -176,7 +127,7 @@ static void on_timer(void *owner, short revents) {
 }
 
 static int launch(Server *server, Error *err) {
-    if (run_plan(server->store->arena, server->config, &server->plan, err) < 0 ||
+    if (launch_plan(server->store->arena, server->config, &server->plan, err) < 0 ||
         layers_boot(&server->plan, err) < 0 || jail_launch(&server->plan, &server->jail, err) < 0)
         return -1;
     AUTO_ARENA Arena arena = {0};

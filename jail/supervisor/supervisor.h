@@ -3,9 +3,6 @@
 
 #include "jail/store/store.h"
 
-// What `stop` gives processes between SIGTERM and SIGKILL, unless it is told otherwise.
-enum { STOP_GRACE_MS = 5000 };
-
 // Runs the jail until it stops, and returns the exit status. Takes over `lock`, the store's.
 //
 // In the background, `waker` is a packet socket, which gets one Event: `ready`, with the Ended of

@@ -79,3 +79,7 @@ void control_add_cap_warning(Arena *arena, Stockade__Ended *ended, const char *t
     control_add_warning(arena, ended, text);
     ARENA_PUSH(arena, ended->cap_warnings, ended->n_cap_warnings, arena_strdup(arena, text));
 }
+
+void control_explain_lost_start(Error *err) {
+    error_set_errno(err, "cannot report the command's start, so it was killed");
+}

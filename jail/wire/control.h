@@ -11,6 +11,8 @@
 
 // The time between SIGTERM and SIGKILL.
 enum { GRACE_MS = 1000 };
+// What `stop` gives processes between SIGTERM and SIGKILL, unless it is told otherwise.
+enum { STOP_GRACE_MS = 5000 };
 
 // Both are as packet_send() and packet_receive(). A received message lives in `arena`.
 int control_send(int socket, const ProtobufCMessage *message, const Fds *fds) MUST_CHECK;
@@ -27,3 +29,5 @@ void control_out_of_memory(Arena *arena, Stockade__Ended *ended, uint64_t limit)
 void control_add_warning(Arena *arena, Stockade__Ended *ended, const char *text);
 // Adds a warning that a cap has dropped something, which is shown even where others are not.
 void control_add_cap_warning(Arena *arena, Stockade__Ended *ended, const char *text);
+// The error for a Started that could not be passed on, from errno.
+void control_explain_lost_start(Error *err);

@@ -1,7 +1,6 @@
 #include "jail/wire/result.h"
 
-#include "jail/base/path.h"
-#include "jail/plan/plan.h"
+#include <sys/stat.h>
 
 void result_fail(Result *result, const Error *err) {
     result->ended = control_failure(err, EXIT_SETUP_FAILED);
@@ -42,18 +41,4 @@ Stockade__Spawn spawn_from_command(const Command *command) {
     PROTO_SET(&spawn, umask, umask(0));
     umask(spawn.umask);
     return spawn;
-}
-
-void spawn_complete(Arena *arena, const Config *config, char *const *caller,
-                    Stockade__Spawn *spawn) {
-    Strings env = {0};
-    plan_environment(arena, config, caller, &env);
-    for (size_t i = 0; i < spawn->n_env; i++)
-        ARENA_PUSH(arena, env.items, env.count, spawn->env[i]);
-    spawn->env = env.items;
-    spawn->n_env = env.count;
-    spawn->cwd = spawn->cwd ? path_join(arena, config->mounts[ROLE_WORKSPACE].dst, spawn->cwd)
-                            : (char *)config->cwd;
-    if (!spawn->has_timeout_ms && !spawn->detach)
-        PROTO_SET(spawn, timeout_ms, config->timeout_ms);
 }

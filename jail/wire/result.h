@@ -38,6 +38,3 @@ void result_free(Result *result);
 
 // The Spawn for a command, without stdio and without the config's part.
 Stockade__Spawn spawn_from_command(const Command *command);
-// Adds the config's part. `caller` is the environment that pass_env picks from.
-void spawn_complete(Arena *arena, const Config *config, char *const *caller,
-                    Stockade__Spawn *spawn);

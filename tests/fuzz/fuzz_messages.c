@@ -9,6 +9,7 @@
 #include "jail/base/fd.h"
 #include "jail/base/folder.h"
 #include "jail/base/path.h"
+#include "jail/launch/spawn.h"
 #include "jail/stage/bases.h"
 
 #include <errno.h>

@@ -1,0 +1,8 @@
+// One command in a named jail, with the caller's stdio, terminal and signals.
+#pragma once
+
+#include "jail/client/start.h"
+#include "jail/wire/result.h"
+
+int named_exec(const Store *store, const Wish *wish, const Command *command, Result *result,
+               Error *err) MUST_CHECK;

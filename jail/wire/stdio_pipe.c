@@ -1,0 +1,18 @@
+#include "jail/wire/stdio_pipe.h"
+
+#include "jail/base/fd.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+int stdio_pipe(int ends[2]) {
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    // Opening /dev/stdout checks the pipe's mode, and root's jail runs as another user.
+    if (geteuid() != 0 || fchmod(ends[0], 0666) == 0)
+        return 0;
+    fd_close(&ends[0]);
+    fd_close(&ends[1]);
+    return -1;
+}
