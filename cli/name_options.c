@@ -30,9 +30,10 @@ int name_options_store(const Arguments *arguments, Store *store, Error *err) {
     return store_locate(arguments->arena, NULL, name, store, err);
 }
 
-int name_options_wish(const Arguments *arguments, const Store *store, Wish *wish, Error *err) {
-    *wish = (Wish){.exact = jail_options_first(arguments)};
-    return jail_options_load(arguments, path_name(store->folder), &wish->config, err);
+int name_options_load(const Arguments *arguments, const Store *store, OpenOptions *open_options,
+                      Error *err) {
+    *open_options = (OpenOptions){.exact = jail_options_first(arguments)};
+    return jail_options_load(arguments, path_name(store->folder), &open_options->config, err);
 }
 
 int stop_options_run(const Arguments *arguments, int (*stop)(const Store *, uint64_t, Error *),

@@ -12,9 +12,9 @@ extern const OptionGroup stop_options;
 
 // The store of the first operand, filled from --var.
 int name_options_store(const Arguments *arguments, Store *store, Error *err) MUST_CHECK;
-// A wish to create the jail from the JAIL options; exact if any was given.
-int name_options_wish(const Arguments *arguments, const Store *store, Wish *wish, Error *err)
-    MUST_CHECK;
+// Options that create the jail from the JAIL options; exact if any was given.
+int name_options_load(const Arguments *arguments, const Store *store, OpenOptions *open_options,
+                      Error *err) MUST_CHECK;
 
 // A verb that takes --grace, calls `stop`, and reports only with --json.
 int stop_options_run(const Arguments *arguments, int (*stop)(const Store *, uint64_t, Error *),

@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-enum { PATIENCE_S = 5 };
+enum { STALL_S = 5 };
 
 static void give_up(int signal) {
     static const char text[] = "stockade: cannot write the result: nothing reads it\n";
@@ -18,7 +18,7 @@ static void give_up(int signal) {
 
 static void start_clock(int signal) {
     (void)signal;
-    unsigned left = alarm(PATIENCE_S);
+    unsigned left = alarm(STALL_S);
     if (left)
         alarm(left);
 }

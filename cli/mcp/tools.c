@@ -98,7 +98,7 @@ static int call_exec(Call *call, Error *err) {
     CLEANUP(result_free) Result result = {0};
     if (choose_timeout(call, &command, err) < 0 ||
         choose_argv(store->arena, text_of(call, "command"), &command, err) < 0 ||
-        named_exec(store, &(Wish){0}, &command, &result, err) < 0)
+        named_exec(store, &(OpenOptions){0}, &command, &result, err) < 0)
         return -1;
     if (result.ended.outdated)
         return fail(err, ESTALE, "%s", result.ended.error);
@@ -240,7 +240,8 @@ static int dispatch(Call *call, const char *name, Error *err) {
     const McpJail *jail = call->jail;
     int exit_code = 0;
     // Should the jail have ended, its successor has to end with the server too.
-    if (jail->owner && named_start(&jail->store, &jail->wish, jail->owner, &exit_code, err) < 0)
+    if (jail->owner &&
+        named_start(&jail->store, &jail->open_options, jail->owner, &exit_code, err) < 0)
         return -1;
     for (size_t i = 0; i < COUNT(tools); i++)
         if (strcmp(tools[i].name, name) == 0)
@@ -252,7 +253,7 @@ static int dispatch(Call *call, const char *name, Error *err) {
 static int renew(const McpJail *jail, Error *err) {
     static const char note[] = "[a protected file was replaced from outside, so the sandbox "
                                "restarted; its background processes and /tmp are gone]\n";
-    AUTO_CLOSE int lock = named_seize(&jail->store, GRACE_MS, err);
+    AUTO_CLOSE int lock = named_stop_and_lock(&jail->store, GRACE_MS, err);
     (void)!fd_write_all(STDOUT_FILENO, note, strlen(note));
     return lock < 0 ? -1 : 0;
 }

@@ -8,7 +8,7 @@
 // The jail that the server's calls go to.
 typedef struct {
     Store store;
-    Wish wish;
+    OpenOptions open_options;
     pid_t owner; // the server, if the jail lasts only as long as it does
 } McpJail;
 

@@ -291,7 +291,7 @@ static int open_view(const char *dst, Error *err) {
 static int discard_in_jail(Context *context, Error *err) {
     Review *review = context->review;
     CLEANUP(visit_close) Visit visit = {.supervisor = -1};
-    if (named_use(context->store, &(Wish){0}, ask_for_namespaces, &visit, err) < 0)
+    if (named_use(context->store, &(OpenOptions){0}, ask_for_namespaces, &visit, err) < 0)
         return -1;
     int found = open_both_sides(context, err);
     if (found <= 0)

@@ -19,9 +19,10 @@ static int run_session(int connection, void *owner, Error *err) {
     return session_run(&loop, connection, call->command, &request, call->result, err);
 }
 
-int named_exec(const Store *store, const Wish *wish, const Command *command, Result *result,
-               Error *err) {
+int named_exec(const Store *store, const OpenOptions *open_options, const Command *command,
+               Result *result, Error *err) {
     if (streams_check(err) < 0)
         return -1;
-    return named_use(store, wish, run_session, &(Call){.command = command, .result = result}, err);
+    return named_use(store, open_options, run_session,
+                     &(Call){.command = command, .result = result}, err);
 }

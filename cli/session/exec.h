@@ -4,5 +4,5 @@
 #include "jail/client/start.h"
 #include "jail/wire/result.h"
 
-int named_exec(const Store *store, const Wish *wish, const Command *command, Result *result,
-               Error *err) MUST_CHECK;
+int named_exec(const Store *store, const OpenOptions *open_options, const Command *command,
+               Result *result, Error *err) MUST_CHECK;

@@ -15,14 +15,14 @@ static const OptionGroup exec_options = {
               {.name = ""},
           }};
 
-static int detach(const Arguments *arguments, const Store *store, const Wish *wish,
+static int detach(const Arguments *arguments, const Store *store, const OpenOptions *open_options,
                   const Command *command, Error *err) {
     if (!command->argv.count)
         return fail(err, EINVAL, "--detach needs a command");
     if (command->has_output_limit || option_value(arguments, "result-fd"))
         return fail(err, EINVAL, "--detach does not go with --max-output or --result-fd");
     Stockade__Event *event = NULL;
-    if (named_detach(store, wish, command, &event, err) < 0)
+    if (named_detach(store, open_options, command, &event, err) < 0)
         return -1;
     if (event->ended)
         return result_report(arguments, &(Result){.ended = *event->ended});
@@ -36,19 +36,20 @@ static int detach(const Arguments *arguments, const Store *store, const Wish *wi
 static int exec(const Arguments *arguments, Error *err) {
     Command command;
     Store store;
-    Wish wish = {0};
+    OpenOptions open_options = {0};
     if (command_options_load(arguments, &command, err) < 0 ||
         name_options_store(arguments, &store, err) < 0)
         return -1;
     const Option *describing = jail_options_first(arguments);
     if (describing && !option_value(arguments, "create"))
         return fail(err, EINVAL, "--%s describes a jail, so it needs --create", describing->name);
-    if (option_value(arguments, "create") && name_options_wish(arguments, &store, &wish, err) < 0)
+    if (option_value(arguments, "create") &&
+        name_options_load(arguments, &store, &open_options, err) < 0)
         return -1;
     if (option_value(arguments, "detach"))
-        return detach(arguments, &store, &wish, &command, err);
+        return detach(arguments, &store, &open_options, &command, err);
     CLEANUP(result_free) Result result = {0};
-    return named_exec(&store, &wish, &command, &result, err) < 0
+    return named_exec(&store, &open_options, &command, &result, err) < 0
                ? -1
                : result_report(arguments, &result);
 }

@@ -19,16 +19,16 @@
 static int attach(const Arguments *arguments, McpJail *jail, Error *err) {
     int exit_code = 0;
     if (name_options_store(arguments, &jail->store, err) < 0 ||
-        name_options_wish(arguments, &jail->store, &jail->wish, err) < 0)
+        name_options_load(arguments, &jail->store, &jail->open_options, err) < 0)
         return -1;
-    return named_start(&jail->store, &jail->wish, 0, &exit_code, err);
+    return named_start(&jail->store, &jail->open_options, 0, &exit_code, err);
 }
 
 static _Noreturn void start_and_report(const McpJail *jail, int report) {
     Error err = {0}, ignored;
     int exit_code = 0;
     setsid();
-    if (named_start(&jail->store, &jail->wish, jail->owner, &exit_code, &err) == 0)
+    if (named_start(&jail->store, &jail->open_options, jail->owner, &exit_code, &err) == 0)
         err.text[0] = '\0';
     else
         (void)!named_remove(&jail->store, 0, &ignored);
@@ -60,14 +60,14 @@ static int create_own(const Arguments *arguments, McpJail *jail, Error *err) {
     uint64_t number = 0;
     if (getrandom(&number, sizeof number, 0) < 0)
         return fail_errno(err, "cannot choose a name for the jail");
-    if (jail_options_load(arguments, NULL, &jail->wish.config, err) < 0 ||
+    if (jail_options_load(arguments, NULL, &jail->open_options.config, err) < 0 ||
         store_locate(arena, NULL, arena_printf(arena, "mcp-%016" PRIx64, number), &jail->store,
                      err) < 0)
         return -1;
     Stockade__Lifecycle *lifecycle = arena_alloc(arena, sizeof *lifecycle);
     stockade__lifecycle__init(lifecycle);
     PROTO_SET(lifecycle, ephemeral, true);
-    jail->wish.config->message->lifecycle = lifecycle;
+    jail->open_options.config->message->lifecycle = lifecycle;
     jail->owner = getpid();
     return start_apart(jail, err);
 }

@@ -19,47 +19,48 @@ static const OptionGroup start_options = {
     }};
 
 // Becomes the jail's supervisor, unless it runs. Returns the exit status.
-static int serve(const Store *store, const Wish *wish, Error *err) {
+static int serve(const Store *store, const OpenOptions *open_options, Error *err) {
     int lock = -1;
-    if (named_claim(store, wish, &lock, err) < 0)
+    if (named_claim(store, open_options, &lock, err) < 0)
         return -1;
     return lock < 0 ? 0 : supervisor_run(store, lock, -1, err);
 }
 
-static int load_wish(const Arguments *arguments, const Store *store, Wish *wish, Error *err) {
-    if (name_options_wish(arguments, store, wish, err) < 0)
+static int load_open_options(const Arguments *arguments, const Store *store,
+                             OpenOptions *open_options, Error *err) {
+    if (name_options_load(arguments, store, open_options, err) < 0)
         return -1;
-    wish->replace = option_value(arguments, "replace");
-    if (wish->replace && !wish->exact)
+    open_options->replace = option_value(arguments, "replace");
+    if (open_options->replace && !open_options->exact)
         return fail(err, EINVAL,
                     "--replace drops the whole stored config, so it needs JAIL options; for an "
                     "empty config, give --set ''");
-    wish->exact |= arguments->command.count > 0;
+    open_options->exact |= arguments->command.count > 0;
     if (arguments->command.count && !arguments->command.items[0][0])
         return fail(err, EINVAL, "the command's name cannot be empty");
     if (arguments->command.count) {
-        wish->config->message->command = arguments->command.items;
-        wish->config->message->n_command = arguments->command.count;
+        open_options->config->message->command = arguments->command.items;
+        open_options->config->message->n_command = arguments->command.count;
     }
     return 0;
 }
 
 static int start(const Arguments *arguments, Error *err) {
     Store store;
-    Wish wish;
+    OpenOptions open_options;
     long long owner = 0;
     bool json = option_value(arguments, "json");
     if (option_number(arguments, "owner", 1, INT_MAX, &owner, err) < 0 ||
         name_options_store(arguments, &store, err) < 0 ||
-        load_wish(arguments, &store, &wish, err) < 0)
+        load_open_options(arguments, &store, &open_options, err) < 0)
         return -1;
     if (option_value(arguments, "foreground")) {
         if (json || owner)
             return fail(err, EINVAL, "--foreground does not go with --json or --owner");
-        return serve(&store, &wish, err);
+        return serve(&store, &open_options, err);
     }
     int exit_code = EXIT_SETUP_FAILED;
-    if (named_start(&store, &wish, (pid_t)owner, &exit_code, err) < 0) {
+    if (named_start(&store, &open_options, (pid_t)owner, &exit_code, err) < 0) {
         print_failure(err, json);
         return exit_code;
     }

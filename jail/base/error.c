@@ -80,11 +80,11 @@ bool error_is_answer(int code) {
     return false;
 }
 
-void error_doubt(Error *doubt, const char *path) {
-    if (!doubt->code && !error_is_answer(errno))
-        error_set_errno(doubt, "cannot examine %s", path);
+void error_keep_first(Error *first_error, const char *path) {
+    if (!first_error->code && !error_is_answer(errno))
+        error_set_errno(first_error, "cannot examine %s", path);
 }
 
-int error_if_doubted(const Error *doubt, Error *err) {
-    return doubt->code ? fail(err, doubt->code, "%s", doubt->text) : 0;
+int error_if_kept(const Error *first_error, Error *err) {
+    return first_error->code ? fail(err, first_error->code, "%s", first_error->text) : 0;
 }

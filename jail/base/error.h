@@ -24,10 +24,11 @@ void error_suffix(Error *err, const char *format, ...) PRINTF(2, 3);
 // this user. A lack of memory or descriptors, or an I/O error, tells nothing, and must never pass
 // for "absent".
 bool error_is_answer(int code);
-// For code that carries on: call it after a failed look-up. It keeps in `doubt`, whose code starts
-// as 0, the first failure that was no answer, and leaves errno as it is.
-void error_doubt(Error *doubt, const char *path);
-int error_if_doubted(const Error *doubt, Error *err) MUST_CHECK;
+// For code that carries on: call it after a failed look-up. It keeps in `first_error`, whose code
+// starts as 0, the first failure that was no answer, and leaves errno as it is.
+void error_keep_first(Error *first_error, const char *path);
+#define error_doubt error_keep_first // its former name, which jail/init/memory_* still use
+int error_if_kept(const Error *first_error, Error *err) MUST_CHECK;
 
 // Each evaluates to -1. They are macros so that the compiler and the analyzer can see that.
 #define fail(err, code, ...) (error_set(err, code, __VA_ARGS__), -1)

@@ -67,6 +67,6 @@ static int call_tool(int connection, void *owner, Error *err) {
 
 int named_files(const Store *store, const Stockade__FileRequest *request, const FileData *data,
                 Stockade__FileReply **reply, Error *err) {
-    return named_use(store, &(Wish){0}, call_tool, &(Call){store->arena, request, data, reply},
-                     err);
+    return named_use(store, &(OpenOptions){0}, call_tool,
+                     &(Call){store->arena, request, data, reply}, err);
 }

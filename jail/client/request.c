@@ -30,8 +30,8 @@ int named_inspect(const Store *store, Stockade__Status **status, Error *err) {
     AUTO_CLOSE int connection = socket_connect(store, err);
     if (connection < 0)
         return err->code == ECONNREFUSED ? 0 : -1;
-    struct timeval patience = {.tv_sec = INSPECT_WAIT_S};
-    (void)setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    struct timeval timeout = {.tv_sec = INSPECT_WAIT_S};
+    (void)setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     Stockade__Request request = STOCKADE__REQUEST__INIT;
     Stockade__Event *event = NULL;
     PROTO_SET(&request, inspect, true);

@@ -27,8 +27,8 @@ static int start_detached(int connection, void *owner, Error *err) {
     return named_ask(connection, call->arena, &request, NULL, call->event, err);
 }
 
-int named_detach(const Store *store, const Wish *wish, const Command *command,
+int named_detach(const Store *store, const OpenOptions *options, const Command *command,
                  Stockade__Event **event, Error *err) {
-    return named_use(store, wish, start_detached,
+    return named_use(store, options, start_detached,
                      &(Call){.command = command, .arena = store->arena, .event = event}, err);
 }

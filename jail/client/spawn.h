@@ -8,5 +8,5 @@
 Stockade__Spawn named_spawn(const Command *command);
 
 // Starts a managed process. `*event` is its Started, or its Ended if it could not start.
-int named_detach(const Store *store, const Wish *wish, const Command *command,
+int named_detach(const Store *store, const OpenOptions *options, const Command *command,
                  Stockade__Event **event, Error *err) MUST_CHECK;

@@ -2,7 +2,7 @@
 
 #include "jail/base/fd.h"
 #include "jail/base/path.h"
-#include "jail/client/patience.h"
+#include "jail/client/backoff.h"
 #include "jail/client/request.h"
 #include "jail/client/stop.h"
 #include "jail/client/wake.h"
@@ -25,7 +25,7 @@ typedef struct {
 
 // Planning here, where the config still knows its files and lines, gives the better errors, and
 // gives them before anything is created.
-static int check_wish(const Store *store, const Config *wanted, Error *err) {
+static int check_config(const Store *store, const Config *wanted, Error *err) {
     const char *own = host_path(store->arena, store->folder).real;
     for (size_t i = 0; i < wanted->mount_count; i++) {
         const ConfigMount *mount = &wanted->mounts[i];
@@ -39,23 +39,23 @@ static int check_wish(const Store *store, const Config *wanted, Error *err) {
 }
 
 // Returns 1 if the record has to be written, and fills it in.
-static int needs_writing(const Store *store, const Wish *wish, Record *record, Claim *claim,
-                         Error *err) {
+static int needs_writing(const Store *store, const OpenOptions *options, Record *record,
+                         Claim *claim, Error *err) {
     bool is_new = claim->created = record_read(store, record, err) < 0;
     claim->replaced = (Record){0};
-    if (is_new && (err->code != ENOENT || !wish->config))
+    if (is_new && (err->code != ENOENT || !options->config))
         return -1;
-    if (!is_new && (!wish->exact || record_compare(store, record, wish->config, err) == 0))
+    if (!is_new && (!options->exact || record_compare(store, record, options->config, err) == 0))
         return 0;
-    if (!is_new && !wish->replace)
+    if (!is_new && !options->replace)
         return -1;
     if (!is_new)
         claim->replaced = *record;
-    *record = (Record){store->name, is_new ? time(NULL) : record->created_at, wish->config};
-    return check_wish(store, wish->config, err) < 0 ? -1 : 1;
+    *record = (Record){store->name, is_new ? time(NULL) : record->created_at, options->config};
+    return check_config(store, options->config, err) < 0 ? -1 : 1;
 }
 
-static int try_claim(const Store *store, const Wish *wish, bool take_over, Claim *claim,
+static int try_claim(const Store *store, const OpenOptions *options, bool take_over, Claim *claim,
                      Error *err) {
     Record record;
     *claim = (Claim){.connection = -1, .lock = -1};
@@ -64,7 +64,7 @@ static int try_claim(const Store *store, const Wish *wish, bool take_over, Claim
     if (connection < 0 && err->code != ECONNREFUSED)
         return -1;
     int writing =
-        connection >= 0 && !wish->exact ? 0 : needs_writing(store, wish, &record, claim, err);
+        connection >= 0 && !options->exact ? 0 : needs_writing(store, options, &record, claim, err);
     if (writing < 0)
         return -1;
     if (connection >= 0 && !writing && !take_over) {
@@ -73,8 +73,8 @@ static int try_claim(const Store *store, const Wish *wish, bool take_over, Claim
     }
     if (connection >= 0 && !claim->created && named_halt(connection, STOP_GRACE_MS, err) < 0)
         return -1;
-    AUTO_CLOSE int lock = store_lock(store, wish->config, err);
-    if (lock < 0 || (writing = needs_writing(store, wish, &record, claim, err)) < 0)
+    AUTO_CLOSE int lock = store_lock(store, options->config, err);
+    if (lock < 0 || (writing = needs_writing(store, options, &record, claim, err)) < 0)
         return -1;
     if (writing && record_write(store, &record, err) < 0) {
         if (claim->created)
@@ -85,11 +85,11 @@ static int try_claim(const Store *store, const Wish *wish, bool take_over, Claim
     return 0;
 }
 
-static int claim_jail(const Store *store, const Wish *wish, bool take_over, Claim *claim,
+static int claim_jail(const Store *store, const OpenOptions *options, bool take_over, Claim *claim,
                       Error *err) {
-    Patience patience = {0};
-    while (try_claim(store, wish, take_over, claim, err) < 0)
-        if (err->code != EAGAIN || !patience_wait(&patience))
+    Backoff backoff = {0};
+    while (try_claim(store, options, take_over, claim, err) < 0)
+        if (err->code != EAGAIN || !backoff_wait(&backoff))
             return -1;
     return 0;
 }
@@ -109,17 +109,17 @@ static void undo_writing(const Store *store, const Claim *claim, Error *err) {
 static int undo_start(const Store *store, const Claim *claim, Error *err) {
     Error ignored;
     AUTO_CLOSE int lock =
-        claim->created || claim->replaced.config ? named_seize(store, 0, &ignored) : -1;
+        claim->created || claim->replaced.config ? named_stop_and_lock(store, 0, &ignored) : -1;
     if (lock >= 0)
         undo_writing(store, claim, err);
     return -1;
 }
 
-static int connect_or_wake(const Store *store, const Wish *wish, int *command_exit_code,
+static int connect_or_wake(const Store *store, const OpenOptions *options, int *command_exit_code,
                            Error *err) {
-    for (Patience patience = {0};;) {
+    for (Backoff backoff = {0};;) {
         Claim claim;
-        if (claim_jail(store, wish, false, &claim, err) < 0)
+        if (claim_jail(store, options, false, &claim, err) < 0)
             return -1;
         if (claim.connection >= 0)
             return claim.connection;
@@ -139,19 +139,19 @@ static int connect_or_wake(const Store *store, const Wish *wish, int *command_ex
             return undo_start(store, &claim, err);
         }
         int connection = status < 0 ? -1 : socket_connect(store, err);
-        if (connection >= 0 || !patience_wait(&patience))
+        if (connection >= 0 || !backoff_wait(&backoff))
             return connection;
     }
 }
 
-int named_connect(const Store *store, const Wish *wish, Error *err) {
-    return connect_or_wake(store, wish, NULL, err);
+int named_connect(const Store *store, const OpenOptions *options, Error *err) {
+    return connect_or_wake(store, options, NULL, err);
 }
 
-int named_use(const Store *store, const Wish *wish,
+int named_use(const Store *store, const OpenOptions *options,
               int (*use)(int connection, void *owner, Error *err), void *owner, Error *err) {
     for (int tries = 0; tries < MAX_TRIES; tries++) {
-        AUTO_CLOSE int connection = named_connect(store, wish, err);
+        AUTO_CLOSE int connection = named_connect(store, options, err);
         if (connection < 0)
             return -1;
         if (use(connection, owner, err) == 0)
@@ -171,19 +171,20 @@ static int send_owner(int connection, void *pidfd, Error *err) {
                      &event, err);
 }
 
-int named_start(const Store *store, const Wish *wish, pid_t owner, int *exit_code, Error *err) {
+int named_start(const Store *store, const OpenOptions *options, pid_t owner, int *exit_code,
+                Error *err) {
     AUTO_CLOSE int pidfd = owner ? (int)syscall(SYS_pidfd_open, owner, 0) : -1;
     if (owner && pidfd < 0)
         return fail_errno(err, "cannot watch process %d", owner);
-    AUTO_CLOSE int connection = connect_or_wake(store, wish, exit_code, err);
+    AUTO_CLOSE int connection = connect_or_wake(store, options, exit_code, err);
     if (connection < 0)
         return -1;
-    return owner ? named_use(store, wish, send_owner, &pidfd, err) : 0;
+    return owner ? named_use(store, options, send_owner, &pidfd, err) : 0;
 }
 
-int named_claim(const Store *store, const Wish *wish, int *lock, Error *err) {
+int named_claim(const Store *store, const OpenOptions *options, int *lock, Error *err) {
     Claim claim;
-    if (claim_jail(store, wish, wish->replace, &claim, err) < 0)
+    if (claim_jail(store, options, options->replace, &claim, err) < 0)
         return -1;
     fd_close(&claim.connection);
     *lock = claim.lock;

@@ -1,7 +1,7 @@
 #include "jail/client/stop.h"
 
 #include "jail/base/fd.h"
-#include "jail/client/patience.h"
+#include "jail/client/backoff.h"
 #include "jail/store/record.h"
 #include "jail/store/socket.h"
 #include "jail/wire/control.h"
@@ -42,13 +42,13 @@ int named_halt(int connection, uint64_t grace_ms, Error *err) {
     return 0;
 }
 
-int named_seize(const Store *store, uint64_t grace_ms, Error *err) {
-    for (Patience patience = {0};;) {
+int named_stop_and_lock(const Store *store, uint64_t grace_ms, Error *err) {
+    for (Backoff backoff = {0};;) {
         AUTO_CLOSE int connection = socket_connect(store, err);
         if (connection < 0 ? err->code != ECONNREFUSED : named_halt(connection, grace_ms, err) < 0)
             return -1;
         int lock = store_lock(store, false, err);
-        if (lock >= 0 || err->code != EAGAIN || !patience_wait(&patience))
+        if (lock >= 0 || err->code != EAGAIN || !backoff_wait(&backoff))
             return lock;
     }
 }
@@ -60,14 +60,14 @@ int named_stop(const Store *store, uint64_t grace_ms, Error *err) {
         return -1;
     if (readable && record.config->ephemeral)
         return named_remove(store, grace_ms, err);
-    AUTO_CLOSE int lock = named_seize(store, grace_ms, err);
+    AUTO_CLOSE int lock = named_stop_and_lock(store, grace_ms, err);
     return lock < 0 ? -1 : 0;
 }
 
 int named_remove(const Store *store, uint64_t grace_ms, Error *err) {
     Record record;
     bool exists = record_read(store, &record, err) == 0 || err->code != ENOENT;
-    AUTO_CLOSE int lock = named_seize(store, grace_ms, err);
+    AUTO_CLOSE int lock = named_stop_and_lock(store, grace_ms, err);
     if (lock < 0) // an ephemeral jail may have removed itself meanwhile
         return exists && err->code == ENOENT ? 0 : -1;
     // A folder without a record is what a killed creation leaves.

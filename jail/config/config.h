@@ -140,6 +140,10 @@ int config_validate(Config *config, Error *err) MUST_CHECK;
 // workspace and outputs unless they have a src.
 void config_use_store(Config *config, const char *store);
 
+static inline bool config_is_named(const Config *config) {
+    return config->store != NULL;
+}
+
 // Adds to `err` where `field`, an address in the message, was written. Evaluates to -1.
 #define config_blame(config, field, err) (text_blame(&(config)->document, field, err), -1)
 #define config_fail(config, field, err, ...)                                                       \

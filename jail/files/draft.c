@@ -17,7 +17,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-enum { LOCK_PATIENCE_MS = 10000 };
+enum { LOCK_WAIT_MS = 10000 };
 
 static void choose_name(Draft *draft) {
     uint64_t number = clock_ms();
@@ -175,7 +175,7 @@ static int refresh(Target *target, Error *err) {
 }
 
 int draft_take_turn(Target *target, int *lock, Error *err) {
-    for (uint64_t deadline = clock_ms() + LOCK_PATIENCE_MS; clock_ms() < deadline; usleep(1000)) {
+    for (uint64_t deadline = clock_ms() + LOCK_WAIT_MS; clock_ms() < deadline; usleep(1000)) {
         fd_close(lock);
         if (refresh(target, err) < 0)
             return -1;

@@ -101,10 +101,10 @@ static void answer(const Question *asked, const uint8_t *data, size_t length) {
 void dns_on_datagram(void *owner, uint32_t events) {
     (void)events;
     enum { BATCH = 64 };
-    const Door *door = owner;
+    const Listener *listener = owner;
     for (int i = 0; i < BATCH; i++) {
         uint8_t data[MAX_QUERY_SIZE];
-        Question question = {.gateway = door->gateway, .fd = door->source.fd};
+        Question question = {.gateway = listener->gateway, .fd = listener->source.fd};
         socklen_t size = sizeof question.client;
         ssize_t got = recvfrom(question.fd, data, sizeof data, 0, &question.client.any, &size);
         if (got < 0)

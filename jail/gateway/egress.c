@@ -185,7 +185,7 @@ static void take_connection(Gateway *gateway, int fd) {
 void egress_on_listener(void *owner, uint32_t events) {
     (void)events;
     enum { BATCH = 16 };
-    const Door *door = owner;
-    for (int i = 0, fd; i < BATCH && (fd = gateway_accept(door)) >= 0; i++)
-        take_connection(door->gateway, fd);
+    const Listener *listener = owner;
+    for (int i = 0, fd; i < BATCH && (fd = gateway_accept(listener)) >= 0; i++)
+        take_connection(listener->gateway, fd);
 }

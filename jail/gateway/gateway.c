@@ -29,28 +29,29 @@ void gateway_report_cap(Gateway *gateway, RefusalCause cause, size_t cap) {
     (void)!packet_send(gateway->orders.fd, &refusal, sizeof refusal, NULL);
 }
 
-int gateway_accept(const Door *door) {
-    int fd = accept4(door->source.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd >= 0 && door->gateway->relays.count >= door->gateway->max_relays) {
-        gateway_report_cap(door->gateway, CAP_CONNECTIONS, door->gateway->max_relays);
+int gateway_accept(const Listener *listener) {
+    int fd = accept4(listener->source.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0 && listener->gateway->relays.count >= listener->gateway->max_relays) {
+        gateway_report_cap(listener->gateway, CAP_CONNECTIONS, listener->gateway->max_relays);
         socket_reset_on_close(fd, true);
         fd_close(&fd);
     }
     return fd;
 }
 
-static void add_door(Gateway *gateway, int fd, void (*ready)(void *owner, uint32_t events)) {
-    Door *door = xcalloc(1, sizeof *door); // it lasts as long as the process
-    *door = (Door){.source = {.fd = fd, .ready = ready, .owner = door}, .gateway = gateway};
-    poller_watch(&gateway->poller, &door->source, EPOLLIN);
+static void add_listener(Gateway *gateway, int fd, void (*ready)(void *owner, uint32_t events)) {
+    Listener *listener = xcalloc(1, sizeof *listener); // it lasts as long as the process
+    *listener =
+        (Listener){.source = {.fd = fd, .ready = ready, .owner = listener}, .gateway = gateway};
+    poller_watch(&gateway->poller, &listener->source, EPOLLIN);
 }
 
 static void add_published(Gateway *gateway, int fd) {
     size_t index = gateway->published_count++;
-    Door *door = &gateway->published[index];
-    *door = (Door){.source = {.fd = fd, .ready = publish_on_listener, .owner = door},
-                   .gateway = gateway,
-                   .port = gateway->policy->publish[index].port};
+    Listener *listener = &gateway->published[index];
+    *listener = (Listener){.source = {.fd = fd, .ready = publish_on_listener, .owner = listener},
+                           .gateway = gateway,
+                           .port = gateway->policy->publish[index].port};
 }
 
 static void on_order(void *owner, uint32_t events) {
@@ -65,13 +66,13 @@ static void on_order(void *owner, uint32_t events) {
     }
     switch ((Order)order.data[0]) {
     case ORDER_DNS:
-        add_door(gateway, fds.items[0], dns_on_datagram);
+        add_listener(gateway, fds.items[0], dns_on_datagram);
         break;
     case ORDER_LISTENER:
-        add_door(gateway, fds.items[0], egress_on_listener);
+        add_listener(gateway, fds.items[0], egress_on_listener);
         break;
     case ORDER_OBSERVER:
-        add_door(gateway, fds.items[0], observer_on_packet);
+        add_listener(gateway, fds.items[0], observer_on_packet);
         break;
     case ORDER_PUBLISH:
         add_published(gateway, fds.items[0]);
@@ -126,7 +127,7 @@ Gateway *gateway_new(const Policy *policy, bool filtered, int orders, int inside
         free(gateway);
         return NULL;
     }
-    gateway->published = xcalloc(policy->publish_count + 1, sizeof(Door));
+    gateway->published = xcalloc(policy->publish_count + 1, sizeof(Listener));
     poller_watch(&gateway->poller, &gateway->orders, EPOLLIN);
     return gateway;
 }

@@ -40,14 +40,14 @@ int observer_open(int family, const Policy *policy) {
     return fd_take(&fd);
 }
 
-static bool observe_one(const Door *door) {
+static bool observe_one(const Listener *listener) {
     uint8_t packet[128] = {0};
     alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct in6_pktinfo))];
     struct msghdr message = {.msg_iov = &(struct iovec){packet, sizeof packet},
                              .msg_iovlen = 1,
                              .msg_control = control,
                              .msg_controllen = sizeof control};
-    if (recvmsg(door->source.fd, &message, 0) < 0)
+    if (recvmsg(listener->source.fd, &message, 0) < 0)
         return false;
     const struct cmsghdr *ipv6 = CMSG_FIRSTHDR(&message);
     const uint8_t *tcp = ipv6 ? packet : packet + (size_t)(packet[0] & 0xf) * 4;
@@ -57,7 +57,7 @@ static bool observe_one(const Door *door) {
     uint16_t port = (uint16_t)(tcp[PORT_OFFSET] << 8 | tcp[PORT_OFFSET + 1]);
     NameEntry *entry = NULL;
     if (port)
-        egress_permits(door->gateway, &address, port,
+        egress_permits(listener->gateway, &address, port,
                        &entry); // for its report: no rule has this port
     return true;
 }

@@ -92,14 +92,14 @@ static void on_connect(void *owner, uint32_t events) {
 
 void publish_on_listener(void *owner, uint32_t events) {
     (void)events;
-    const Door *door = owner;
-    Gateway *gateway = door->gateway;
+    const Listener *listener = owner;
+    Gateway *gateway = listener->gateway;
     // Another published port may have taken the sockets in this same turn.
-    int fd = door->source.registered & EPOLLIN ? gateway_accept(door) : -1;
+    int fd = listener->source.registered & EPOLLIN ? gateway_accept(listener) : -1;
     if (fd < 0)
         return;
     Visit *visit = xcalloc(1, sizeof *visit);
-    *visit = (Visit){.gateway = gateway, .sockets = gateway->lent, .port = door->port};
+    *visit = (Visit){.gateway = gateway, .sockets = gateway->lent, .port = listener->port};
     visit->connecting = (Source){.fd = -1, .ready = on_connect, .owner = visit};
     gateway->lent = (Fds){0};
     watch_listeners(gateway, 0);

@@ -11,7 +11,7 @@ typedef struct {
     Source source;
     Gateway *gateway;
     uint16_t port; // for a published port, the one in the jail
-} Door;
+} Listener;
 
 struct Gateway {
     const Policy *policy;
@@ -22,7 +22,7 @@ struct Gateway {
     size_t dns_queries, dns_streams;
     struct nl_sock *routes;
     Source orders, inside;
-    Door *published;
+    Listener *published;
     size_t published_count;
     Fds lent; // unconnected sockets in the jail, for the next connection to a published port
     bool sync_wanted, finishing;
@@ -35,9 +35,9 @@ void gateway_report(Gateway *gateway, const char *host, uint16_t port, RefusalCa
 void gateway_report_cap(Gateway *gateway, RefusalCause cause, size_t cap);
 RefusalCause cause_of(Verdict verdict);
 // Returns -1 if there is no connection, or no room for it.
-int gateway_accept(const Door *door);
+int gateway_accept(const Listener *listener);
 
-// Each is the `ready` of a Door.
+// Each is the `ready` of a Listener.
 void egress_on_listener(void *owner, uint32_t events);
 void observer_on_packet(void *owner, uint32_t events);
 void dns_on_datagram(void *owner, uint32_t events);

@@ -146,7 +146,7 @@ pid_t command_start(const Plan *plan, const Stockade__Request *request, Fds *fds
     Start start = {.plan = plan, .spawn = request->spawn, .master = -1, .terminal = -1};
     pid_t child = -1;
     // A one-shot jail's guards are new.
-    if ((!plan->config->store || mount_check_guards(&plan->guards, &start.err) == 0) &&
+    if ((!config_is_named(plan->config) || mount_check_guards(&plan->guards, &start.err) == 0) &&
         choose_stdio(&start, fds) == 0) {
         start.program = program_prepare(&arena, request->spawn, start.terminal >= 0);
         start.program.file = (char *)plan->config->process.program;

@@ -108,12 +108,12 @@ static void report_if_empty(Init *init) {
     Stockade__Event event = STOCKADE__EVENT__INIT;
     PROTO_SET(&event, empty_after_job, init->unreported_job);
     init->unreported_job = 0;
-    if (init->jobs.plan->config->store && has_staged_mount(init->jobs.plan))
+    if (config_is_named(init->jobs.plan->config) && has_staged_mount(init->jobs.plan))
         (void)!control_send(init->control.fd, &event.base, NULL);
 }
 
 static bool is_done(const Init *init) {
-    if (!init->jobs.plan->config->store)
+    if (!config_is_named(init->jobs.plan->config))
         return init->abandoned || init->jobs.any_ended;
     return init->abandoned || (init->stopping && !init->jobs.newest);
 }
@@ -136,7 +136,7 @@ int init_serve(const Plan *plan, InitFds fds, Error *err) {
     loop_add(&init.loop, &init.gateway);
     if (children < 0 ||
         memory_guard_open(&init.memory, &init.jobs, fds.memory_events, fds.oom_score, err) < 0 ||
-        (plan->config->store && open_for_jobs(&init, err) < 0))
+        (config_is_named(plan->config) && open_for_jobs(&init, err) < 0))
         return -1;
     loop_add(&init.loop, &init.children);
     for (; !is_done(&init); report_if_empty(&init))

@@ -24,7 +24,8 @@ static Job *kept_by(const Jobs *jobs, pid_t keeper) {
 }
 
 bool job_has(const Job *job, const Process *process) {
-    return !job->jobs->plan->config->store || (job->keeper.pid && process->root == job->keeper.pid);
+    return !config_is_named(job->jobs->plan->config) ||
+           (job->keeper.pid && process->root == job->keeper.pid);
 }
 
 // If the supervisor is gone, init sees that on its next turn.
@@ -81,13 +82,13 @@ void job_signal(Job *job, int signal) {
 }
 
 static void signal_tree(const Job *job, int signal) {
-    if (!job->jobs->plan->config->store) {
+    if (!config_is_named(job->jobs->plan->config)) {
         kill(-1, signal);
         return;
     }
     AUTO_ARENA Arena arena = {0};
-    Error doubt = {0}; // one that is missed here gets SIGKILL after the grace
-    Processes all = processes_scan(&arena, &doubt);
+    Error first_error = {0}; // one that is missed here gets SIGKILL after the grace
+    Processes all = processes_scan(&arena, &first_error);
     for (size_t i = 0; i < all.count; i++)
         if (job_has(job, &all.items[i]) && all.items[i].pid != job->keeper.pid)
             kill(all.items[i].pid, signal);
@@ -104,7 +105,7 @@ void job_kill(Job *job, Stockade__Reason verdict) {
     job->timer.deadline = clock_ms() + DYING_MS;
     if (job->keeper.pid)
         kill(job->keeper.pid, SIGKILL);
-    else if (!job->jobs->plan->config->store)
+    else if (!config_is_named(job->jobs->plan->config))
         kill(-1, SIGKILL);
 }
 
@@ -166,7 +167,7 @@ Job *jobs_start(Jobs *jobs, const Stockade__Request *request, Fds *fds) {
         job->had_company = job->next->had_company = true;
     jobs->newest = job;
     loop_add(jobs->loop, &job->timer);
-    if (jobs->plan->config->store
+    if (config_is_named(jobs->plan->config)
             ? start_keeper(job, request, fds)
             : (job->command = command_start(jobs->plan, request, fds, jobs->control)) > 0)
         return job;
@@ -249,11 +250,11 @@ static void kill_everything(const Jobs *jobs, Error *cause) {
 // forking to get away runs into the process limit.
 static bool sweep_strays(const Jobs *jobs) {
     uint64_t seen = 0;
-    Error doubt;
+    Error first_error;
     for (int pass = 0; pass < MAX_SWEEPS; pass++) {
         AUTO_ARENA Arena arena = {0};
-        doubt.code = 0;
-        Processes all = processes_scan(&arena, &doubt);
+        first_error.code = 0;
+        Processes all = processes_scan(&arena, &first_error);
         uint64_t before = seen;
         seen = 0;
         for (size_t i = 0; i < all.count; i++) {
@@ -263,12 +264,12 @@ static bool sweep_strays(const Jobs *jobs) {
                 seen = seen * 31 + (uint64_t)all.items[i].pid;
             }
         }
-        if (seen == before && !doubt.code)
+        if (seen == before && !first_error.code)
             break;
     }
-    if (doubt.code)
-        kill_everything(jobs, &doubt);
-    return seen != 0 && !doubt.code;
+    if (first_error.code)
+        kill_everything(jobs, &first_error);
+    return seen != 0 && !first_error.code;
 }
 
 static void keeper_exited(Job *job, int status) {
@@ -330,7 +331,7 @@ static void reap_one_shot(Job *job) {
 }
 
 void jobs_reap(Jobs *jobs) {
-    if (jobs->plan->config->store)
+    if (config_is_named(jobs->plan->config))
         reap_named(jobs);
     else if (jobs->newest)
         reap_one_shot(jobs->newest);

@@ -8,13 +8,13 @@
 #include <unistd.h>
 
 // A process chooses its own name, so the fields are counted from the name's last bracket.
-static pid_t read_parent(int proc, pid_t pid, Error *doubt) {
+static pid_t read_parent(int proc, pid_t pid, Error *first_error) {
     char text[256];
     (void)snprintf(text, sizeof text, "%d/stat", pid);
     AUTO_CLOSE int fd = openat(proc, text, O_RDONLY | O_CLOEXEC);
     ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof text - 1);
     if (length < 0)
-        error_doubt(doubt, "a process in /proc");
+        error_keep_first(first_error, "a process in /proc");
     if (length <= 0)
         return -1;
     text[length] = '\0';
@@ -36,16 +36,16 @@ static pid_t find_root(const Processes *all, const Process *process) {
     return 0;
 }
 
-Processes processes_scan(Arena *arena, Error *doubt) {
+Processes processes_scan(Arena *arena, Error *first_error) {
     Processes all = {0};
     AUTO_CLOSEDIR DIR *proc = dir_open(AT_FDCWD, "/proc");
     for (const struct dirent *entry; proc && (entry = dir_next(proc));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        pid_t parent = pid > 1 ? read_parent(dirfd(proc), pid, doubt) : -1;
+        pid_t parent = pid > 1 ? read_parent(dirfd(proc), pid, first_error) : -1;
         if (parent >= 0)
             ARENA_PUSH(arena, all.items, all.count, (Process){.pid = pid, .parent = parent});
     }
-    error_doubt(doubt, "/proc");
+    error_keep_first(first_error, "/proc");
     for (size_t i = 0; i < all.count; i++)
         all.items[i].root = find_root(&all, &all.items[i]);
     return all;

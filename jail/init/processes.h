@@ -16,6 +16,6 @@ typedef struct {
     size_t count;
 } Processes;
 
-// Not a snapshot: processes come and go while it reads. If it sets `doubt`, as error_doubt() does,
-// it may have missed some that stayed.
-Processes processes_scan(Arena *arena, Error *doubt);
+// Not a snapshot: processes come and go while it reads. If it sets `first_error`, as
+// error_keep_first() does, it may have missed some that stayed.
+Processes processes_scan(Arena *arena, Error *first_error);

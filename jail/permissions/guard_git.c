@@ -21,7 +21,8 @@ static bool is_named_git(const char *path) {
 
 static bool has_entry(const Survey *survey, const char *host_folder, const char *name) {
     AUTO_ARENA Arena arena = {0};
-    Place entry = {.host = path_join(&arena, host_folder, name), .doubt = survey->view.doubt};
+    Place entry = {.host = path_join(&arena, host_folder, name),
+                   .first_error = survey->view.first_error};
     struct stat status;
     return view_status(&entry, &status);
 }

@@ -51,14 +51,14 @@ int plan_guards(Arena *arena, Plan *plan, Error *err) {
     if (!config->permissions)
         return 0;
     const Permissions *rules = config->permissions;
-    Error doubt = {0};
+    Error first_error = {0};
     AUTO_ARENA Arena scratch = {0};
     SourceIndex sources = source_index(&scratch, plan);
     // A DENY that spreads to another path can meet more links there.
     for (int pass = 0; pass < MOST_PASSES; pass++) {
         Survey survey = {.arena = arena,
                          .plan = plan,
-                         .view = {plan, &doubt},
+                         .view = {plan, &first_error},
                          .sources = &sources,
                          .rules = permissions_copy(arena, rules),
                          .examinable =
@@ -70,7 +70,7 @@ int plan_guards(Arena *arena, Plan *plan, Error *err) {
             continue;
         add_pins(&survey);
         plan->guards = survey.guards;
-        if (error_if_doubted(&doubt, err) < 0)
+        if (error_if_kept(&first_error, err) < 0)
             return fail_context(err, "cannot apply the permissions");
         return survey_report(&survey, &plan->warnings, err);
     }

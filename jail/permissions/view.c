@@ -48,7 +48,7 @@ bool view_status(const Place *place, struct stat *status) {
         return false;
     if (lstat(place->host, status) == 0)
         return true;
-    error_doubt(place->doubt, place->host);
+    error_keep_first(place->first_error, place->host);
     return false;
 }
 
@@ -56,7 +56,7 @@ Place view_child(Arena *arena, const Place *folder, ViewName name) {
     Place place = {.path = path_join(arena, folder->path, name.name),
                    .type = name.type,
                    .mount = folder->mount,
-                   .doubt = folder->doubt,
+                   .first_error = folder->first_error,
                    .host = folder->host ? path_join(arena, folder->host, name.name) : NULL};
     struct stat status;
     find_mounts(folder, &place);
@@ -73,7 +73,7 @@ Place view_child(Arena *arena, const Place *folder, ViewName name) {
 Place view_place(Arena *arena, View view, const char *path) {
     const Plan *plan = view.plan;
     Place place = {"/", DT_DIR, .below = plan->mounts, .below_count = plan->mount_count,
-                   .doubt = view.doubt};
+                   .first_error = view.first_error};
     if (plan_rootfs(plan))
         enter_mount(&place);
     for (char *rest = arena_strdup(arena, path), *name; (name = strtok_r(rest, "/", &rest));) {
@@ -90,7 +90,7 @@ const char *view_link(Arena *arena, const Place *place) {
         return place->type == DT_LNK ? place->mount->src : NULL;
     ssize_t length = readlink(place->host, target, sizeof target);
     if (length < 0)
-        error_doubt(place->doubt, place->host);
+        error_keep_first(place->first_error, place->host);
     return length < 0 ? NULL : arena_strndup(arena, target, (size_t)length);
 }
 
@@ -126,7 +126,7 @@ bool view_list(Arena *arena, const Place *folder, ViewNames *names) {
     for (const struct dirent *entry; listing && (entry = dir_next(listing));)
         ARENA_PUSH(arena, names->items, names->count,
                    (ViewName){arena_strdup(arena, entry->d_name), entry->d_type});
-    error_doubt(folder->doubt, folder->host);
+    error_keep_first(folder->first_error, folder->host);
     return errno == 0 || (!listing && errno == ENOENT);
 }
 
@@ -161,7 +161,7 @@ bool view_can_enter(const Plan *plan, const Place *folder) {
         return jail_can_enter(plan, folder);
     if (access(folder->host, X_OK) == 0)
         return true;
-    error_doubt(folder->doubt, folder->host);
+    error_keep_first(folder->first_error, folder->host);
     return errno == ENOENT;
 }
 

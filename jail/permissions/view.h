@@ -7,7 +7,8 @@
 
 typedef struct {
     const Plan *plan;
-    Error *doubt; // see error_doubt(); once it is set, nothing that was read can be trusted
+    Error *
+        first_error; // see error_keep_first(); once it is set, nothing that was read can be trusted
 } View;
 
 typedef struct {
@@ -18,7 +19,7 @@ typedef struct {
     bool is_mount;
     const PlanMount *below; // the mounts inside it
     size_t below_count;
-    Error *doubt; // the view's
+    Error *first_error; // the view's
 } Place;
 
 typedef struct {

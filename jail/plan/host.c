@@ -51,7 +51,7 @@ static void add_entry(Arena *arena, Host *host, const char *path, bool is_file) 
     char target[PATH_MAX];
     ssize_t length = readlink(path, target, sizeof target);
     if (length < 0 && errno != EINVAL) {
-        error_doubt(&host->doubt, path);
+        error_keep_first(&host->first_error, path);
         return;
     }
     SystemEntry entry = {.path = path, .source = path, .is_file = is_file};
@@ -63,7 +63,7 @@ static void add_entry(Arena *arena, Host *host, const char *path, bool is_file) 
 static HostPath survey_path(Arena *arena, Host *host, const char *path) {
     HostPath found = host_path(arena, path);
     errno = found.error;
-    error_doubt(&host->doubt, path);
+    error_keep_first(&host->first_error, path);
     return found;
 }
 
@@ -94,7 +94,7 @@ static void survey_system(Arena *arena, Host *host) {
 static bool is_mapped(Host *host, const char *map_path, unsigned long id) {
     AUTO_BUFFER Buffer map = {0};
     if (buffer_read_file(&map, AT_FDCWD, map_path, 1 << 16) < 0) {
-        error_doubt(&host->doubt, map_path);
+        error_keep_first(&host->first_error, map_path);
         return false;
     }
     for (char *at = map.data; map.length && at[strspn(at, " \n")];) {
@@ -110,7 +110,7 @@ static bool is_mapped(Host *host, const char *map_path, unsigned long id) {
 static bool proc_is_ours(Host *host) {
     char pid[16] = "";
     if (readlink("/proc/self", pid, sizeof pid - 1) < 0)
-        error_doubt(&host->doubt, "/proc/self");
+        error_keep_first(&host->first_error, "/proc/self");
     return strtol(pid, NULL, 10) == getpid();
 }
 
@@ -126,7 +126,7 @@ static int survey_caller(Host *host, Error *err) {
     host->maps_others = host->uid == 0 && is_mapped(host, "/proc/self/uid_map", HOST_ID_FOR_ROOT) &&
                         is_mapped(host, "/proc/self/gid_map", HOST_ID_FOR_ROOT);
     // Root maps ids through /proc/PID, which would be some other process.
-    if (host->maps_others && !proc_is_ours(host) && !host->doubt.code)
+    if (host->maps_others && !proc_is_ours(host) && !host->first_error.code)
         return fail(err, EINVAL,
                     "/proc belongs to another PID namespace; mount a new one, as with `unshare "
                     "--mount-proc`");
@@ -179,7 +179,7 @@ static bool tmpfs_has_user_attributes(Host *host) {
     AUTO_CLOSE int file = memfd_create("probe", MFD_CLOEXEC);
     if (file >= 0 && fsetxattr(file, "user.probe", "", 0, 0) == 0)
         return true;
-    error_doubt(&host->doubt, "what a tmpfs can hold");
+    error_keep_first(&host->first_error, "what a tmpfs can hold");
     return false;
 }
 
@@ -192,7 +192,7 @@ static void survey_sources(Arena *arena, const Config *config, Host *host) {
         any |= config->mounts[i].src != NULL;
         if (config->mounts[i].role == ROLE_ROOTFS)
             image_survey(arena, config, host->sources[i].real, host);
-        if (config->mounts[i].access == STOCKADE__ACCESS__STAGED && !config->store)
+        if (config->mounts[i].access == STOCKADE__ACCESS__STAGED && !config_is_named(config))
             host->tmpfs_takes_layers = tmpfs_has_user_attributes(host);
     }
     errno = 0;
@@ -200,7 +200,7 @@ static void survey_sources(Arena *arena, const Config *config, Host *host) {
     if (state)
         host->state = survey_path(arena, host, path_join(arena, state, STATE_JAILS));
     else
-        error_doubt(&host->doubt, "the state folder");
+        error_keep_first(&host->first_error, "the state folder");
 }
 
 int host_survey(Arena *arena, const Config *config, Host *host, Error *err) {
@@ -212,7 +212,7 @@ int host_survey(Arena *arena, const Config *config, Host *host, Error *err) {
     if (!config->no_system_folders)
         survey_system(arena, host);
     survey_sources(arena, config, host);
-    if (error_if_doubted(&host->doubt, err) < 0)
+    if (error_if_kept(&host->first_error, err) < 0)
         return -1;
     if (config->network != STOCKADE__NETWORK__MODE__HOST)
         return 0;

@@ -38,7 +38,7 @@ typedef struct {
     const char *hosts, *resolv_conf; // their text, for network mode HOST
     HostPath *sources;               // one for each of the config's mounts
     HostPath state;                  // of named jails; surveyed only if the config mounts something
-    Error doubt;                     // see error_doubt()
+    Error first_error;               // see error_keep_first()
 } Host;
 
 int host_survey(Arena *arena, const Config *config, Host *host, Error *err) MUST_CHECK;

@@ -34,7 +34,7 @@ static const char *link_at(const Walk *walk, const char *place) {
     ssize_t length =
         readlink(path_join(walk->arena, walk->image, place + 1), target, sizeof target);
     if (length < 0)
-        error_doubt(&walk->surveyed->doubt, walk->image);
+        error_keep_first(&walk->surveyed->first_error, walk->image);
     if (length <= 0)
         return NULL;
     SystemEntry entry = {.path = place, .link = arena_strndup(walk->arena, target, (size_t)length)};

@@ -67,11 +67,12 @@ static Idmap choose_idmap(const PlanIds *ids, const ConfigMount *wanted, const H
 // An image's layer is scratch space by its nature. Any other holds work that somebody wants.
 static void warn_if_dropped(Arena *arena, const ConfigMount *wanted, Plan *plan) {
     const Config *config = plan->config;
-    if (wanted->message == config->message->rootfs || (config->store && !config->ephemeral))
+    if (wanted->message == config->message->rootfs ||
+        (config_is_named(config) && !config->ephemeral))
         return;
     strings_add(arena, &plan->warnings,
                 arena_printf(arena, "changes to %s are staged, and %s", wanted->dst,
-                             config->store
+                             config_is_named(config)
                                  ? "those not applied are dropped when this jail stops"
                                  : "`run` drops them; a named jail keeps them for `apply`"));
 }
@@ -88,7 +89,7 @@ static void plan_staging(Arena *arena, const Host *host, const ConfigMount *want
                                  "%s belongs to another user or group, whose files a jail cannot "
                                  "change, even staged",
                                  wanted->src));
-    if (plan->config->store || host->tmpfs_takes_layers || plan->layers_on_disk)
+    if (config_is_named(plan->config) || host->tmpfs_takes_layers || plan->layers_on_disk)
         return;
     plan->layers_on_disk = true;
     strings_add(arena, &plan->warnings,

@@ -54,7 +54,8 @@ static int plan_ids(const Host *host, Plan *plan, Error *err) {
 static rlim_t limit_processes(const Config *config, const Host *host, Plan *plan) {
     const ConfigRlimit *own = &config->rlimits[RLIMIT_NPROC];
     uint64_t most = own->field ? own->value : host->rlimits[RLIMIT_NPROC].rlim_max;
-    uint64_t wanted = (config->pids ? config->pids : DEFAULT_PIDS) + (config->store ? 2 : 1);
+    uint64_t wanted =
+        (config->pids ? config->pids : DEFAULT_PIDS) + (config_is_named(config) ? 2 : 1);
     plan->process_limit = (config->pids || !own->field) && wanted < most ? wanted : most;
     return plan->process_limit;
 }

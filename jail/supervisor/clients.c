@@ -15,7 +15,7 @@ enum { ACCEPT_PAUSE_MS = 100 };
 static void tell_init(Client *client, Stockade__Request *request) {
     PROTO_SET(request, job, client->job);
     // If init is gone, so is the job.
-    (void)!outbox_send(&client->server->outbox, request, NULL);
+    (void)!send_queue_send(&client->server->send_queue, request, NULL);
 }
 
 static void close_client(Client *client) {
@@ -248,6 +248,6 @@ void server_stop(Server *server, uint64_t grace_ms) {
     server->timer.deadline = clock_ms() + grace_ms;
     Stockade__Request request = STOCKADE__REQUEST__INIT;
     PROTO_SET(&request, stop_grace_ms, grace_ms);
-    if (outbox_send(&server->outbox, &request, NULL) < 0)
+    if (send_queue_send(&server->send_queue, &request, NULL) < 0)
         server->over = true;
 }

@@ -44,7 +44,7 @@ uint32_t server_spawn(Server *server, Arena *arena, Stockade__Spawn *spawn, Fds 
     request.spawn = spawn;
     server->last_job = server->last_job % UINT32_MAX + 1;
     PROTO_SET(&request, job, server->last_job);
-    if (outbox_send(&server->outbox, &request, fds) == 0)
+    if (send_queue_send(&server->send_queue, &request, fds) == 0)
         return request.job;
     error_set_errno(err, "cannot send the command to the jail");
     return 0;

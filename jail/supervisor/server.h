@@ -5,7 +5,7 @@
 #include "jail/store/record.h"
 #include "jail/supervisor/drain.h"
 #include "jail/supervisor/noter.h"
-#include "jail/supervisor/outbox.h"
+#include "jail/supervisor/send_queue.h"
 
 typedef struct Server Server;
 
@@ -34,7 +34,7 @@ struct Server {
     Fds namespaces; // for `discard`
     Loop loop;
     int spare; // given up for a moment to tell a client that no descriptor is left
-    Outbox outbox;
+    SendQueue send_queue;
     Drains drains;
     Noter noter;
     Watch listener, events, signals, owner, timer;

@@ -171,7 +171,7 @@ static int serve(Server *server, Error *err) {
         return -1;
     network_watch(&server->jail.network, &server->loop, on_refusal, server);
     noter_open(&server->noter, &server->plan, &server->loop);
-    outbox_open(&server->outbox, &server->loop, server->jail.control);
+    send_queue_open(&server->send_queue, &server->loop, server->jail.control);
     watch(server, &server->events, server->jail.control, on_event);
     watch(server, &server->listener, socket_listen(server->store, err), clients_accept);
     watch(server, &server->owner, -1, on_stop_request);
@@ -212,7 +212,7 @@ static int shut_down(Server *server, int lock, int status, Error *err) {
         status = -1;
     close(lock);
     clients_close(server, true);
-    outbox_close(&server->outbox);
+    send_queue_close(&server->send_queue);
     managed_free(server);
     refusals_free(&server->logged);
     fd_close(&server->spare);
@@ -240,7 +240,7 @@ static int supervise(const Store *store, int lock, int *waker, Error *err) {
         .spare = -1,
         .listener.fd = -1,
         .owner.fd = -1,
-        .outbox.watch.fd = -1,
+        .send_queue.watch.fd = -1,
         .started_at = time(NULL),
         .idle_ms =
             foreground && !(lifecycle && lifecycle->idle_timeout) ? 0 : record.config->idle_ms,

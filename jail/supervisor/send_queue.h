@@ -6,11 +6,11 @@
 
 typedef struct {
     Watch watch;
-    struct Letter *first, *last;
-} Outbox;
+    struct QueuedPacket *first, *last;
+} SendQueue;
 
 // `socket` is non-blocking.
-void outbox_open(Outbox *outbox, Loop *loop, int socket);
+void send_queue_open(SendQueue *queue, Loop *loop, int socket);
 // Takes over `fds`, which may be NULL. Returns -1 with errno if the request cannot be sent.
-int outbox_send(Outbox *outbox, const Stockade__Request *request, Fds *fds) MUST_CHECK;
-void outbox_close(Outbox *outbox);
+int send_queue_send(SendQueue *queue, const Stockade__Request *request, Fds *fds) MUST_CHECK;
+void send_queue_close(SendQueue *queue);

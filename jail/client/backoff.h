@@ -4,11 +4,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-// `Patience patience = {0}` is ready.
+// `Backoff backoff = {0}` is ready.
 typedef struct {
     uint64_t deadline;
     unsigned pause_us;
-} Patience;
+} Backoff;
 
 // Pauses, a little longer each time. Returns false instead once it has been too long.
-bool patience_wait(Patience *patience);
+bool backoff_wait(Backoff *backoff);
