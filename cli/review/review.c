@@ -253,23 +253,23 @@ static int discard_whole_layer(const Context *context, Error *err) {
 typedef struct {
     Fds namespaces;
     int supervisor; // a pidfd
-} Visit;
+} RunningJail;
 
-static void visit_close(Visit *visit) {
-    fds_close(&visit->namespaces);
-    fd_close(&visit->supervisor);
+static void running_jail_close(RunningJail *running) {
+    fds_close(&running->namespaces);
+    fd_close(&running->supervisor);
 }
 
 static int ask_for_namespaces(int connection, void *owner, Error *err) {
-    Visit *visit = owner;
+    RunningJail *running = owner;
     AUTO_ARENA Arena arena = {0};
     Stockade__Request request = STOCKADE__REQUEST__INIT;
     Stockade__Event *event = NULL;
-    PROTO_SET(&request, visit, true);
-    visit_close(visit);
-    visit->supervisor = (int)syscall(SYS_pidfd_open, socket_peer(connection), 0);
+    PROTO_SET(&request, get_namespaces, true);
+    running_jail_close(running);
+    running->supervisor = (int)syscall(SYS_pidfd_open, socket_peer(connection), 0);
     if (control_send(connection, &request.base, NULL) < 0 ||
-        control_receive_event(connection, &arena, &event, &visit->namespaces) <= 0)
+        control_receive_event(connection, &arena, &event, &running->namespaces) <= 0)
         return fail(err, ECONNRESET, "the jail stopped");
     return 0;
 }
@@ -290,16 +290,16 @@ static int open_view(const char *dst, Error *err) {
 // From inside its mount namespace, a file that a permission rule covers cannot lose its cover.
 static int discard_in_jail(Context *context, Error *err) {
     Review *review = context->review;
-    CLEANUP(visit_close) Visit visit = {.supervisor = -1};
-    if (named_use(context->store, &(OpenOptions){0}, ask_for_namespaces, &visit, err) < 0)
+    CLEANUP(running_jail_close) RunningJail running = {.supervisor = -1};
+    if (named_use(context->store, &(OpenOptions){0}, ask_for_namespaces, &running, err) < 0)
         return -1;
     int found = open_both_sides(context, err);
     if (found <= 0)
         return found;
     // Another overlay may have been mounted on the layer while this waited for the locks.
-    if (poll(&(struct pollfd){.fd = visit.supervisor, .events = POLLIN}, 1, 0) > 0)
+    if (poll(&(struct pollfd){.fd = running.supervisor, .events = POLLIN}, 1, 0) > 0)
         return fail(err, OVERTAKEN, "the jail \"%s\" keeps stopping", context->store->name);
-    if (namespaces_visit(&visit.namespaces, &context->plan.ids, err) < 0)
+    if (namespaces_enter(&running.namespaces, &context->plan.ids, err) < 0)
         return -1;
     context->is_in_jail = true;
     if (scan(context, err) < 0)

@@ -9,19 +9,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// While lending, the pipe holds one page, so that it polls as writable exactly when it is empty.
-// That is slow, so a command that has read LENDING_LIMIT bytes is taken to want them all.
-enum { PAGE = 4096, CHUNK = 65536, LENDING_LIMIT = 65536 };
+// While peeking, the pipe holds one page, so that it polls as writable exactly when it is empty.
+// That is slow, so a command that has read PEEKING_LIMIT bytes is taken to want them all.
+enum { PAGE = 4096, CHUNK = 65536, PEEKING_LIMIT = 65536 };
 
 static size_t unread(int fd) {
     int count = 0;
     return ioctl(fd, FIONREAD, &count) < 0 ? 0 : (size_t)count;
 }
 
-// Takes `count` of the lent bytes from the source, and leaves it the rest.
+// Takes `count` of the peeked bytes from the source, and leaves it the rest.
 static void settle(Input *input, size_t count) {
     char page[PAGE];
-    input->lent = 0;
+    input->peeked = 0;
     input->read_so_far += count;
     if (count && input->kind == S_IFREG)
         (void)lseek(input->source, (off_t)count, SEEK_CUR);
@@ -29,7 +29,7 @@ static void settle(Input *input, size_t count) {
         (void)!read(input->source, page, count);
 }
 
-static ssize_t lend(const Input *input) {
+static ssize_t peek(const Input *input) {
     char page[PAGE];
     if (input->kind == S_IFIFO)
         return tee(input->source, input->pipe, PAGE, SPLICE_F_NONBLOCK);
@@ -45,8 +45,8 @@ static void wait_for(Input *input, bool pipe) {
 }
 
 static void end(Input *input) {
-    size_t in_pipe = input->lent ? unread(input->pipe) : 0;
-    settle(input, input->lent > in_pipe ? input->lent - in_pipe : 0);
+    size_t in_pipe = input->peeked ? unread(input->pipe) : 0;
+    settle(input, input->peeked > in_pipe ? input->peeked - in_pipe : 0);
     input->watch.events = 0;
     fd_close(&input->pipe);
 }
@@ -70,13 +70,13 @@ static void on_pipe_ready(Input *input, short revents) {
         return;
     }
     // Bytes in a writable pipe mean that the command has enlarged it. They are its own by now.
-    bool enlarged = input->lent && unread(input->pipe);
-    settle(input, input->lent);
+    bool enlarged = input->peeked && unread(input->pipe);
+    settle(input, input->peeked);
     wait_for(input, false);
     if (enlarged) {
-        input->lending = false;
-    } else if (input->lending && input->read_so_far >= LENDING_LIMIT) {
-        input->lending = false;
+        input->peeking = false;
+    } else if (input->peeking && input->read_so_far >= PEEKING_LIMIT) {
+        input->peeking = false;
         (void)fcntl(input->pipe, F_SETPIPE_SZ, CHUNK);
     }
 }
@@ -88,16 +88,16 @@ static bool is_hangup(const Input *input, int code) {
 }
 
 static void on_source_ready(Input *input) {
-    ssize_t got = input->lending
-                      ? lend(input)
+    ssize_t got = input->peeking
+                      ? peek(input)
                       : read(input->source, buffer_reserve(&input->pending, CHUNK), CHUNK);
     if (got < 0 && errno == EAGAIN) {
-        wait_for(input, input->lending); // the command can fill its own stdin
+        wait_for(input, input->peeking); // the command can fill its own stdin
     } else if (got <= 0) {
         input->read_error = got < 0 && !is_hangup(input, errno) ? errno : 0;
         end(input);
-    } else if (input->lending) {
-        input->lent = (size_t)got;
+    } else if (input->peeking) {
+        input->peeked = (size_t)got;
         wait_for(input, true);
     } else {
         buffer_set_length(&input->pending, (size_t)got);
@@ -113,7 +113,7 @@ static void on_ready(void *owner, short revents) {
         on_source_ready(input);
 }
 
-static bool can_lend(int source, mode_t kind) {
+static bool can_peek(int source, mode_t kind) {
     int type = 0;
     socklen_t size = sizeof type;
     if (kind == S_IFSOCK)
@@ -125,7 +125,7 @@ void input_start(Input *input, Loop *loop, int source, int pipe) {
     struct stat status = {0};
     (void)fstat(source, &status);
     *input = (Input){.source = source, .pipe = pipe, .kind = status.st_mode & S_IFMT};
-    input->lending = can_lend(source, input->kind) && fcntl(pipe, F_SETPIPE_SZ, PAGE) >= 0;
+    input->peeking = can_peek(source, input->kind) && fcntl(pipe, F_SETPIPE_SZ, PAGE) >= 0;
     input->watch = (Watch){.ready = on_ready, .owner = input};
     wait_for(input, false);
     loop_add(loop, &input->watch);

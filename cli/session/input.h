@@ -11,10 +11,10 @@ typedef struct {
     int source, pipe;
     mode_t kind; // of the source
     Watch watch;
-    // At first, bytes are only lent: they leave the source once the command has read them. So a
-    // command that ignores its stdin leaves it whole for the caller's next reader.
-    bool lending;
-    size_t lent, read_so_far;
+    // At first, bytes are only peeked at: they leave the source once the command has read them. So
+    // a command that ignores its stdin leaves it whole for the caller's next reader.
+    bool peeking;
+    size_t peeked, read_so_far;
     Buffer pending;
     int read_error; // the errno value that cut the input short
 } Input;

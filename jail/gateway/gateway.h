@@ -35,4 +35,4 @@ int gateway_send_sockets(int orders, const Policy *policy, bool ipv6, Error *err
 
 // In the jail's init: answers a request on `inside` for sockets in the jail's own namespace, with
 // which the gateway reaches a published port. Returns false once the gateway is gone.
-bool gateway_lend_sockets(int inside);
+bool gateway_send_sockets(int inside);

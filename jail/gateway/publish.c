@@ -15,9 +15,9 @@ typedef struct {
     Fds sockets; // one for each of `loopbacks`
     size_t tried;
     uint16_t port;
-} Visit;
+} Inbound;
 
-bool gateway_lend_sockets(int inside) {
+bool gateway_send_sockets(int inside) {
     AUTO_BUFFER Buffer request = {0};
     CLEANUP(fds_close) Fds fds = {0};
     if (packet_receive(inside, &request, &fds) <= 0)
@@ -34,60 +34,60 @@ static void watch_listeners(Gateway *gateway, uint32_t events) {
         poller_watch(&gateway->poller, &gateway->published[i].source, events);
 }
 
-static void on_lent(void *owner, uint32_t events) {
+static void on_sockets(void *owner, uint32_t events) {
     (void)events;
     Gateway *gateway = owner;
     AUTO_BUFFER Buffer nothing = {0};
-    fds_close(&gateway->lent);
-    if (packet_receive(gateway->inside.fd, &nothing, &gateway->lent) > 0)
+    fds_close(&gateway->jail_sockets);
+    if (packet_receive(gateway->inside.fd, &nothing, &gateway->jail_sockets) > 0)
         watch_listeners(gateway, EPOLLIN);
     else
         poller_close(&gateway->poller, &gateway->inside);
 }
 
-// If init is gone, on_lent() learns of it.
-static void borrow_sockets(Gateway *gateway) {
+// If init is gone, on_sockets() learns of it.
+static void request_sockets(Gateway *gateway) {
     (void)!packet_send(gateway->inside.fd, NULL, 0, NULL);
 }
 
 void publish_start(Gateway *gateway) {
-    gateway->inside.ready = on_lent;
+    gateway->inside.ready = on_sockets;
     gateway->inside.owner = gateway;
     poller_watch(&gateway->poller, &gateway->inside, EPOLLIN);
-    borrow_sockets(gateway);
+    request_sockets(gateway);
 }
 
 static void on_closed(void *owner) {
-    Visit *visit = owner;
-    poller_close(&visit->gateway->poller, &visit->connecting);
-    fds_close(&visit->sockets);
-    free(visit);
+    Inbound *inbound = owner;
+    poller_close(&inbound->gateway->poller, &inbound->connecting);
+    fds_close(&inbound->sockets);
+    free(inbound);
 }
 
-static void try_next(Visit *visit) {
-    Poller *poller = &visit->gateway->poller;
-    while (visit->tried < visit->sockets.count) {
-        size_t next = visit->tried++;
-        poller_close(poller, &visit->connecting);
-        visit->connecting.fd = fd_take(&visit->sockets.items[next]);
-        if (socket_start_connect(visit->connecting.fd, &loopbacks[next], visit->port) < 0)
+static void try_next(Inbound *inbound) {
+    Poller *poller = &inbound->gateway->poller;
+    while (inbound->tried < inbound->sockets.count) {
+        size_t next = inbound->tried++;
+        poller_close(poller, &inbound->connecting);
+        inbound->connecting.fd = fd_take(&inbound->sockets.items[next]);
+        if (socket_start_connect(inbound->connecting.fd, &loopbacks[next], inbound->port) < 0)
             continue;
-        poller_watch(poller, &visit->connecting, EPOLLOUT);
-        poller_set_timeout(poller, &visit->connecting, CONNECT_TIMEOUT_MS);
+        poller_watch(poller, &inbound->connecting, EPOLLOUT);
+        poller_set_timeout(poller, &inbound->connecting, CONNECT_TIMEOUT_MS);
         return;
     }
-    relay_abort(&visit->relay);
+    relay_abort(&inbound->relay);
 }
 
 static void on_connect(void *owner, uint32_t events) {
-    Visit *visit = owner;
-    if (!events || !socket_did_connect(visit->connecting.fd, events & EPOLLHUP)) {
-        try_next(visit);
+    Inbound *inbound = owner;
+    if (!events || !socket_did_connect(inbound->connecting.fd, events & EPOLLHUP)) {
+        try_next(inbound);
         return;
     }
-    poller_forget(&visit->gateway->poller, &visit->connecting);
-    fds_close(&visit->sockets);
-    relay_attach(&visit->relay, INSIDE, fd_take(&visit->connecting.fd));
+    poller_forget(&inbound->gateway->poller, &inbound->connecting);
+    fds_close(&inbound->sockets);
+    relay_attach(&inbound->relay, INSIDE, fd_take(&inbound->connecting.fd));
 }
 
 void publish_on_listener(void *owner, uint32_t events) {
@@ -98,13 +98,14 @@ void publish_on_listener(void *owner, uint32_t events) {
     int fd = listener->source.registered & EPOLLIN ? gateway_accept(listener) : -1;
     if (fd < 0)
         return;
-    Visit *visit = xcalloc(1, sizeof *visit);
-    *visit = (Visit){.gateway = gateway, .sockets = gateway->lent, .port = listener->port};
-    visit->connecting = (Source){.fd = -1, .ready = on_connect, .owner = visit};
-    gateway->lent = (Fds){0};
+    Inbound *inbound = xcalloc(1, sizeof *inbound);
+    *inbound =
+        (Inbound){.gateway = gateway, .sockets = gateway->jail_sockets, .port = listener->port};
+    inbound->connecting = (Source){.fd = -1, .ready = on_connect, .owner = inbound};
+    gateway->jail_sockets = (Fds){0};
     watch_listeners(gateway, 0);
-    borrow_sockets(gateway);
-    relay_open(&visit->relay, &gateway->relays, NULL, on_closed, visit);
-    relay_attach(&visit->relay, OUTSIDE, fd);
-    try_next(visit);
+    request_sockets(gateway);
+    relay_open(&inbound->relay, &gateway->relays, NULL, on_closed, inbound);
+    relay_attach(&inbound->relay, OUTSIDE, fd);
+    try_next(inbound);
 }

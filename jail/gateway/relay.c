@@ -16,7 +16,7 @@ static Side other(Side side) {
     return side == INSIDE ? OUTSIDE : INSIDE;
 }
 
-static bool borrow_pipe(Relays *relays, Flow *flow) {
+static bool acquire_pipe(Relays *relays, Flow *flow) {
     if (relays->spare_count) {
         const int *spare = relays->spare_pipes[--relays->spare_count];
         flow->pipe[0] = spare[0];
@@ -119,7 +119,7 @@ static void pump(Relay *relay, Side from) {
     Flow *flow = &relay->flows[from];
     int in = relay->ends[from].fd, out = relay->ends[other(from)].fd;
     flow->blocked = false;
-    if (!flow->piped && borrow_pipe(relay->relays, flow)) {
+    if (!flow->piped && acquire_pipe(relay->relays, flow)) {
         ssize_t got = splice(in, NULL, flow->pipe[1], NULL, PIPE_SIZE, SPLICE_F_NONBLOCK);
         flow->piped = got == 0 ? 0 : note_read(relay, from, got);
     }

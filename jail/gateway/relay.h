@@ -5,7 +5,7 @@
 #include "jail/gateway/head.h"
 #include "jail/gateway/poller.h"
 
-// A pipe is lent to a flow only while bytes are in it. Flows that find none copy instead, and
+// A flow holds a pipe only while bytes are in it. Flows that find none copy instead, and
 // leave what they cannot write in the socket, so a connection needs no buffer of its own.
 enum { MAX_PIPES = 32 };
 

@@ -24,7 +24,8 @@ struct Gateway {
     Source orders, inside;
     Listener *published;
     size_t published_count;
-    Fds lent; // unconnected sockets in the jail, for the next connection to a published port
+    Fds jail_sockets; // unconnected sockets in the jail, for the next connection to a published
+                      // port
     bool sync_wanted, finishing;
 };
 

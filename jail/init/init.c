@@ -73,7 +73,7 @@ static void on_reports(void *owner, short revents) {
 static void on_gateway(void *owner, short revents) {
     (void)revents;
     Init *init = owner;
-    if (!gateway_lend_sockets(init->gateway.fd))
+    if (!gateway_send_sockets(init->gateway.fd))
         fd_close(&init->gateway.fd);
 }
 

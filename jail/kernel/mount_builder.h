@@ -14,8 +14,8 @@ typedef struct {
     Arena *arena;
     int root;
     const PlanMount *image; // what the root is, if not an empty folder
-    int staging; // the tmpfs behind the root, the scratch folders and the generated files
-    unsigned staged;
+    int scratch; // the tmpfs behind the root, the scratch folders and the generated files
+    unsigned scratch_entries;
     int *unsealed; // mounts that stay writable only until the root is complete
     size_t unsealed_count;
 } Builder;
@@ -26,10 +26,10 @@ int tree_restrict(int tree, uint64_t attributes) MUST_CHECK;
 int tree_attach(int tree, int point) MUST_CHECK;
 // A new file system. `options` holds keys and values in turn, and ends with NULL.
 int tree_create(const char *type, const char *const *options, unsigned attributes) MUST_CHECK;
-// A detached mount of a new folder in the staging tmpfs, or with `text`, of a new file.
-int tree_stage(Builder *builder, const char *text, mode_t mode) MUST_CHECK;
+// A detached mount of a new folder in the scratch tmpfs, or with `text`, of a new file.
+int tree_scratch(Builder *builder, const char *text, mode_t mode) MUST_CHECK;
 
-// An overlay of `lower`, with its layer in `layer`, or for -1 in the staging tmpfs.
+// An overlay of `lower`, with its layer in `layer`, or for -1 in the scratch tmpfs.
 int tree_overlay(Builder *builder, const PlanMount *mount, int lower, int layer, Error *err)
     MUST_CHECK;
 

@@ -57,7 +57,7 @@ static int copy_root(const Builder *builder, int point) {
 static int make_tree(Builder *builder, int original, const Guard *guard) {
     AUTO_CLOSE int tree = -1;
     if (guard->kind == GUARD_HIDE) {
-        tree = tree_stage(builder, guard->is_folder ? NULL : "", guard->passable ? 0555 : 0);
+        tree = tree_scratch(builder, guard->is_folder ? NULL : "", guard->passable ? 0555 : 0);
     } else {
         AUTO_CLOSE int source = open_as_planned(original, guard);
         tree = source < 0 ? -1 : tree_clone(source, "");
@@ -87,7 +87,7 @@ static int cover(Builder *builder, int original, const Guard *guard) {
 static int pin(Builder *builder, int original, const Guard *guard) {
     AUTO_CLOSE int point = open_place(original, guard->path);
     mode_t type = point < 0 ? 0 : type_of(point);
-    AUTO_CLOSE int tree = type ? tree_stage(builder, S_ISDIR(type) ? NULL : "", 0) : -1;
+    AUTO_CLOSE int tree = type ? tree_scratch(builder, S_ISDIR(type) ? NULL : "", 0) : -1;
     return tree < 0 ? -1 : tree_attach(tree, point);
 }
 

@@ -13,11 +13,11 @@
 #include <unistd.h>
 
 // overlayfs takes its layers by path, and only from attached mounts. They get short names in the
-// staging tmpfs, so no character of a host path ever reaches its option parser.
+// scratch tmpfs, so no character of a host path ever reaches its option parser.
 static const char *place(Builder *builder, int tree) {
-    const char *name = arena_printf(builder->arena, "%u", builder->staged++);
-    if (mkdirat(builder->staging, name, 0700) < 0 ||
-        (tree >= 0 && move_mount(tree, "", builder->staging, name, MOVE_MOUNT_F_EMPTY_PATH) < 0))
+    const char *name = arena_printf(builder->arena, "%u", builder->scratch_entries++);
+    if (mkdirat(builder->scratch, name, 0700) < 0 ||
+        (tree >= 0 && move_mount(tree, "", builder->scratch, name, MOVE_MOUNT_F_EMPTY_PATH) < 0))
         return NULL;
     return name;
 }
@@ -26,9 +26,9 @@ static int make_scratch_layer(const Builder *builder, const char *upper, const c
                               int lower) {
     struct stat source;
     if (fstat(lower, &source) < 0 ||
-        mkdirat(builder->staging, upper, (source.st_mode & ACCESSPERMS) | S_IRWXU) < 0)
+        mkdirat(builder->scratch, upper, (source.st_mode & ACCESSPERMS) | S_IRWXU) < 0)
         return -1;
-    return mkdirat(builder->staging, work, 0700);
+    return mkdirat(builder->scratch, work, 0700);
 }
 
 static bool cannot_be_upper(int layer) {
@@ -60,7 +60,7 @@ int tree_overlay(Builder *builder, const PlanMount *mount, int lower, int layer,
     const char *upper = above ? path_join(builder->arena, above, "upper") : NULL;
     const char *work = above ? path_join(builder->arena, above, "work") : NULL;
     if (!above || (layer < 0 && make_scratch_layer(builder, upper, work, lower) < 0) ||
-        fchdir(builder->staging) < 0)
+        fchdir(builder->scratch) < 0)
         return fail_errno(err, "cannot prepare the overlay of %s", mount->src);
     // With these off, the layer is plain files, whiteouts and opaque folders, which diff can read.
     const char *options[] = {"lowerdir", below,   "upperdir", upper,  "workdir", work, "userxattr",

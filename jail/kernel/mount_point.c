@@ -45,7 +45,7 @@ static int copy_entry(int from, int to, const char *name) {
 // take more. The descriptor `folder` becomes the new one.
 static int cover(Builder *builder, int folder, const char *left_out) {
     AUTO_CLOSEDIR DIR *listing = dir_open(folder, ".");
-    int copy = listing ? tree_stage(builder, NULL, 0755) : -1;
+    int copy = listing ? tree_scratch(builder, NULL, 0755) : -1;
     if (copy < 0)
         return -1;
     ARENA_PUSH(builder->arena, builder->unsealed, builder->unsealed_count, copy);

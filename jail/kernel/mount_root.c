@@ -38,15 +38,15 @@ static int make_tree(Builder *builder, const PlanMount *mount, int point) {
     switch (mount->kind) {
     case MOUNT_SCRATCH: {
         const char *name = path_name(mount->dst);
-        return tree_stage(builder, NULL,
-                          !strcmp(name, "tmp") || !strcmp(name, "shm") ? 01777 : 0755);
+        return tree_scratch(builder, NULL,
+                            !strcmp(name, "tmp") || !strcmp(name, "shm") ? 01777 : 0755);
     }
     case MOUNT_FOLDER:
-        return tree_stage(builder, NULL, 0755);
+        return tree_scratch(builder, NULL, 0755);
     case MOUNT_TMPFS:
         return create_tmpfs(mount->size, 1024);
     case MOUNT_TEXT: {
-        int tree = tree_stage(builder, mount->src, 0644);
+        int tree = tree_scratch(builder, mount->src, 0644);
         return mount->writable ? tree : read_only(tree);
     }
     case MOUNT_PROC:
@@ -66,7 +66,7 @@ static int make_tree(Builder *builder, const PlanMount *mount, int point) {
         struct stat status;
         if (fstat(point, &status) < 0)
             return -1;
-        return read_only(tree_stage(builder, S_ISDIR(status.st_mode) ? NULL : "", 0));
+        return read_only(tree_scratch(builder, S_ISDIR(status.st_mode) ? NULL : "", 0));
     }
     default:
         errno = EINVAL;
@@ -134,19 +134,19 @@ static int apply(Builder *builder, const PlanMount *mount, MountSource *source, 
     return 0;
 }
 
-// A mount can only be copied once it is attached. All sources are open by now, so the staging
+// A mount can only be copied once it is attached. All sources are open by now, so the scratch
 // tmpfs can cover the old /dev, and it goes away with the old root.
 static int start_root(Builder *builder, const Plan *plan, MountSource *sources, Error *err) {
     uint64_t size = plan->config->scratch_size;
-    builder->staging = create_tmpfs(size, 16384 + (plan->mount_count + plan->guards.count) * 2);
-    if (builder->staging < 0 ||
-        move_mount(builder->staging, "", AT_FDCWD, "/dev", MOVE_MOUNT_F_EMPTY_PATH) < 0)
+    builder->scratch = create_tmpfs(size, 16384 + (plan->mount_count + plan->guards.count) * 2);
+    if (builder->scratch < 0 ||
+        move_mount(builder->scratch, "", AT_FDCWD, "/dev", MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return fail_errno(err, "cannot mount the jail's tmpfs");
     if (builder->image && combine(builder, builder->image, &sources[0], err) < 0)
         return -1;
-    builder->root = builder->image ? fd_take(&sources[0].tree) : tree_stage(builder, NULL, 0755);
-    if (builder->root < 0 || mkdirat(builder->staging, "root", 0755) < 0 ||
-        move_mount(builder->root, "", builder->staging, "root", MOVE_MOUNT_F_EMPTY_PATH) < 0)
+    builder->root = builder->image ? fd_take(&sources[0].tree) : tree_scratch(builder, NULL, 0755);
+    if (builder->root < 0 || mkdirat(builder->scratch, "root", 0755) < 0 ||
+        move_mount(builder->root, "", builder->scratch, "root", MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return fail_errno(err, "cannot mount the jail's root");
     return 0;
 }
@@ -191,12 +191,12 @@ static int build(Builder *builder, const Plan *plan, MountSource *sources, Error
 
 int mount_build_root(const Plan *plan, MountSource *sources, Error *err) {
     AUTO_ARENA Arena arena = {0};
-    Builder builder = {.arena = &arena, .root = -1, .image = plan_rootfs(plan), .staging = -1};
+    Builder builder = {.arena = &arena, .root = -1, .image = plan_rootfs(plan), .scratch = -1};
     umask(0);
     int status = build(&builder, plan, sources, err);
     for (size_t i = 0; i < builder.unsealed_count; i++)
         fd_close(&builder.unsealed[i]);
     fd_close(&builder.root);
-    fd_close(&builder.staging);
+    fd_close(&builder.scratch);
     return status;
 }

@@ -39,18 +39,18 @@ int tree_create(const char *type, const char *const *options, unsigned attribute
     return fsmount(context, FSMOUNT_CLOEXEC, attributes);
 }
 
-int tree_stage(Builder *builder, const char *text, mode_t mode) {
+int tree_scratch(Builder *builder, const char *text, mode_t mode) {
     char name[16];
-    (void)snprintf(name, sizeof name, "%u", builder->staged++);
+    (void)snprintf(name, sizeof name, "%u", builder->scratch_entries++);
     if (text) {
         AUTO_CLOSE int file =
-            openat(builder->staging, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+            openat(builder->scratch, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
         if (file < 0 || fd_write_all(file, text, strlen(text)) < 0)
             return -1;
-    } else if (mkdirat(builder->staging, name, mode) < 0) {
+    } else if (mkdirat(builder->scratch, name, mode) < 0) {
         return -1;
     }
-    return open_tree(builder->staging, name, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    return open_tree(builder->scratch, name, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
 }
 
 int mount_open_source(const PlanMount *mount, Error *err) {

@@ -28,4 +28,4 @@ void namespaces_override_own_modes(void);
 int namespaces_open_own(Fds *namespaces, Error *err) MUST_CHECK;
 // Moves the caller into the mount namespace of a running jail, where it can change any file that
 // the jail could. Descriptors that it holds still lead to the host.
-int namespaces_visit(const Fds *namespaces, const PlanIds *ids, Error *err) MUST_CHECK;
+int namespaces_enter(const Fds *namespaces, const PlanIds *ids, Error *err) MUST_CHECK;

@@ -2,7 +2,7 @@
 #include "jail/base/fd.h"
 #include "jail/base/packet.h"
 #include "jail/base/title.h"
-#include "jail/base/visit.h"
+#include "jail/base/vfork.h"
 #include "jail/gateway/gateway.h"
 #include "jail/gateway/sockets.h"
 #include "jail/kernel/seccomp.h"
@@ -130,7 +130,7 @@ static int link_in_child(const Plan *plan, const Network *network, Error *err) {
         return fail(err, EPIPE, "the jail's init did not pass on its network namespace");
     Linking linking = {&plan->config->policy, namespace.items[0], network->channel.fd, err};
     error_set(err, EINTR, "the process that links the jail to its network gateway was killed");
-    int status = visit_in_child(link_jail, &linking);
+    int status = vfork_run(link_jail, &linking);
     if (status < 0)
         return fail_errno(err, "cannot link the jail to its network gateway");
     return status ? -1 : 0;

@@ -2,7 +2,7 @@
 
 #include "jail/base/fd.h"
 #include "jail/base/packet.h"
-#include "jail/base/visit.h"
+#include "jail/base/vfork.h"
 #include "jail/kernel/namespaces.h"
 #include "jail/kernel/netns.h"
 
@@ -37,7 +37,7 @@ static int make_and_send(void *argument) {
 
 int network_namespace_offer(const Plan *plan, int init_pidfd, int control, Error *err) {
     Offer offer = {plan, init_pidfd, control, false};
-    (void)!visit_in_child(make_and_send, &offer);
+    (void)!vfork_run(make_and_send, &offer);
     // If init has left, it has said why.
     if (!offer.sent && packet_send(control, NULL, 0, NULL) < 0 && errno != EPIPE &&
         errno != ECONNRESET)

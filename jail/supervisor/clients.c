@@ -103,7 +103,7 @@ static bool handle_first(Client *client, Arena *arena, Stockade__Request *reques
     }
     if (request->own && fds->count)
         adopt_owner(client->server, fds);
-    send_status(client, arena, request->visit ? &client->server->namespaces : NULL);
+    send_status(client, arena, request->get_namespaces ? &client->server->namespaces : NULL);
     return false;
 }
 

@@ -40,8 +40,8 @@ int namespaces_open_own(Fds *namespaces, Error *err) {
     return 0;
 }
 
-// The jail's processes cannot see the visitor, which is in no pid namespace of theirs.
-int namespaces_visit(const Fds *namespaces, const PlanIds *ids, Error *err) {
+// The jail's processes cannot see the caller, which is in no pid namespace of theirs.
+int namespaces_enter(const Fds *namespaces, const PlanIds *ids, Error *err) {
 #ifdef __SANITIZE_ADDRESS__
     __lsan_do_leak_check(); // instead of at exit, where it would hang for want of /proc/self
 #endif

@@ -5,4 +5,4 @@
 
 // Runs `work` in a child that shares the caller's memory, which costs less than a fork, and waits
 // for it. Returns its wait status, or -1 with errno.
-int visit_in_child(int (*work)(void *argument), void *argument) MUST_CHECK;
+int vfork_run(int (*work)(void *argument), void *argument) MUST_CHECK;

@@ -1,4 +1,4 @@
-#include "jail/base/visit.h"
+#include "jail/base/vfork.h"
 
 #include "jail/base/memory.h"
 
@@ -9,7 +9,7 @@
 
 enum { STACK_SIZE = 256 << 10 };
 
-int visit_in_child(int (*work)(void *argument), void *argument) {
+int vfork_run(int (*work)(void *argument), void *argument) {
     AUTO_FREE char *stack = xrealloc(NULL, STACK_SIZE);
     int status = 0;
     pid_t child = clone(work, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK, argument);
