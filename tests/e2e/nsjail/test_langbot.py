@@ -23,7 +23,7 @@ def library(stage):
     assert PACKAGES.is_dir(), "./dev test installs tests/requirements-langbot.txt"
     folder = shutil.copytree(PACKAGES, stage / "langbot")
     for name in "langbot_driver.py", "harness.py":
-        shutil.copyfile(Path(__file__).with_name(name), folder / name)
+        shutil.copyfile(Path(__file__).parents[1] / name, folder / name)
     return folder
 
 

@@ -1,4 +1,4 @@
-"""Guards that another one usually hides, and mounts at awkward places."""
+"""Protections that another one usually hides, and mounts at awkward places."""
 
 import errno
 import os
