@@ -1,6 +1,7 @@
 #include "jail/run/jobs.h"
 
 #include "jail/run/command.h"
+#include "jail/run/processes.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -21,10 +22,6 @@ static Job *kept_by(const Jobs *jobs, pid_t keeper) {
     while (job && job->keeper.pid != keeper)
         job = job->next;
     return job;
-}
-
-bool job_has(const Job *job, const Process *process) {
-    return !job->jobs->plan->config->store || (job->keeper.pid && process->root == job->keeper.pid);
 }
 
 // If the supervisor is gone, init sees that on its next turn.
@@ -63,6 +60,7 @@ static void report_stop(Job *job) {
 
 static void finish(Job *job) {
     report_end(job, job->ended);
+    job->jobs->review_remains(job->jobs->owner, job);
     Job **link = &job->jobs->newest;
     while (*link != job)
         link = &(*link)->next;
@@ -89,7 +87,8 @@ static void signal_tree(const Job *job, int signal) {
     Error doubt = {0}; // one that is missed here gets SIGKILL after the grace
     Processes all = processes_scan(&arena, &doubt);
     for (size_t i = 0; i < all.count; i++)
-        if (job_has(job, &all.items[i]) && all.items[i].pid != job->keeper.pid)
+        if (job->keeper.pid && all.items[i].root == job->keeper.pid &&
+            all.items[i].pid != job->keeper.pid)
             kill(all.items[i].pid, signal);
 }
 

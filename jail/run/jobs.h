@@ -5,7 +5,7 @@
 #include "jail/plan/plan.h"
 #include "jail/run/control.h"
 #include "jail/run/keeper.h"
-#include "jail/run/processes.h"
+#include "jail/run/memory_account.h"
 
 #include <time.h>
 
@@ -17,7 +17,8 @@ typedef struct Job {
     pid_t command; // 0 once it has ended
     struct timespec began;
     uint64_t memory_kills; // the cgroup's count when it began
-    bool had_company;      // another job has run beside it
+    MemoryAccount memory;
+    bool had_company; // another job has run beside it
     bool is_file_tool;
     Watch timer;
     enum {
@@ -41,13 +42,14 @@ typedef struct Jobs {
     bool any_ended;
     // Has the last word on each Ended before it is sent.
     void (*review)(void *owner, Job *job, Stockade__Ended *ended, Arena *arena);
+    // Sees each job once more when its last process has gone.
+    void (*review_remains)(void *owner, Job *job);
     void *owner;
 } Jobs;
 
 // Closes `fds`. Returns NULL if the job has already ended.
 Job *jobs_start(Jobs *jobs, const Stockade__Request *request, Fds *fds);
 Job *jobs_find(const Jobs *jobs, uint32_t id);
-bool job_has(const Job *job, const Process *process);
 
 void job_signal(Job *job, int signal);
 // SIGKILL for its whole tree. `verdict` may be 0.

@@ -1,54 +1,16 @@
 #include "jail/run/memory_guard.h"
 
-#include "jail/base/fd.h"
-#include "jail/base/folder.h"
 #include "jail/config/units.h"
 #include "jail/kernel/cgroup.h"
-#include "jail/run/memory_use.h"
+#include "jail/run/memory_blame.h"
+#include "jail/run/memory_stored.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/shm.h>
 #include <unistd.h>
 
-// The watchdog looks again before the jail could have filled the room that is left.
-enum { FILL_BYTES_PER_MS = 4 << 20, SOONEST_MS = 5, LATEST_MS = 250, MOST_FAILED_LOOKS = 3 };
-
-// What the jobs that are not being killed hold.
-typedef struct {
-    Job *largest, *newest_running;
-    uint64_t most, all;
-} Tally;
-
-static Tally tally_jobs(const MemoryGuard *guard, const MemoryUse *use, const Job *except) {
-    Tally tally = {0};
-    for (Job *job = guard->jobs->newest; job; job = job->next) {
-        if (job == except || job->state == JOB_DYING)
-            continue;
-        uint64_t bytes = 0;
-        for (size_t i = 0; i < use->processes.count; i++)
-            bytes += job_has(job, &use->processes.items[i]) ? use->bytes[i] : 0;
-        tally.all += bytes;
-        if (!tally.largest || bytes > tally.most)
-            tally.largest = job, tally.most = bytes;
-        if (!tally.newest_running && !job->end_reported)
-            tally.newest_running = job;
-    }
-    return tally;
-}
-
-static Job *choose_victim(const MemoryGuard *guard, const MemoryUse *use) {
-    // A dying job's memory is about to come free. A tracer can put that off, so the wait has an
-    // end.
-    for (const Job *job = guard->jobs->newest; job; job = job->next)
-        if (job->state == JOB_DYING && job->timer.deadline)
-            return NULL;
-    Tally jobs = tally_jobs(guard, use, NULL);
-    // Nothing tells who wrote a file, and a writer is small.
-    return use->stored > jobs.most && jobs.newest_running ? jobs.newest_running : jobs.largest;
-}
+enum { FIRST_LOOK_MS = 5, MOST_FAILED_LOOKS = 3 };
 
 static void notify(const MemoryGuard *guard, const char *text) {
     Stockade__Event event = STOCKADE__EVENT__INIT;
@@ -62,55 +24,77 @@ static uint64_t crowded_at(const MemoryGuard *guard) {
     return guard->limit - (guard->limit / 4 < enough ? guard->limit / 4 : enough);
 }
 
-// Whether there is no room even once `leaving` is gone, and files in memory hold more than any job.
-static bool files_crowd(const MemoryGuard *guard, const Job *leaving) {
-    AUTO_ARENA Arena arena = {0};
-    MemoryUse use = memory_measure(&arena, guard->jobs->plan, true);
-    Tally others = tally_jobs(guard, &use, leaving);
-    return use.stored + others.all > crowded_at(guard) && use.stored > others.most;
+static uint64_t stored_now(const MemoryGuard *guard) {
+    return stored_bytes(guard->jobs->plan, &(Error){0});
 }
 
-static bool is_touched(const struct shmid_ds *segment, const struct timespec *since) {
-    return !since || segment->shm_ctime >= since->tv_sec || segment->shm_dtime >= since->tv_sec;
+static void update_accounts(MemoryGuard *guard, Job *ending) {
+    // With a cgroup nothing watches the files grow, so they are charged to nobody.
+    blame_update(guard->jobs, &guard->meter,
+                 guard->events < 0 ? guard->stored_charged : guard->meter.stored, ending);
+    guard->stored_charged = guard->meter.stored;
 }
 
-static void remove_stored(const Plan *plan, const struct timespec *since) {
-    for (size_t i = 0; i < plan->mount_count; i++) {
-        const PlanMount *mount = &plan->mounts[i];
-        if (mount->kind == MOUNT_SCRATCH || mount->kind == MOUNT_TMPFS)
-            (void)!folder_empty(AT_FDCWD, mount->dst, since);
+// Measures, and returns the job that is to blame if the jail is above its limit. `ending` is as for
+// blame_update().
+static Job *look(MemoryGuard *guard, Job *ending) {
+    meter_update(&guard->meter);
+    bool exceeds = meter_confirms_excess(&guard->meter);
+    update_accounts(guard, ending);
+    return exceeds ? blame_choose(guard->jobs, &guard->meter, ending) : NULL;
+}
+
+// Whether files in memory are the trouble once `leaving` is gone: either they hold more than any
+// job and leave no room, or those that it wrote would get another job killed.
+static bool files_crowd(MemoryGuard *guard, const Job *leaving) {
+    meter_weigh_all(&guard->meter);
+    update_accounts(guard, NULL);
+    uint64_t all = 0, most = 0;
+    for (const Job *job = guard->jobs->newest; job; job = job->next) {
+        uint64_t held = job == leaving || job->state == JOB_DYING ? 0 : job->memory.held;
+        all += held;
+        most = held > most ? held : most;
     }
-    struct shm_info all;
-    for (int index = shmctl(0, SHM_INFO, (struct shmid_ds *)&all); index >= 0; index--) {
-        struct shmid_ds segment;
-        int id = shmctl(index, SHM_STAT_ANY, &segment);
-        if (id >= 0 && !segment.shm_nattch && is_touched(&segment, since))
-            shmctl(id, IPC_RMID, NULL);
-    }
+    all += guard->meter.stored;
+    return (all > crowded_at(guard) && guard->meter.stored > most) ||
+           (all > guard->limit && less(all, leaving->memory.stored) <= guard->limit);
 }
 
 // Files in memory outlive the command that was killed for them, and would get every later command
 // killed too. Returns what was done about that, or NULL.
-static const char *make_room(const MemoryGuard *guard, const Job *job) {
+static const char *make_room(MemoryGuard *guard, const Job *job) {
     const Plan *plan = guard->jobs->plan;
     if (!plan->config->store || !files_crowd(guard, job))
         return NULL;
-    uint64_t before = memory_stored(plan);
-    remove_stored(plan, &job->began);
-    uint64_t after = memory_stored(plan);
+    uint64_t before = stored_now(guard);
+    stored_remove(plan, &job->began);
+    uint64_t after = guard->stored_charged = stored_now(guard);
+    blame_files_removed(guard->jobs, job, after);
     // The other jobs have lived with the older files, so those go only if they alone leave no room.
     if (after <= crowded_at(guard) && after >= before)
         return NULL;
     if (after <= crowded_at(guard))
         return "files in memory filled the limit, so those written to /tmp, /dev/shm and other "
                "tmpfs since the command started were removed";
-    remove_stored(plan, NULL);
+    stored_remove(plan, NULL);
     return "files in memory filled the limit, so /tmp, /dev/shm and other tmpfs were emptied";
 }
 
-static bool died_of_memory(const MemoryGuard *guard, const Job *job, const Stockade__Ended *ended) {
-    if (guard->events < 0) // it may have filled a tmpfs between two looks
-        return memory_stored(guard->jobs->plan) > guard->limit;
+// A job can write files and end between two looks of the watchdog. This charges them to it while it
+// is still there, and returns whether they have taken the jail above its limit.
+static bool leaves_too_much(MemoryGuard *guard, Job *job) {
+    enum { NEGLIGIBLE_BYTES = 256 << 10 };
+    uint64_t stored = stored_now(guard);
+    if (!job->had_company)
+        return stored > guard->limit;
+    if (stored <= guard->limit && stored < guard->stored_charged + NEGLIGIBLE_BYTES)
+        return false;
+    return look(guard, job) == job;
+}
+
+static bool died_of_memory(MemoryGuard *guard, Job *job, const Stockade__Ended *ended) {
+    if (guard->events < 0)
+        return leaves_too_much(guard, job);
     // The kernel does not say whom it killed. Among many jobs, it is one that ends as if killed.
     return cgroup_memory_kills(guard->events) > job->memory_kills &&
            (!job->had_company || ended->exit_code == EXIT_SIGNAL_BASE + SIGKILL ||
@@ -118,7 +102,7 @@ static bool died_of_memory(const MemoryGuard *guard, const Job *job, const Stock
 }
 
 static void review(void *owner, Job *job, Stockade__Ended *ended, Arena *arena) {
-    const MemoryGuard *guard = owner;
+    MemoryGuard *guard = owner;
     if (!guard->limit || ended->reason == STOCKADE__REASON__REASON_SETUP_FAILED)
         return;
     const char *warning = NULL;
@@ -131,6 +115,7 @@ static void review(void *owner, Job *job, Stockade__Ended *ended, Arena *arena) 
                 strerror(guard->blindness));
         job_kill(job, STOCKADE__REASON__REASON_MEMORY);
         warning = make_room(guard, job);
+        job->memory.is_settled = true;
     } else if (guard->events >= 0 && cgroup_memory_kills(guard->events) > job->memory_kills) {
         warning = "a process in the jail was killed for memory while the command ran";
     }
@@ -139,14 +124,29 @@ static void review(void *owner, Job *job, Stockade__Ended *ended, Arena *arena) 
 }
 
 // No result tells of a job whose command has already ended, so the log does.
-static void kill_for_memory(const MemoryGuard *guard, Job *victim) {
-    if (victim->end_reported && victim->state != JOB_DYING) {
-        notify(guard, "background processes were killed, because the jail ran out of memory");
-        const char *done = make_room(guard, victim);
-        if (done)
-            notify(guard, done);
-    }
+static void make_room_and_log(MemoryGuard *guard, Job *job) {
+    const char *done = make_room(guard, job);
+    if (done)
+        notify(guard, done);
+}
+
+static void kill_for_memory(MemoryGuard *guard, Job *victim) {
+    bool in_background = victim->end_reported && victim->state != JOB_DYING;
     job_kill(victim, STOCKADE__REASON__REASON_MEMORY);
+    if (!in_background)
+        return;
+    notify(guard, "background processes were killed, because the jail ran out of memory");
+    make_room_and_log(guard, victim);
+}
+
+// Processes that outlived their command may have written files up to their end.
+static void review_remains(void *owner, Job *job) {
+    MemoryGuard *guard = owner;
+    if (!guard->limit || job->memory.is_settled)
+        return;
+    if (job->verdict == STOCKADE__REASON__REASON_MEMORY ||
+        (guard->events < 0 && leaves_too_much(guard, job)))
+        make_room_and_log(guard, job);
 }
 
 // A limit that cannot be measured is not held, so nothing may go on running.
@@ -167,24 +167,13 @@ static void on_tick(void *owner, short revents) {
     MemoryGuard *guard = owner;
     if (!guard->jobs->newest) // an empty jail needs no watching
         return;
-    AUTO_ARENA Arena arena = {0};
-    uint64_t began = clock_ms();
-    MemoryUse use = memory_measure(&arena, guard->jobs->plan, false);
-    // Twice, because pages that move between processes during one pass can count double.
-    for (int pass = 0; pass < 2 && use.total > guard->limit; pass++)
-        use = memory_measure(&arena, guard->jobs->plan, true);
-    Job *victim = use.total > guard->limit ? choose_victim(guard, &use) : NULL;
+    Job *victim = look(guard, NULL);
     if (victim) {
         guard->blindness = 0;
         kill_for_memory(guard, victim);
     }
-    kill_if_blind(guard, &use.doubt);
-    uint64_t now = clock_ms();
-    uint64_t wait = use.total < guard->limit ? (guard->limit - use.total) / FILL_BYTES_PER_MS : 0;
-    wait = wait > (now - began) * 4 ? wait : (now - began) * 4;
-    guard->watch.deadline = now + (wait < SOONEST_MS  ? SOONEST_MS
-                                   : wait > LATEST_MS ? LATEST_MS
-                                                      : wait);
+    kill_if_blind(guard, &guard->meter.doubt);
+    guard->watch.deadline = clock_ms() + meter_pause_ms(&guard->meter);
 }
 
 // The kernel kills one process; where only one job can have held it, that ends as a whole.
@@ -204,8 +193,10 @@ int memory_guard_open(MemoryGuard *guard, Jobs *jobs, int events, int oom_score,
     *guard = (MemoryGuard){.jobs = jobs,
                            .limit = jobs->plan->config->memory,
                            .events = events,
-                           .oom_score = oom_score};
+                           .oom_score = oom_score,
+                           .meter.plan = jobs->plan};
     jobs->review = review;
+    jobs->review_remains = review_remains;
     jobs->owner = guard;
     guard->watch =
         (Watch){.fd = events, .ready = events < 0 ? on_tick : on_cgroup_event, .owner = guard};
@@ -226,6 +217,10 @@ int memory_guard_open(MemoryGuard *guard, Jobs *jobs, int events, int oom_score,
 
 void memory_guard_start_job(MemoryGuard *guard, const Stockade__Request *request, Fds *fds) {
     uint64_t kills = guard->events < 0 ? 0 : cgroup_memory_kills(guard->events);
+    // Files that are already there are not this job's.
+    if (guard->limit && guard->events < 0 && guard->jobs->plan->config->store &&
+        !guard->jobs->newest)
+        guard->stored_charged = stored_now(guard);
     // The job inherits the higher score, so that the kernel takes any of it before init.
     if (guard->oom_score >= 0)
         (void)!pwrite(guard->oom_score, "1000", 4, 0);
@@ -235,5 +230,5 @@ void memory_guard_start_job(MemoryGuard *guard, const Stockade__Request *request
     if (job)
         job->memory_kills = kills;
     if (guard->limit && guard->events < 0 && !guard->watch.deadline)
-        guard->watch.deadline = clock_ms() + SOONEST_MS;
+        guard->watch.deadline = clock_ms() + FIRST_LOOK_MS;
 }

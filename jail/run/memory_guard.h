@@ -3,6 +3,7 @@
 #pragma once
 
 #include "jail/run/jobs.h"
+#include "jail/run/memory_use.h"
 
 typedef struct {
     Jobs *jobs;
@@ -11,6 +12,8 @@ typedef struct {
     int oom_score; // with a cgroup, init's oom_score_adj
     char own_score[8];
     Watch watch;
+    MemoryMeter meter;
+    uint64_t stored_charged; // the stored memory when the jobs' accounts were last updated
     uint64_t kills_logged;
     int failed_looks; // by the watchdog, in a row
     int blindness;    // the errno value for which it last killed, or 0

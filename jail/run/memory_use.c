@@ -1,173 +1,300 @@
 #include "jail/run/memory_use.h"
 
-#include "jail/base/fd.h"
+#include "jail/run/memory_stored.h"
 
-#include <fcntl.h>
-#include <linux/kcmp.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/shm.h>
-#include <sys/statfs.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <sys/sysinfo.h>
+#include <time.h>
 
-enum { KIB = 1024, INODE_BYTES = 1024 };
+enum {
+    NS_PER_MS = 1000000,
+    FILL_BYTES_PER_MS = 4 << 20, // how fast one processor is assumed to fill memory
+    MEMFD_CHECKS = 32,           // in each update
+    // How long each kind of work goes on in one update,
+    URGENT_NS = 2 * NS_PER_MS,
+    HURRIED_NS = 4 * NS_PER_MS,
+    SWEEP_NS = NS_PER_MS,
+    WEIGH_ALL_NS = 50 * NS_PER_MS,
+    // and for how many times its processor time it then rests.
+    COUNTERS_REST = 2,
+    URGENT_REST = 2,
+    SWEEP_REST = 4,
+    // The pause between updates.
+    HURRIED_MS = 1,
+    SOONEST_MS = 5,
+    LATEST_MS = 250,
+};
 
-typedef struct {
-    Arena *arena;
-    Error *doubt;
-    ino_t *counted; // the memory files seen so far
-    size_t counted_count;
-} Meter;
-
-// Passes on whether a call has succeeded.
-static bool checked(const Meter *meter, bool succeeded) {
-    if (!succeeded)
-        error_doubt(meter->doubt, "the jail's memory");
-    return succeeded;
+static uint64_t read_clock(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-static const struct dirent *next_entry(const Meter *meter, DIR *listing) {
-    const struct dirent *entry = listing ? dir_next(listing) : NULL;
-    return checked(meter, entry) ? entry : NULL;
+static uint64_t now_ns(void) {
+    return read_clock(CLOCK_MONOTONIC);
 }
 
-static uint64_t stored_bytes(const Meter *meter, const Plan *plan) {
-    uint64_t bytes = 0;
-    bool scratch_seen = false;
-    for (size_t i = 0; i < plan->mount_count; i++) {
-        MountKind kind = plan->mounts[i].kind;
-        struct statfs use;
-        if ((kind == MOUNT_TMPFS || (kind == MOUNT_SCRATCH && !scratch_seen)) &&
-            checked(meter, statfs(plan->mounts[i].dst, &use) == 0)) {
-            bytes += (use.f_blocks - use.f_bfree) * (uint64_t)use.f_bsize +
-                     (use.f_files - use.f_ffree) * INODE_BYTES;
-            scratch_seen |= kind == MOUNT_SCRATCH;
+// Rests follow this clock, so that time spent waiting for a processor does not lengthen them.
+static uint64_t worked_ns(void) {
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
+static uint64_t smaller(uint64_t left, uint64_t right) {
+    return left < right ? left : right;
+}
+
+static bool may_exceed(const MemoryMeter *meter) {
+    return meter->ceiling > meter->plan->config->memory;
+}
+
+static bool is_weighing(const MemoryMeter *meter) {
+    return meter->sweep.is_running && meter->sweep.weighs;
+}
+
+static uint64_t room_left(const MemoryMeter *meter) {
+    return less(meter->plan->config->memory, may_exceed(meter) ? meter->floor : meter->ceiling);
+}
+
+// Whether a memfd that is yet to be found may be taking much of the room.
+static bool must_hurry(const MemoryMeter *meter) {
+    return smaller(meter->unexplained, meter->unsearched) > room_left(meter) / 4;
+}
+
+static void follow_machine_shmem(MemoryMeter *meter, uint64_t known_bytes) {
+    struct sysinfo machine;
+    if (sysinfo(&machine) < 0)
+        return;
+    // One more, so that 0 stands for no earlier reading.
+    uint64_t other = less((uint64_t)machine.sharedram * machine.mem_unit, known_bytes) + 1;
+    if (meter->other_shmem)
+        meter->unexplained = less(meter->unexplained + other, meter->other_shmem);
+    meter->other_shmem = other;
+}
+
+// Gives each process the size of its memfds, and forgets those whose holder has ended.
+static void count_memfds(MemoryMeter *meter) {
+    enum { NOBODY = 0 };
+    Memfds *memfds = &meter->memfds;
+    Memfd *files = memfds->table.items;
+    FOR_EACH_TRACKED (process, &meter->processes)
+        process->memfd_bytes = 0;
+    Tracked *holder = NULL;
+    for (size_t i = 0; i < memfds->table.count; i++) {
+        if (!holder || holder->pid != files[i].holder)
+            holder = table_find(&meter->processes, files[i].holder);
+        if (holder)
+            holder->memfd_bytes += files[i].bytes;
+        else
+            files[i].holder = NOBODY;
+    }
+    memfds_forget_unseen(memfds, NOBODY, UINT64_MAX);
+    // An idle process may hold a file that another has let go, so it is due as if it had filled it.
+    uint64_t fill_ns = memfds->lost_bytes * (NS_PER_MS / 1000) / (FILL_BYTES_PER_MS / 1000);
+    memfds->lost_bytes = 0;
+    FOR_EACH_TRACKED (process, &meter->processes)
+        process->unsearched_ns += process->holds_memfds ? fill_ns : 0;
+}
+
+static void add_up(MemoryMeter *meter) {
+    count_memfds(meter);
+    uint64_t files = meter->stored = stored_bytes(meter->plan, &meter->doubt);
+    uint64_t floor = 0, ceiling = 0, largest = 0, mapped_memfds = 0, unsearched_ns = 0;
+    FOR_EACH_TRACKED (process, &meter->processes) {
+        const Counters *counters = &process->counters;
+        files += process->memfd_bytes;
+        floor += tracked_floor(process);
+        ceiling += tracked_ceiling(process);
+        largest = counters->anonymous > largest ? counters->anonymous : largest;
+        mapped_memfds += process->maps_memfds ? tracked_mapped_floor(process) : 0;
+        unsearched_ns += process->unsearched_ns;
+    }
+    // A memfd that was found after its mappings were weighed must not count twice.
+    floor -= smaller(mapped_memfds, meter->memfds.found_bytes - meter->weighed_found_bytes);
+    meter->floor = files + (floor > largest ? floor : largest);
+    meter->ceiling = files + ceiling;
+    meter->unsearched = unsearched_ns / NS_PER_MS * FILL_BYTES_PER_MS;
+    follow_machine_shmem(meter, files);
+}
+
+static void begin_inspection(MemoryMeter *meter, Inspection *inspection, const Tracked *process,
+                             bool weighs) {
+    const Counters *counters = &process->counters;
+    *inspection = (Inspection){.search = {.plan = meter->plan,
+                                          .memfds = &meter->memfds,
+                                          .pid = process->pid,
+                                          .task = counters->task ? counters->task : process->pid,
+                                          .with_mappings = weighs && counters->shmem},
+                               .weighs = weighs,
+                               .start_time = counters->start_time,
+                               .unsearched_ns = process->unsearched_ns,
+                               .shmem = counters->shmem};
+}
+
+// `lost` is what the process has freed since the weighing began.
+static void set_estimate(Estimate *estimate, Weight weight, uint64_t lost, bool for_sweep) {
+    estimate->own = less(weight.own, lost);
+    if (for_sweep)
+        estimate->next_share = less(weight.share, lost);
+}
+
+static void weigh(MemoryMeter *meter, const Inspection *inspection, Tracked *process) {
+    bool for_sweep = inspection == &meter->sweep.inspection;
+    Weight anonymous = {0};
+    uint64_t before = process->counters.anonymous;
+    bool weighed = !before || counters_weigh_anonymous(inspection->search.task, &anonymous);
+    if (!tracked_refresh(process, &meter->doubt))
+        return;
+    const Counters *now = &process->counters;
+    process->is_opaque = !weighed;
+    process->maps_memfds |= inspection->search.maps_memfds;
+    set_estimate(&process->anonymous, anonymous, less(before, now->anonymous), for_sweep);
+    // Pages that it has mapped during the sweep may already have been counted in full, as
+    // another's.
+    Weight mapped = inspection->search.mapped;
+    mapped.share = less(mapped.share, process->shmem_gained);
+    set_estimate(&process->mapped, mapped, less(inspection->shmem, now->shmem), for_sweep);
+}
+
+static void end_inspection(MemoryMeter *meter, const Inspection *inspection) {
+    const Search *search = &inspection->search;
+    Tracked *process = table_find(&meter->processes, search->pid);
+    if (!process || process->counters.start_time != inspection->start_time)
+        return;
+    process->unsearched_ns = less(process->unsearched_ns, inspection->unsearched_ns);
+    if (search->failed) {
+        process->cpu_ns = 0; // so that the next update tries again
+        return;
+    }
+    if (process->holds_memfds || process->memfd_bytes)
+        memfds_forget_unseen(&meter->memfds, process->pid, search->number);
+    process->holds_memfds = search->holds_memfds;
+    process->clues[CLUE_GROWTH] += less(search->tmpfs_bytes, process->tmpfs_bytes);
+    process->tmpfs_bytes = search->tmpfs_bytes;
+    if (inspection->weighs)
+        weigh(meter, inspection, process);
+}
+
+static void step_inspection(MemoryMeter *meter, Inspection *inspection) {
+    if (search_step(&inspection->search, &meter->doubt))
+        return;
+    end_inspection(meter, inspection);
+    inspection->search.pid = 0;
+}
+
+static const Tracked *most_urgent(const MemoryMeter *meter) {
+    const Tracked *most = NULL;
+    FOR_EACH_TRACKED (process, &meter->processes)
+        if (process->unsearched_ns > (most ? most->unsearched_ns : 0))
+            most = process;
+    return most;
+}
+
+static void inspect_busiest(MemoryMeter *meter, uint64_t deadline) {
+    do {
+        if (!meter->urgent.search.pid) {
+            const Tracked *process = most_urgent(meter);
+            if (!process)
+                return;
+            begin_inspection(meter, &meter->urgent, process, may_exceed(meter));
         }
+        step_inspection(meter, &meter->urgent);
+    } while (now_ns() < deadline);
+}
+
+// A sweep leaves out processes that start after it has begun. Their pages may already have been
+// counted in full, as their parent's.
+static void begin_sweep(MemoryMeter *meter, bool weighs) {
+    search_close(&meter->sweep.inspection.search);
+    meter->sweep = (Sweep){.is_running = true,
+                           .weighs = weighs,
+                           .found_bytes = meter->memfds.found_bytes,
+                           .unexplained = meter->unexplained};
+    FOR_EACH_TRACKED (process, &meter->processes) {
+        process->in_sweep = true;
+        process->anonymous.next_share = process->mapped.next_share = process->shmem_gained = 0;
     }
-    struct shm_info segments;
-    if (checked(meter, shmctl(0, SHM_INFO, (struct shmid_ds *)&segments) >= 0))
-        bytes += (segments.shm_rss + segments.shm_swp) * (uint64_t)getpagesize();
-    return bytes;
 }
 
-uint64_t memory_stored(const Plan *plan) {
-    return stored_bytes(&(Meter){.doubt = &(Error){0}}, plan);
-}
-
-// The bytes on the line that starts with `key`, which starts with a newline.
-static uint64_t field(const Buffer *text, const char *key) {
-    const char *line = strstr(buffer_text(text), key);
-    return line ? strtoull(line + strlen(key), NULL, 10) * KIB : 0;
-}
-
-// The /proc folder that shows a process's memory: once its first thread has exited, another's.
-static int open_process(const Meter *meter, pid_t pid, Buffer *status) {
-    char path[32];
-    (void)snprintf(path, sizeof path, "/proc/%d", pid);
-    AUTO_CLOSE int folder = open(path, O_PATH | O_CLOEXEC);
-    if (!checked(meter, folder >= 0 && buffer_read_file(status, folder, "status", 1 << 20) == 0))
-        return -1;
-    if (strstr(buffer_text(status), "\nRssAnon:"))
-        return fd_take(&folder);
-    AUTO_CLOSEDIR DIR *threads = dir_open(folder, "task");
-    for (const struct dirent *entry; (entry = next_entry(meter, threads));) {
-        AUTO_CLOSE int thread = openat(dirfd(threads), entry->d_name, O_PATH | O_CLOEXEC);
-        buffer_set_length(status, 0);
-        if (checked(meter,
-                    thread >= 0 && buffer_read_file(status, thread, "status", 1 << 20) == 0) &&
-            strstr(buffer_text(status), "\nRssAnon:"))
-            return fd_take(&thread);
+static void end_sweep(MemoryMeter *meter) {
+    meter->sweep.is_running = false;
+    meter->unexplained = less(meter->unexplained, meter->sweep.unexplained);
+    if (!meter->sweep.weighs)
+        return;
+    meter->weighed_found_bytes = meter->sweep.found_bytes;
+    FOR_EACH_TRACKED (process, &meter->processes) {
+        process->anonymous.share = process->anonymous.next_share;
+        process->mapped.share = process->mapped.next_share;
     }
-    return -1;
 }
 
-static bool is_counted(const Meter *meter, ino_t inode) {
-    for (size_t i = 0; i < meter->counted_count; i++)
-        if (meter->counted[i] == inode)
-            return true;
-    return false;
-}
-
-// A file from memfd_create() holds memory without being mapped or on any of our mounts.
-static uint64_t open_memory_files(Meter *meter, int process) {
-    uint64_t bytes = 0;
-    AUTO_CLOSEDIR DIR *fds = dir_open(process, "fd");
-    for (const struct dirent *entry; (entry = next_entry(meter, fds));) {
-        char start[7] = "";
-        struct stat file;
-        if (checked(meter, readlinkat(dirfd(fds), entry->d_name, start, sizeof start) >= 0) &&
-            memcmp(start, "/memfd:", sizeof start) == 0 &&
-            checked(meter, fstatat(dirfd(fds), entry->d_name, &file, 0) == 0) && file.st_blocks &&
-            !is_counted(meter, file.st_ino)) {
-            ARENA_PUSH(meter->arena, meter->counted, meter->counted_count, file.st_ino);
-            bytes += (uint64_t)file.st_blocks * 512;
+static void continue_sweep(MemoryMeter *meter, uint64_t deadline) {
+    Sweep *sweep = &meter->sweep;
+    do {
+        if (sweep->inspection.search.pid) {
+            step_inspection(meter, &sweep->inspection);
+            continue;
         }
-    }
-    return bytes;
+        const Tracked *process = table_from(&meter->processes, sweep->next_pid);
+        if (!process) {
+            end_sweep(meter);
+            return;
+        }
+        sweep->next_pid = process->pid + 1;
+        if (process->in_sweep)
+            begin_inspection(meter, &sweep->inspection, process, sweep->weighs);
+    } while (now_ns() < deadline);
 }
 
-// For the first line of a mapping: whether it is shared memory that nothing else has counted.
-static bool is_uncounted_shared(const Meter *meter, const char *line) {
-    for (int skipped = 0; skipped < 4 && line; skipped++)
-        line = strchr(line + 1, ' ');
-    char *name = NULL;
-    ino_t inode = line ? strtoull(line, &name, 10) : 0;
-    if (!inode)
-        return false;
-    name += strspn(name, " ");
-    return strncmp(name, "/dev/zero ", 10) == 0 || strncmp(name, "[anon_shmem:", 12) == 0 ||
-           (strncmp(name, "/memfd:", 7) == 0 && !is_counted(meter, inode));
+static void read_counters(MemoryMeter *meter, size_t memfd_checks) {
+    table_update(&meter->processes, &meter->doubt);
+    memfds_check(&meter->memfds, memfd_checks, &meter->doubt);
+    add_up(meter);
 }
 
-static uint64_t shared_mappings(const Meter *meter, int process) {
-    int fd = openat(process, "smaps", O_RDONLY | O_CLOEXEC);
-    FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
-    if (!checked(meter, maps))
-        return 0;
-    uint64_t bytes = 0;
-    bool counts = false;
-    AUTO_FREE char *line = NULL;
-    for (size_t size = 0; getline(&line, &size, maps) > 0;) {
-        if (line[strspn(line, "0123456789abcdef")] == '-')
-            counts = is_uncounted_shared(meter, line);
-        else if (counts && strncmp(line, "Pss:", 4) == 0)
-            bytes += strtoull(line + 4, NULL, 10) * KIB;
-    }
-    checked(meter, !ferror(maps));
-    (void)fclose(maps);
-    return bytes;
+// Does one turn of `work`, and returns when its next turn may come.
+static uint64_t take_turn(MemoryMeter *meter, void (*work)(MemoryMeter *, uint64_t deadline),
+                          uint64_t length_ns, uint64_t rest) {
+    uint64_t began = worked_ns();
+    work(meter, now_ns() + length_ns);
+    return now_ns() + (worked_ns() - began) * rest;
 }
 
-static uint64_t process_bytes(Meter *meter, const Process *process, bool exact) {
-    AUTO_BUFFER Buffer status = {0};
-    AUTO_BUFFER Buffer shares = {0};
-    AUTO_CLOSE int folder = open_process(meter, process->pid, &status);
-    if (folder < 0)
-        return 0;
-    uint64_t bytes = open_memory_files(meter, folder);
-    // Between vfork() and exec, a child shows all of its parent's memory.
-    if (exact && syscall(SYS_kcmp, process->pid, process->parent, KCMP_VM, 0, 0) == 0)
-        return bytes;
-    bytes += field(&status, "\nVmPTE:");
-    // A process that cannot be traced shows only its status.
-    if (!exact || buffer_read_file(&shares, folder, "smaps_rollup", 1 << 16) < 0)
-        return bytes + field(&status, "\nRssAnon:") + field(&status, "\nRssShmem:") +
-               field(&status, "\nVmSwap:");
-    bytes += field(&shares, "\nPss_Anon:") + field(&shares, "\nSwapPss:");
-    return field(&shares, "\nPss_Shmem:") ? bytes + shared_mappings(meter, folder) : bytes;
+void meter_update(MemoryMeter *meter) {
+    uint64_t began = worked_ns();
+    meter->doubt.code = 0;
+    read_counters(meter, MEMFD_CHECKS);
+    meter->counters_cost_ns = worked_ns() - began;
+    if (must_hurry(meter))
+        inspect_busiest(meter, now_ns() + HURRIED_NS);
+    else if (now_ns() >= meter->urgent_rests_until)
+        meter->urgent_rests_until = take_turn(meter, inspect_busiest, URGENT_NS, URGENT_REST);
+    if (!meter->sweep.is_running || (may_exceed(meter) && !meter->sweep.weighs))
+        begin_sweep(meter, may_exceed(meter));
+    if (now_ns() >= meter->sweep_rests_until)
+        meter->sweep_rests_until = take_turn(meter, continue_sweep, SWEEP_NS, SWEEP_REST);
+    add_up(meter);
 }
 
-MemoryUse memory_measure(Arena *arena, const Plan *plan, bool exact) {
-    MemoryUse use = {0};
-    Meter meter = {.arena = arena, .doubt = &use.doubt};
-    use.processes = processes_scan(arena, &use.doubt);
-    use.stored = stored_bytes(&meter, plan);
-    use.bytes = arena_alloc(arena, use.processes.count * sizeof *use.bytes);
-    use.total = use.stored;
-    for (size_t i = 0; i < use.processes.count; i++) {
-        use.bytes[i] = process_bytes(&meter, &use.processes.items[i], exact);
-        use.total += use.bytes[i];
-    }
-    return use;
+bool meter_confirms_excess(MemoryMeter *meter) {
+    uint64_t limit = meter->plan->config->memory;
+    if (meter->floor > limit)
+        read_counters(meter, SIZE_MAX);
+    return meter->floor > limit;
+}
+
+void meter_weigh_all(MemoryMeter *meter) {
+    read_counters(meter, MEMFD_CHECKS);
+    if (!is_weighing(meter))
+        begin_sweep(meter, true);
+    continue_sweep(meter, now_ns() + WEIGH_ALL_NS);
+    add_up(meter);
+}
+
+uint64_t meter_pause_ms(const MemoryMeter *meter) {
+    uint64_t room = is_weighing(meter) ? 0 : less(room_left(meter), meter->unsearched);
+    uint64_t rest = meter->counters_cost_ns * COUNTERS_REST / NS_PER_MS;
+    uint64_t soonest = must_hurry(meter) ? HURRIED_MS : SOONEST_MS;
+    soonest = rest > soonest ? rest : soonest;
+    return smaller(room / FILL_BYTES_PER_MS > soonest ? room / FILL_BYTES_PER_MS : soonest,
+                   LATEST_MS);
 }

@@ -26,14 +26,19 @@ static int compare_pids(const void *left, const void *right) {
     return ((const Process *)left)->pid - ((const Process *)right)->pid;
 }
 
-static pid_t find_root(const Processes *all, const Process *process) {
-    for (size_t steps = 0; process && steps <= all->count; steps++) {
-        if (process->root || process->parent == 1)
-            return process->root ? process->root : process->pid;
-        process = bsearch(&(Process){.pid = process->parent}, all->items, all->count,
-                          sizeof *process, compare_pids);
-    }
-    return 0;
+static Process *parent_of(const Processes *all, const Process *process) {
+    return bsearch(&(Process){.pid = process->parent}, all->items, all->count, sizeof *process,
+                   compare_pids);
+}
+
+// Gives the root to every ancestor on the way too, so that a deep tree is climbed only once.
+static void find_root(const Processes *all, Process *process) {
+    Process *top = process;
+    for (size_t steps = 0; top && !top->root && top->parent != 1; steps++)
+        top = steps < all->count ? parent_of(all, top) : NULL;
+    pid_t root = !top ? 0 : top->root ? top->root : top->pid;
+    for (; root && process && !process->root; process = parent_of(all, process))
+        process->root = root;
 }
 
 Processes processes_scan(Arena *arena, Error *doubt) {
@@ -47,6 +52,6 @@ Processes processes_scan(Arena *arena, Error *doubt) {
     }
     error_doubt(doubt, "/proc");
     for (size_t i = 0; i < all.count; i++)
-        all.items[i].root = find_root(&all, &all.items[i]);
+        find_root(&all, &all.items[i]);
     return all;
 }

@@ -1,0 +1,17 @@
+// Stored memory is what outlives the jail's processes: files in its tmpfs mounts, and System V
+// segments. This measures it, at a cost that does not depend on the number of files, and removes
+// it.
+#pragma once
+
+#include "jail/plan/plan.h"
+
+#include <time.h>
+
+// If it sets `doubt`, as error_doubt() does, the result may be too low.
+uint64_t stored_bytes(const Plan *plan, Error *doubt);
+
+// Whether a path in the jail lies below one of its tmpfs mounts.
+bool stored_has_path(const Plan *plan, const char *path);
+
+// Removes what has changed from `since` on, or with NULL everything. Attached segments stay.
+void stored_remove(const Plan *plan, const struct timespec *since);
