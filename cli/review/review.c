@@ -10,6 +10,7 @@
 #include "jail/stage/discard.h"
 #include "jail/stage/note.h"
 #include "jail/store/socket.h"
+#include "jail/wire/control.h"
 
 #include <errno.h>
 #include <fcntl.h>

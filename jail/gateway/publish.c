@@ -17,7 +17,7 @@ typedef struct {
     uint16_t port;
 } Inbound;
 
-bool gateway_send_sockets(int inside) {
+bool gateway_hand_over_sockets(int inside) {
     AUTO_BUFFER Buffer request = {0};
     CLEANUP(fds_close) Fds fds = {0};
     if (packet_receive(inside, &request, &fds) <= 0)

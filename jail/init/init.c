@@ -4,7 +4,7 @@
 #include "jail/base/signals.h"
 #include "jail/gateway/gateway.h"
 #include "jail/init/jobs.h"
-#include "jail/init/memory_guard.h"
+#include "jail/init/watchdog.h"
 #include "jail/kernel/namespaces.h"
 
 #include <errno.h>
@@ -14,7 +14,7 @@
 typedef struct {
     Loop loop;
     Jobs jobs;
-    MemoryGuard memory;
+    Watchdog memory;
     Watch control, children, reports, gateway;
     uint32_t unreported_job; // the latest, until the supervisor is told that the jail is empty
     bool stopping, abandoned;
@@ -46,7 +46,7 @@ static void on_request(void *owner, short revents) {
     Job *job = jobs_find(&init->jobs, request->job);
     if (request->spawn) {
         init->unreported_job = request->job;
-        memory_guard_start_job(&init->memory, request, &fds);
+        watchdog_start_job(&init->memory, request, &fds);
     } else if (request->has_stop_grace_ms) {
         init->stopping = true;
         kill(-1, SIGTERM);
@@ -73,7 +73,7 @@ static void on_reports(void *owner, short revents) {
 static void on_gateway(void *owner, short revents) {
     (void)revents;
     Init *init = owner;
-    if (!gateway_send_sockets(init->gateway.fd))
+    if (!gateway_hand_over_sockets(init->gateway.fd))
         fd_close(&init->gateway.fd);
 }
 
@@ -135,7 +135,7 @@ int init_serve(const Plan *plan, InitFds fds, Error *err) {
     loop_add(&init.loop, &init.control);
     loop_add(&init.loop, &init.gateway);
     if (children < 0 ||
-        memory_guard_open(&init.memory, &init.jobs, fds.memory_events, fds.oom_score, err) < 0 ||
+        watchdog_open(&init.memory, &init.jobs, fds.memory_events, fds.oom_score, err) < 0 ||
         (config_is_named(plan->config) && open_for_jobs(&init, err) < 0))
         return -1;
     loop_add(&init.loop, &init.children);

@@ -8,6 +8,7 @@
 #include "jail/supervisor/layers.h"
 #include "jail/supervisor/managed.h"
 #include "jail/supervisor/notify.h"
+#include "jail/wire/result.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "jail/init/jobs.h"
+#include "jail/init/memory_use.h"
 
 typedef struct {
     Jobs *jobs;
@@ -11,14 +12,15 @@ typedef struct {
     int oom_score; // with a cgroup, init's oom_score_adj
     char own_score[8];
     Watch watch;
+    MemoryMeter meter;
+    uint64_t stored_charged; // the stored memory when the jobs' accounts were last updated
     uint64_t kills_logged;
     int failed_looks; // by the watchdog, in a row
     int blindness;    // the errno value for which it last killed, or 0
-} MemoryGuard;
+} Watchdog;
 
 // Becomes the reviewer of `jobs`.
-int memory_guard_open(MemoryGuard *guard, Jobs *jobs, int events, int oom_score, Error *err)
-    MUST_CHECK;
+int watchdog_open(Watchdog *watchdog, Jobs *jobs, int events, int oom_score, Error *err) MUST_CHECK;
 
-// jobs_start(), with the job under guard.
-void memory_guard_start_job(MemoryGuard *guard, const Stockade__Request *request, Fds *fds);
+// jobs_start(), with the job under watch.
+void watchdog_start_job(Watchdog *watchdog, const Stockade__Request *request, Fds *fds);

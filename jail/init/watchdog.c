@@ -1,0 +1,235 @@
+#include "jail/init/watchdog.h"
+
+#include "jail/config/units.h"
+#include "jail/init/memory_blame.h"
+#include "jail/init/memory_stored.h"
+#include "jail/kernel/cgroup.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { FIRST_LOOK_MS = 5, MOST_FAILED_LOOKS = 3 };
+
+static void notify(const Watchdog *watchdog, const char *text) {
+    Stockade__Event event = STOCKADE__EVENT__INIT;
+    event.notice = (char *)text;
+    (void)!control_send(watchdog->jobs->control, &event.base, NULL);
+}
+
+// With more in use, there is no room for a command.
+static uint64_t crowded_at(const Watchdog *watchdog) {
+    const uint64_t enough = 16 << 20;
+    return watchdog->limit - (watchdog->limit / 4 < enough ? watchdog->limit / 4 : enough);
+}
+
+static uint64_t stored_now(const Watchdog *watchdog) {
+    return stored_bytes(watchdog->jobs->plan, &(Error){0});
+}
+
+static void update_accounts(Watchdog *watchdog, Job *ending) {
+    // With a cgroup nothing watches the files grow, so they are charged to nobody.
+    blame_update(watchdog->jobs, &watchdog->meter,
+                 watchdog->events < 0 ? watchdog->stored_charged : watchdog->meter.stored, ending);
+    watchdog->stored_charged = watchdog->meter.stored;
+}
+
+// Measures, and returns the job that is to blame if the jail is above its limit. `ending` is as for
+// blame_update().
+static Job *look(Watchdog *watchdog, Job *ending) {
+    meter_update(&watchdog->meter);
+    bool exceeds = meter_confirms_excess(&watchdog->meter);
+    update_accounts(watchdog, ending);
+    return exceeds ? blame_choose(watchdog->jobs, &watchdog->meter, ending) : NULL;
+}
+
+// Whether files in memory are the trouble once `leaving` is gone: either they hold more than any
+// job and leave no room, or those that it wrote would get another job killed.
+static bool files_crowd(Watchdog *watchdog, const Job *leaving) {
+    meter_weigh_all(&watchdog->meter);
+    update_accounts(watchdog, NULL);
+    uint64_t all = 0, most = 0;
+    for (const Job *job = watchdog->jobs->newest; job; job = job->next) {
+        uint64_t held = job == leaving || job->state == JOB_DYING ? 0 : job->memory.held;
+        all += held;
+        most = held > most ? held : most;
+    }
+    all += watchdog->meter.stored;
+    return (all > crowded_at(watchdog) && watchdog->meter.stored > most) ||
+           (all > watchdog->limit && less(all, leaving->memory.stored) <= watchdog->limit);
+}
+
+// Files in memory outlive the command that was killed for them, and would get every later command
+// killed too. Returns what was done about that, or NULL.
+static const char *make_room(Watchdog *watchdog, const Job *job) {
+    const Plan *plan = watchdog->jobs->plan;
+    if (!config_is_named(plan->config) || !files_crowd(watchdog, job))
+        return NULL;
+    uint64_t before = stored_now(watchdog);
+    stored_remove(plan, &job->began);
+    uint64_t after = watchdog->stored_charged = stored_now(watchdog);
+    blame_files_removed(watchdog->jobs, job, after);
+    // The other jobs have lived with the older files, so those go only if they alone leave no room.
+    if (after <= crowded_at(watchdog) && after >= before)
+        return NULL;
+    if (after <= crowded_at(watchdog))
+        return "files in memory filled the limit, so those written to /tmp, /dev/shm and other "
+               "tmpfs since the command started were removed";
+    stored_remove(plan, NULL);
+    return "files in memory filled the limit, so /tmp, /dev/shm and other tmpfs were emptied";
+}
+
+// A job can write files and end between two looks of the watchdog. This charges them to it while it
+// is still there, and returns whether they have taken the jail above its limit.
+static bool leaves_too_much(Watchdog *watchdog, Job *job) {
+    enum { NEGLIGIBLE_BYTES = 256 << 10 };
+    uint64_t stored = stored_now(watchdog);
+    if (!job->had_company)
+        return stored > watchdog->limit;
+    if (stored <= watchdog->limit && stored < watchdog->stored_charged + NEGLIGIBLE_BYTES)
+        return false;
+    return look(watchdog, job) == job;
+}
+
+static bool died_of_memory(Watchdog *watchdog, Job *job, const Stockade__Ended *ended) {
+    if (watchdog->events < 0)
+        return leaves_too_much(watchdog, job);
+    // The kernel does not say whom it killed. Among many jobs, it is one that ends as if killed.
+    return cgroup_memory_kills(watchdog->events) > job->memory_kills &&
+           (!job->had_company || ended->exit_code == EXIT_SIGNAL_BASE + SIGKILL ||
+            files_crowd(watchdog, job));
+}
+
+static void review(void *owner, Job *job, Stockade__Ended *ended, Arena *arena) {
+    Watchdog *watchdog = owner;
+    if (!watchdog->limit || ended->reason == STOCKADE__REASON__REASON_SETUP_FAILED)
+        return;
+    const char *warning = NULL;
+    if (job->verdict == STOCKADE__REASON__REASON_MEMORY ||
+        (!job->verdict && died_of_memory(watchdog, job, ended))) {
+        control_out_of_memory(arena, ended, watchdog->limit);
+        if (watchdog->blindness)
+            ended->error = arena_printf(
+                arena, "the command was killed, because the jail's memory cannot be measured: %s",
+                strerror(watchdog->blindness));
+        job_kill(job, STOCKADE__REASON__REASON_MEMORY);
+        warning = make_room(watchdog, job);
+        job->memory.is_settled = true;
+    } else if (watchdog->events >= 0 && cgroup_memory_kills(watchdog->events) > job->memory_kills) {
+        warning = "a process in the jail was killed for memory while the command ran";
+    }
+    if (warning)
+        control_add_warning(arena, ended, warning);
+}
+
+// No result tells of a job whose command has already ended, so the log does.
+static void make_room_and_log(Watchdog *watchdog, Job *job) {
+    const char *done = make_room(watchdog, job);
+    if (done)
+        notify(watchdog, done);
+}
+
+static void kill_for_memory(Watchdog *watchdog, Job *victim) {
+    bool in_background = victim->end_reported && victim->state != JOB_DYING;
+    job_kill(victim, STOCKADE__REASON__REASON_MEMORY);
+    if (!in_background)
+        return;
+    notify(watchdog, "background processes were killed, because the jail ran out of memory");
+    make_room_and_log(watchdog, victim);
+}
+
+// Processes that outlived their command may have written files up to their end.
+static void review_remains(void *owner, Job *job) {
+    Watchdog *watchdog = owner;
+    if (!watchdog->limit || job->memory.is_settled)
+        return;
+    if (job->verdict == STOCKADE__REASON__REASON_MEMORY ||
+        (watchdog->events < 0 && leaves_too_much(watchdog, job)))
+        make_room_and_log(watchdog, job);
+}
+
+// A limit that cannot be measured is not held, so nothing may go on running.
+static void kill_if_blind(Watchdog *watchdog, const Error *first_error) {
+    watchdog->failed_looks = first_error->code ? watchdog->failed_looks + 1 : 0;
+    if (watchdog->failed_looks < MOST_FAILED_LOOKS)
+        return;
+    watchdog->blindness = first_error->code;
+    for (Job *job = watchdog->jobs->newest; job; job = job->next) {
+        if (job->end_reported && job->state != JOB_DYING)
+            notify(watchdog, "background processes were killed, because memory cannot be measured");
+        job_kill(job, STOCKADE__REASON__REASON_MEMORY);
+    }
+}
+
+static void on_tick(void *owner, short revents) {
+    (void)revents;
+    Watchdog *watchdog = owner;
+    if (!watchdog->jobs->newest) // an empty jail needs no watching
+        return;
+    Job *victim = look(watchdog, NULL);
+    if (victim) {
+        watchdog->blindness = 0;
+        kill_for_memory(watchdog, victim);
+    }
+    kill_if_blind(watchdog, &watchdog->meter.first_error);
+    watchdog->watch.deadline = clock_ms() + meter_pause_ms(&watchdog->meter);
+}
+
+// The kernel kills one process; where only one job can have held it, that ends as a whole.
+static void on_cgroup_event(void *owner, short revents) {
+    (void)revents;
+    Watchdog *watchdog = owner;
+    uint64_t kills = cgroup_memory_kills(watchdog->events);
+    Job *job = watchdog->jobs->newest;
+    if (kills > watchdog->kills_logged && config_is_named(watchdog->jobs->plan->config))
+        notify(watchdog, "the kernel killed a process, because the jail ran out of memory");
+    watchdog->kills_logged = kills;
+    if (job && !job->had_company && kills > job->memory_kills)
+        kill_for_memory(watchdog, job);
+}
+
+int watchdog_open(Watchdog *watchdog, Jobs *jobs, int events, int oom_score, Error *err) {
+    *watchdog = (Watchdog){.jobs = jobs,
+                           .limit = jobs->plan->config->memory,
+                           .events = events,
+                           .oom_score = oom_score,
+                           .meter.plan = jobs->plan};
+    jobs->review = review;
+    jobs->review_remains = review_remains;
+    jobs->owner = watchdog;
+    watchdog->watch =
+        (Watch){.fd = events, .ready = events < 0 ? on_tick : on_cgroup_event, .owner = watchdog};
+    watchdog->watch.events = events >= 0 ? POLLPRI : 0;
+    loop_add(jobs->loop, &watchdog->watch);
+    if (oom_score >= 0 &&
+        pread(oom_score, watchdog->own_score, sizeof watchdog->own_score - 1, 0) < 0)
+        return fail_errno(err, "cannot read oom_score_adj");
+    if (watchdog->limit && events < 0 && jobs->plan->config->proc == PROC_NONE)
+        return fail(
+            err, ENOTSUP,
+            "the memory limit cannot be held: without a cgroup, it needs /proc in the jail");
+    if (watchdog->limit && events < 0 && access("/proc/self/smaps_rollup", F_OK) < 0)
+        return fail_errno(
+            err, "the memory limit cannot be held: there is no cgroup, and this kernel does not "
+                 "report the memory of processes");
+    return 0;
+}
+
+void watchdog_start_job(Watchdog *watchdog, const Stockade__Request *request, Fds *fds) {
+    uint64_t kills = watchdog->events < 0 ? 0 : cgroup_memory_kills(watchdog->events);
+    // Files that are already there are not this job's.
+    if (watchdog->limit && watchdog->events < 0 && config_is_named(watchdog->jobs->plan->config) &&
+        !watchdog->jobs->newest)
+        watchdog->stored_charged = stored_now(watchdog);
+    // The job inherits the higher score, so that the kernel takes any of it before init.
+    if (watchdog->oom_score >= 0)
+        (void)!pwrite(watchdog->oom_score, "1000", 4, 0);
+    Job *job = jobs_start(watchdog->jobs, request, fds);
+    if (watchdog->oom_score >= 0)
+        (void)!pwrite(watchdog->oom_score, watchdog->own_score, sizeof watchdog->own_score, 0);
+    if (job)
+        job->memory_kills = kills;
+    if (watchdog->limit && watchdog->events < 0 && !watchdog->watch.deadline)
+        watchdog->watch.deadline = clock_ms() + FIRST_LOOK_MS;
+}
