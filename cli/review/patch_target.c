@@ -3,6 +3,7 @@
 #include "jail/base/buffer.h"
 #include "jail/base/fd.h"
 #include "jail/base/path.h"
+#include "jail/stage/git/layout.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -145,11 +146,9 @@ static bool search_goes_up(Arena *arena, const char *folder) {
            stat(parent, &above) == 0 && (crosses || here.st_dev == above.st_dev);
 }
 
-static bool uses_sha256(Arena *arena, const char *repository) {
-    Strings formats = {0};
-    add_config_values(arena, path_join(arena, repository, "config"), "[extensions]", "objectformat",
-                      &formats);
-    return formats.count && strcmp(formats.items[formats.count - 1], "sha256") == 0;
+static bool uses_sha256(const char *repository) {
+    AUTO_CLOSE int folder = open(repository, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return git_uses_sha256(folder);
 }
 
 static bool is_trusted(Arena *arena, const char *top, const char *git_folder) {
@@ -165,7 +164,7 @@ PatchTarget patch_target_find(Arena *arena, const char *folder) {
             git_folder = is_work_tree ? git_folder : top;
             if (!is_trusted(arena, top, git_folder))
                 return target;
-            target.uses_sha256 = uses_sha256(arena, common_folder_of(arena, git_folder));
+            target.uses_sha256 = uses_sha256(common_folder_of(arena, git_folder));
             if (is_work_tree && top != folder)
                 target.prefix = arena_printf(arena, "%s/", path_below(top, folder));
             return target;

@@ -2,6 +2,14 @@
 
 #include "jail/base/path.h"
 
+#include <string.h>
+
+// git follows a file named .git as it does a symlink.
+static bool leads_elsewhere(const Change *change) {
+    return S_ISLNK(change->staged.mode) ||
+           (S_ISREG(change->staged.mode) && strcmp(path_name(change->path), ".git") == 0);
+}
+
 // Where .git/hooks is denied, a symlink named .git would bring the jail's own folder to that path.
 static bool leads_to_denied(const Ruling *ruling) {
     for (size_t i = 0; i < ruling->state.count; i++) {
@@ -19,6 +27,6 @@ void changes_mark_denied(const Changes *changes, const Permissions *rules, const
         AUTO_RULING Ruling ruling = ruling_at(rules, path_join(&arena, dst, change->path));
         change->hidden = !ruling_allows(&ruling, OP_READ);
         change->denied = !ruling_allows(&ruling, OP_WRITE) ||
-                         (S_ISLNK(change->staged.mode) && leads_to_denied(&ruling));
+                         (leads_elsewhere(change) && leads_to_denied(&ruling));
     }
 }

@@ -187,12 +187,14 @@ int merge_deliver(const Merge *merge, Error *err) {
         return fail_errno(err, "cannot open it on the host");
     Delivery delivery = {.merge = merge, .arena = merge->layer->arena};
     delivery.transaction = (GitTransaction){.folder = folder, .verify = verify, .owner = &delivery};
-    const char *keep = NULL;
-    int status =
-        add_writes(&delivery, err) < 0 ? -1 : merge_send_objects(merge, folder, &keep, err);
+    int status = add_writes(&delivery, err) < 0 ? -1 : merge_send_objects(merge, folder, err);
     if (status == 0 && (delivery.transaction.count || host_has(&delivery, GIT_DRAFTS)))
         status = git_transact(&delivery.transaction, err);
-    if (keep)
-        unlinkat(folder, keep, 0);
+    merge_release_objects(folder);
+    if (status == 0 && merge->is_deepened) {
+        Change *shallow = repository_file(delivery.arena, merge->repository, "shallow");
+        if (node_read(folder, "shallow", false, &shallow->carried) == 0)
+            shallow->outcome = OUTCOME_DONE;
+    }
     return status;
 }

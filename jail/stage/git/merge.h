@@ -98,6 +98,7 @@ int merge_index(Merge *merge, Checkout *checkout, Error *err) MUST_CHECK;
 // Lists the commits that the updates bring and the host lacks.
 int merge_list_commits(Merge *merge, Error *err) MUST_CHECK;
 // Gives the host, in one pack, the objects that the merge needs, once git has checked them.
-// `*keep` is then NULL, or a file in git's folder that shields the pack from `git gc` until the
-// caller has moved the refs and removes it.
-int merge_send_objects(const Merge *merge, int folder, const char **keep, Error *err) MUST_CHECK;
+// `folder` is git's on the host. The pack is shielded from `git gc` until the refs have moved.
+int merge_send_objects(const Merge *merge, int folder, Error *err) MUST_CHECK;
+// Takes that shield off, and any that a killed apply has left.
+void merge_release_objects(int folder);

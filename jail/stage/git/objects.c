@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -16,6 +17,8 @@
 // `git gc` clears away such names, should a killed apply leave them.
 #define PACK_DRAFT "objects/pack/tmp_pack_stockade"
 #define INDEX_DRAFT "objects/pack/tmp_idx_stockade"
+// The text of a pack's .keep file, by which apply knows its own.
+#define SHIELD "stockade apply\n"
 
 // The scripts' input has a line for each id: "branch ID" and "want ID" for what is to arrive, and
 // "have ID" for the host's refs. This makes /tmp/revisions of it, without refs that are broken.
@@ -111,22 +114,21 @@ static int name_pack(const Merge *merge, int folder, const char **name) {
 }
 
 // git looks for packs by their index, so that comes last.
-static int put_in_place(const Merge *merge, int folder, const char **keep) {
+static int put_in_place(const Merge *merge, int folder) {
     Arena *arena = merge->layer->arena;
     const char *name = NULL;
     if (name_pack(merge, folder, &name) < 0)
         return -1;
     if (!name)
         return 0;
-    *keep = arena_printf(arena, "%s.keep", name);
-    AUTO_CLOSE int shield = git_create(folder, *keep, 0, 0);
-    if (shield < 0 ||
+    AUTO_CLOSE int shield = git_create(folder, arena_printf(arena, "%s.keep", name), O_EXCL, 0);
+    if ((shield < 0 ? errno != EEXIST : fd_write_all(shield, SHIELD, strlen(SHIELD)) < 0) ||
         renameat(folder, PACK_DRAFT, folder, arena_printf(arena, "%s.pack", name)) < 0)
         return -1;
     return renameat(folder, INDEX_DRAFT, folder, arena_printf(arena, "%s.idx", name));
 }
 
-int merge_send_objects(const Merge *merge, int folder, const char **keep, Error *err) {
+int merge_send_objects(const Merge *merge, int folder, Error *err) {
     static const char pack[] =
         "use host layer\n" WITH_REVISIONS
         "git pack-objects --revs --stdout --delta-base-offset --quiet </tmp/revisions";
@@ -138,7 +140,6 @@ int merge_send_objects(const Merge *merge, int folder, const char **keep, Error 
         "if grep -qvx commit /tmp/types; then echo 'a branch is no commit' >&2; exit 1; fi\n"
         "cat objects/pack/pack-new.idx";
     AUTO_BUFFER Buffer ids = {0};
-    *keep = NULL;
     add_updated_ids(merge, true, &ids);
     for (size_t i = 0; i < merge->objects.count; i++)
         buffer_printf(&ids, "want %s\n", merge->objects.items[i]);
@@ -149,9 +150,19 @@ int merge_send_objects(const Merge *merge, int folder, const char **keep, Error 
     int status = draft(merge, folder, PACK_DRAFT, pack, &ids, err) < 0
                      ? -1
                      : draft(merge, folder, INDEX_DRAFT, check, &ids, err);
-    if (status == 0 && put_in_place(merge, folder, keep) < 0)
+    if (status == 0 && put_in_place(merge, folder) < 0)
         status = fail_errno(err, "cannot add a pack");
     unlinkat(folder, PACK_DRAFT, 0);
     unlinkat(folder, INDEX_DRAFT, 0);
     return status;
+}
+
+void merge_release_objects(int folder) {
+    AUTO_BUFFER Buffer text = {0};
+    AUTO_CLOSE int packs = stage_open(folder, "objects/pack", O_PATH | O_DIRECTORY);
+    AUTO_CLOSEDIR DIR *listing = dir_open(packs, ".");
+    for (const struct dirent *entry; listing && (entry = dir_next(listing));)
+        if (fnmatch("*.keep", entry->d_name, 0) == 0 &&
+            git_read_file(packs, entry->d_name, &text, NULL) > 0 && same_text(text.data, SHIELD))
+            unlinkat(packs, entry->d_name, 0);
 }
