@@ -34,7 +34,7 @@ from stockade._results import (
     Reason,
     Result,
 )
-from stockade._staging import Change, Diff, StageResult
+from stockade._staging import Change, Commit, Diff, RefChange, Repository, StageResult
 
 __version__ = "0.1.0"
 
@@ -45,6 +45,7 @@ __all__ = [
     "Command",
     "CommandError",
     "CommandOptions",
+    "Commit",
     "ConfigDiffersError",
     "Destination",
     "Diff",
@@ -66,6 +67,8 @@ __all__ = [
     "Permission",
     "Process",
     "Reason",
+    "RefChange",
+    "Repository",
     "Result",
     "SearchOptions",
     "Size",

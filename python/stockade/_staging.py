@@ -31,6 +31,38 @@ class Change:
 
 
 @dataclass(frozen=True, slots=True)
+class RefChange:
+    """A git ref that the jail changed. A value is an id or "ref: NAME", and None for no ref."""
+
+    name: str
+    host: str | None
+    jail: str | None
+    conflict: bool
+    kept_as: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    """A commit that the jail has and the host lacks."""
+
+    id: str
+    author: str
+    subject: str
+    paths: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Repository:
+    """What the jail did in the git folder `path`. Only a diff lists commits, the newest first."""
+
+    path: str
+    refs: tuple[RefChange, ...]
+    commits: tuple[Commit, ...]
+    more_commits: bool
+    error: str | None
+
+
+@dataclass(frozen=True, slots=True)
 class Diff:
     """The changes in the staged folder `mount`, and a patch of them for `git apply`."""
 
@@ -38,6 +70,8 @@ class Diff:
     other_mounts: tuple[str, ...]
     changes: tuple[Change, ...]
     patch: str | None
+    repositories: tuple[Repository, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +85,9 @@ class StageResult:
     held_back: tuple[str, ...]
     skipped: tuple[str, ...]
     failed: tuple[PathFailure, ...]
+    kept: tuple[str, ...] = ()
+    repositories: tuple[Repository, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -60,17 +97,38 @@ class StageResult:
         """Raises StockadeError if a path is in conflict or failed."""
         left = [f"{path}: the host changed it too" for path in self.conflicts]
         left += [f"{item.path}: {item.error}" for item in self.failed]
+        left += [
+            f"the jail's {ref.name} is kept as {ref.kept_as}"
+            for repository in self.repositories
+            for ref in repository.refs
+            if left and ref.kept_as and not repository.error
+        ]
         if left:
             raise StockadeError("; ".join(left))
         return self
 
 
+def _parse_repository(data: Json) -> Repository:
+    refs = tuple(from_json(RefChange, ref) for ref in data["refs"])
+    commits = tuple(from_json(Commit, c, paths=tuple(c["paths"])) for c in data["commits"])
+    return from_json(Repository, data, refs=refs, commits=commits)
+
+
+def _shared_fields(data: Json) -> Json:
+    return {
+        "other_mounts": tuple(data["other_mounts"]),
+        "warnings": tuple(data.get("warnings", ())),
+        "repositories": tuple(map(_parse_repository, data.get("repositories", ()))),
+    }
+
+
 def parse_diff(data: Json) -> Diff:
     changes = tuple(from_json(Change, change) for change in data["changes"])
-    return from_json(Diff, data, changes=changes, other_mounts=tuple(data["other_mounts"]))
+    return from_json(Diff, data, changes=changes, **_shared_fields(data))
 
 
 def parse_stage_result(data: Json, done: str) -> StageResult:
-    lists = {key: tuple(data[key]) for key in ("other_mounts", "conflicts", "held_back", "skipped")}
+    lists = {key: tuple(data.get(key, ())) for key in ("conflicts", "held_back", "skipped", "kept")}
     failed = tuple(from_json(PathFailure, item) for item in data["failed"])
-    return from_json(StageResult, data, done=tuple(data[done]), failed=failed, **lists)
+    shared = _shared_fields(data)
+    return from_json(StageResult, data, done=tuple(data[done]), failed=failed, **lists, **shared)

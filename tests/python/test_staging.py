@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import subprocess
 
 import pytest
 from stockade import AsyncJail, Change, Jail, Mount, Permission, StockadeError
@@ -29,6 +30,22 @@ def test_diff_apply_and_discard(project):
         applied = jail.apply().check()
         assert (applied.done, applied.held_back, applied.skipped) == (("a",), (".env",), ("pipe",))
     assert [(path.name, path.read_text()) for path in project.iterdir()] == [("a", "new\n")]
+
+
+def test_commits_and_a_branch_that_both_moved(project):
+    commit = "git -c user.name=A -c user.email=a@example.com commit -q --allow-empty -m"
+    host = {"shell": True, "cwd": project}
+    subprocess.run(f"git init -q -b main && {commit} first", check=True, **host)
+    with Jail(stage=project) as jail:
+        jail.exec(f"git add a && {commit} agent").check()
+        subprocess.run(f"{commit} host", check=True, **host)
+        [found] = jail.diff().repositories
+        assert [(c.subject, c.paths) for c in found.commits] == [("agent", ("a",))]
+        result = jail.apply()
+        [ref] = result.repositories[0].refs
+        assert (ref.name, ref.jail, ref.conflict) == ("refs/heads/main", found.commits[0].id, True)
+        with pytest.raises(StockadeError, match=f"kept as {ref.kept_as}"):
+            result.check()
 
 
 def test_a_conflict_is_a_result(project):
