@@ -1,4 +1,4 @@
-"""Staging: start-up and diff with 100,000 files, against 10,000."""
+"""Staging: start-up and diff with 100,000 files, against 10,000; a call with a large layer."""
 
 import shutil
 import subprocess
@@ -17,6 +17,23 @@ def make_tree(folder, count):
     return folder
 
 
+def compare_calls(bench, tree):
+    """`exec` and a file tool with an empty layer, and with 20,000 changed files."""
+    print("  Calls:")
+    touch = "find $(seq -f d%g 0 199) -type f -exec touch {} +"
+    jails = {"none": ":", "20,000": touch}
+    try:
+        for name, script in jails.items():
+            create = [bench.stockade, "exec", name, "--create", "--stage", tree]
+            subprocess.run([*create, "sh", "-c", script], env=bench.env, check=True)
+        for verb, operand in [(["exec"], "true"), (["file", "stat"], "bin")]:
+            calls = {f"{verb[-1]}, {n} changed": [bench.stockade, *verb, n, operand] for n in jails}
+            bench.compare(calls, next(iter(calls)))
+    finally:
+        for name in jails:
+            subprocess.run([bench.stockade, "rm", name], env=bench.env, check=True)
+
+
 def run(bench):
     trees = {f"{count:,} files": make_tree(bench.dir / str(count), count) for count in SIZES}
     small = next(iter(trees))
@@ -28,6 +45,8 @@ def run(bench):
         print(f"  Launch on {title}:")
         commands = {label: [*launch, *options, tree, "/bin/true"] for label, tree in trees.items()}
         bench.compare(commands, small, rounds=ROUNDS)
+
+    compare_calls(bench, trees[f"{SIZES[1]:,} files"])
 
     print("  diff:")
     cases = {f"10 of {label}": (tree, 1) for label, tree in trees.items()}

@@ -1,8 +1,11 @@
 """What the tests of staged mounts share."""
 
 import os
+import signal
 import stat
+import uuid
 
+from harness import descendants, wait_until
 from named import Jail
 
 
@@ -22,6 +25,26 @@ def snapshot(folder):
                 entry = ("folder" if stat.S_ISDIR(mode) else "other", stat.S_IMODE(mode), None)
             found[os.path.relpath(path, folder)] = entry
     return found
+
+
+def killed_at(call, when, *options):
+    """Keywords under which stockade gets SIGKILL at that system call. `options` are strace's."""
+    return {
+        "via": ["strace", "-o/dev/null", *options, f"-einject={call}:signal=KILL:when={when}"],
+        "env": {"LSAN_OPTIONS": "detect_leaks=0"},
+    }
+
+
+def stopped_at(stockade, call, when, *args):
+    """Starts `stockade ARGS`, and waits until it has stopped itself after that system call.
+
+    Returns the process, and a function that lets it go on.
+    """
+    log = stockade.file(f"trace-{uuid.uuid4().hex}")
+    strace = ["strace", f"-o{log}", f"-e{call}", f"-einject={call}:signal=STOP:when={when}"]
+    process = stockade.spawn(*args, via=strace, env={"LSAN_OPTIONS": "detect_leaks=0"})
+    wait_until(lambda: "stopped by SIGSTOP" in log.read_text())
+    return process, lambda: os.kill(descendants(process.pid)[0], signal.SIGCONT)
 
 
 class Project(Jail):

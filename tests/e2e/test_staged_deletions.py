@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from staged import Project, snapshot
+from staged import Project, killed_at, snapshot
 
 
 def files(project):
@@ -112,13 +112,6 @@ def test_what_both_deleted_is_the_hosts_to_make_again(stockade):
     assert project.changes() == {}
     project("stop").ok()
     assert project.sh("cat n/f n/m/g").ok() == "host\nhost\n"
-
-
-def killed_at(call, when):
-    return {
-        "via": ["strace", "-o/dev/null", f"-einject={call}:signal=KILL:when={when}"],
-        "env": {"LSAN_OPTIONS": "detect_leaks=0"},
-    }
 
 
 def test_what_a_killed_apply_wrote_can_be_deleted(stockade):
