@@ -23,7 +23,7 @@ static int serve(const Store *store, const OpenOptions *open_options, Error *err
     int lock = -1;
     if (named_claim(store, open_options, &lock, err) < 0)
         return -1;
-    return lock < 0 ? 0 : supervisor_run(store, lock, -1, err);
+    return lock < 0 ? 0 : supervisor_run(store, lock, -1, false, err);
 }
 
 static int load_open_options(const Arguments *arguments, const Store *store,

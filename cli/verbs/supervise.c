@@ -7,6 +7,12 @@
 #include <fcntl.h>
 #include <sys/prctl.h>
 
+static const OptionGroup supervise_options = {
+    NULL, (const Option[]){
+              {"woken", 0, "", "the caller found the jail stopped, and did not create it", ""},
+              {.name = ""},
+          }};
+
 static int supervise(const Arguments *arguments, Error *err) {
     Store store;
     prctl(PR_SET_NAME, "stockade");
@@ -19,13 +25,15 @@ static int supervise(const Arguments *arguments, Error *err) {
     if (store_locate(arguments->arena, arguments->operands.items[0], arguments->operands.items[1],
                      &store, err) < 0)
         return -1;
-    return supervisor_run(&store, SUPERVISOR_LOCK_FD, SUPERVISOR_WAKER_FD, err);
+    return supervisor_run(&store, SUPERVISOR_LOCK_FD, SUPERVISOR_WAKER_FD,
+                          option_value(arguments, "woken"), err);
 }
 
 const Verb supervise_verb = {
     .name = "supervise",
-    .usage = "STATE NAME",
+    .usage = "[--woken] STATE NAME",
     .details = "Internal: stockade runs this to start a jail's supervisor.",
+    .groups = {&supervise_options},
     .least_operands = 2,
     .most_operands = 2,
     .launches = true,

@@ -47,7 +47,8 @@ struct Server {
     uint32_t main_job; // the config's command
     int64_t started_at;
     uint64_t idle_ms;
-    bool foreground;
+    bool foreground, woken;
+    int pid_file;
     int waker; // waits for the main job to start; -1 once it has its answer
     bool stopping, over;
     bool stopped_by_client; // which then decides what becomes of an ephemeral jail

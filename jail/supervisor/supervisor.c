@@ -3,6 +3,7 @@
 #include "jail/base/fd.h"
 #include "jail/base/signals.h"
 #include "jail/launch/planning.h"
+#include "jail/store/pid.h"
 #include "jail/store/socket.h"
 #include "jail/supervisor/clients.h"
 #include "jail/supervisor/layers.h"
@@ -114,8 +115,8 @@ static void on_refusal(void *owner, const Refusal *refusal) {
 static void on_stop_request(void *owner, short revents) {
     (void)revents;
     Server *server = owner;
-    signals_next(server->signals.fd);
-    server_stop(server, STOP_GRACE_MS);
+    if (signals_next(server->signals.fd) != SIGUSR1)
+        server_stop(server, STOP_GRACE_MS);
 }
 
 static void on_timer(void *owner, short revents) {
@@ -166,9 +167,10 @@ static int start_main_job(Server *server, Error *err) {
 }
 
 static int serve(Server *server, Error *err) {
-    watch(server, &server->signals, signals_open((const int[]){SIGTERM, SIGINT, SIGHUP, 0}, err),
-          on_stop_request);
-    if (server->signals.fd < 0 || launch(server, err) < 0)
+    watch(server, &server->signals,
+          signals_open((const int[]){SIGTERM, SIGINT, SIGHUP, SIGUSR1, 0}, err), on_stop_request);
+    if (server->signals.fd < 0 || (server->pid_file = pid_claim(server->store, err)) < 0 ||
+        launch(server, err) < 0)
         return -1;
     network_watch(&server->jail.network, &server->loop, on_refusal, server);
     noter_open(&server->noter, &server->plan, &server->loop);
@@ -223,7 +225,7 @@ static int shut_down(Server *server, int lock, int status, Error *err) {
     return status;
 }
 
-static int supervise(const Store *store, int lock, int *waker, Error *err) {
+static int supervise(const Store *store, int lock, int *waker, bool woken, Error *err) {
     Record record;
     if (record_read(store, &record, err) < 0) {
         close(lock);
@@ -246,6 +248,8 @@ static int supervise(const Store *store, int lock, int *waker, Error *err) {
         .idle_ms =
             foreground && !(lifecycle && lifecycle->idle_timeout) ? 0 : record.config->idle_ms,
         .foreground = foreground,
+        .woken = woken,
+        .pid_file = -1,
         .waker = *waker,
     };
     int status = shut_down(&server, lock, serve(&server, err), err);
@@ -253,8 +257,8 @@ static int supervise(const Store *store, int lock, int *waker, Error *err) {
     return status;
 }
 
-int supervisor_run(const Store *store, int lock, int waker, Error *err) {
-    int status = supervise(store, lock, &waker, err);
+int supervisor_run(const Store *store, int lock, int waker, bool woken, Error *err) {
+    int status = supervise(store, lock, &waker, woken, err);
     if (status < 0 && waker >= 0) {
         Stockade__Ended ended = control_failure(err, EXIT_SETUP_FAILED);
         (void)!control_send_ended(waker, 0, &ended);

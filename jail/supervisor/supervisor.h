@@ -9,4 +9,6 @@
 // the config's command if that could not start; or Ended alone, if the jail could not.
 // In the foreground it is -1: the log also goes to stdout, systemd is notified, and the jail ends
 // with the config's command.
-int supervisor_run(const Store *store, int lock, int waker, Error *err) MUST_CHECK;
+//
+// `woken` says that the caller did not create the jail, and only needs it to run again.
+int supervisor_run(const Store *store, int lock, int waker, bool woken, Error *err) MUST_CHECK;
