@@ -1,6 +1,7 @@
 #include "cli/jail_view.h"
 
 #include "cli/print.h"
+#include "cli/process_view.h"
 
 #include "jail/client/request.h"
 #include "jail/config/units.h"
@@ -35,19 +36,10 @@ static const char *time_text(Arena *arena, int64_t seconds) {
     return text;
 }
 
-static json_t *processes_json(Arena *arena, const Stockade__Status *status) {
+static json_t *processes_json(const Stockade__JailStatus *status) {
     json_t *list = json_array();
-    for (size_t i = 0; status && i < status->n_processes; i++) {
-        const Stockade__Managed *process = status->processes[i];
-        bool over = process->has_reason;
-        json_array_append_new(
-            list, json_pack("{sI so so ss sb ss? so}", "id", (json_int_t)process->job, "pid",
-                            json_number_or_null((uint64_t)process->pid, 0), "command",
-                            json_texts(process->argv, process->n_argv), "started_at",
-                            time_text(arena, process->started_at), "running", !over, "reason",
-                            over ? result_reason(process->reason) : NULL, "exit_code",
-                            over ? json_integer(process->exit_code) : json_null()));
-    }
+    for (size_t i = 0; status && i < status->n_processes; i++)
+        json_array_append_new(list, process_json(status->processes[i]));
     return list;
 }
 
@@ -66,7 +58,7 @@ static json_t *mounts_json(const Config *config) {
 
 json_t *jail_view_json(const JailView *view) {
     Arena *arena = view->store->arena;
-    const Stockade__Status *status = view->status;
+    const Stockade__JailStatus *status = view->status;
     const Config *config = view->record.config;
     AUTO_BUFFER Buffer text = {0};
     record_print_config(&text, config);
@@ -78,7 +70,7 @@ json_t *jail_view_json(const JailView *view) {
     json_object_set_new(object, "started_at",
                         json_text(status ? time_text(arena, status->started_at) : NULL));
     json_object_set_new(object, "execs", json_integer(status ? status->execs : 0));
-    json_object_set_new(object, "processes", processes_json(arena, status));
+    json_object_set_new(object, "processes", processes_json(status));
     json_object_set_new(object, "limits", mechanisms_json(status ? status->mechanisms : NULL));
     json_object_set_new(object, "idle_timeout_ms", json_number_or_null(config->idle_ms, 0));
     json_object_set_new(object, "ephemeral", json_boolean(config->ephemeral));
@@ -92,26 +84,19 @@ json_t *jail_view_json(const JailView *view) {
     return object;
 }
 
-static void add_command(Buffer *out, const Stockade__Managed *process) {
-    for (size_t i = 0; i < process->n_argv; i++) {
-        buffer_add_text(out, i ? " " : "");
-        add_printable(out, process->argv[i]);
-    }
-}
-
 void jail_view_add_commands(Buffer *out, const JailView *view) {
     const char *separator = "";
     for (size_t i = 0; view->status && i < view->status->n_processes; i++) {
         if (!view->status->processes[i]->has_reason) {
             buffer_add_text(out, separator);
-            add_command(out, view->status->processes[i]);
+            process_add_command(out, view->status->processes[i]);
             separator = "; ";
         }
     }
 }
 
 static void describe_running(Buffer *out, const JailView *view) {
-    const Stockade__Status *status = view->status;
+    const Stockade__JailStatus *status = view->status;
     const Stockade__Mechanisms *held = or_none(status->mechanisms);
     const Config *config = view->record.config;
     buffer_printf(out, "state     running since %s, supervisor %d, %u execs\n",
@@ -125,13 +110,13 @@ static void describe_running(Buffer *out, const JailView *view) {
     if (held->cpus)
         buffer_printf(out, "cpus      %g, held by %s\n", config->cpus, mechanism_name(held->cpus));
     for (size_t i = 0; i < status->n_processes; i++) {
-        const Stockade__Managed *process = status->processes[i];
+        const Stockade__ProcessInfo *process = status->processes[i];
         if (process->has_reason)
-            buffer_printf(out, "process   %u, %s with status %d: ", process->job,
+            buffer_printf(out, "process   %u, %s with status %d: ", process->id,
                           result_reason(process->reason), process->exit_code);
         else
-            buffer_printf(out, "process   %u, running as pid %d: ", process->job, process->pid);
-        add_command(out, process);
+            buffer_printf(out, "process   %u, running as pid %d: ", process->id, process->pid);
+        process_add_command(out, process);
         buffer_add_byte(out, '\n');
     }
     for (size_t i = 0; i < status->n_warnings; i++)

@@ -3,12 +3,13 @@
 
 #include "cli/json.h"
 #include "jail/store/record.h"
+#include "jail/wire/protocol.h"
 #include "jail/wire/result.h"
 
 typedef struct {
     const Store *store;
     Record record;
-    Stockade__Status *status; // NULL: stopped
+    Stockade__JailStatus *status; // NULL: stopped
 } JailView;
 
 int jail_view_load(const Store *store, JailView *view, Error *err) MUST_CHECK;

@@ -22,7 +22,7 @@ static int take(const Buffer *piece, void *collected, Error *err) {
 
 // A log that lacks its end must not pass for whole. One whose supervisor is silent is all there is.
 static const char *find_gap(const Store *store) {
-    Stockade__Status *status = NULL;
+    Stockade__JailStatus *status = NULL;
     Error ignored;
     return named_inspect(store, &status, &ignored) == 0 && status ? status->log_error : NULL;
 }

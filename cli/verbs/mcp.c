@@ -74,7 +74,7 @@ static int create_own(const Arguments *arguments, McpJail *jail, Error *err) {
 
 // They are for the user, who finds them in the client's log.
 static void print_warnings(const Store *store) {
-    Stockade__Status *status = NULL;
+    Stockade__JailStatus *status = NULL;
     Error ignored;
     if (named_inspect(store, &status, &ignored) == 0 && status)
         for (size_t i = 0; i < status->n_warnings; i++)

@@ -25,7 +25,7 @@ int named_ask(int connection, Arena *arena, const Stockade__Request *request, co
     return 0;
 }
 
-int named_inspect(const Store *store, Stockade__Status **status, Error *err) {
+int named_inspect(const Store *store, Stockade__JailStatus **status, Error *err) {
     *status = NULL;
     AUTO_CLOSE int connection = socket_connect(store, err);
     if (connection < 0)
@@ -37,6 +37,18 @@ int named_inspect(const Store *store, Stockade__Status **status, Error *err) {
     PROTO_SET(&request, inspect, true);
     if (named_ask(connection, store->arena, &request, NULL, &event, err) < 0)
         return err->code == ECONNRESET || err->code == EPIPE ? 0 : -1;
-    *status = event->status;
-    return 0;
+    AUTO_BUFFER Buffer packed = {0};
+    uint8_t *bytes =
+        (uint8_t *)buffer_reserve(&packed, stockade__status__get_packed_size(event->status));
+    buffer_set_length(&packed, stockade__status__pack(event->status, bytes));
+    *status = protocol_unpack(store->arena, &stockade__jail_status__descriptor, &packed, err);
+    return *status ? 0 : -1;
+}
+
+void named_inspect_all(Inspection *items, size_t count, const Stockade__Inspect *what,
+                       uint64_t patience_ms) {
+    (void)what, (void)patience_ms;
+    for (size_t i = 0; i < count; i++)
+        if (named_inspect(items[i].store, &items[i].status, &items[i].error) == 0)
+            items[i].error.code = 0;
 }
