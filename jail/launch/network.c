@@ -115,3 +115,18 @@ void network_close(Network *network) {
     network->gateway = -1;
     fd_close(&network->pidfd);
 }
+
+void network_observe(Network *network, const Plan *plan, Loop *loop,
+                     const NetworkObserver *observer) {
+    (void)plan;
+    network_watch(network, loop, observer->refused, observer->owner);
+}
+
+uint64_t network_sync(Network *network) {
+    (void)network;
+    return 0;
+}
+
+void network_describe(const Network *network, Arena *arena, Stockade__JailStatus *status) {
+    (void)network, (void)arena, (void)status;
+}

@@ -6,6 +6,7 @@
 #include "jail/gateway/refusal.h"
 #include "jail/plan/plan.h"
 
+#include "client.pb-c.h"
 #include "control.pb-c.h"
 
 typedef struct {
@@ -31,6 +32,29 @@ int network_connect(const Plan *plan, Network *network, Error *err) MUST_CHECK;
 // Calls `refused` from `loop` for each refusal. The gateway stalls while nobody turns the loop.
 void network_watch(Network *network, Loop *loop, void (*refused)(void *owner, const Refusal *),
                    void *owner);
+
+typedef struct {
+    void (*refused)(void *owner, const Refusal *refusal);
+    void (*connected)(void *owner, const char *host, uint16_t port);
+    void (*traffic)(void *owner); // on a published port; at most every 250 ms
+    // For this ticket and all earlier ones. It is never called from within network_sync().
+    void (*synced)(void *owner, uint64_t ticket);
+    void (*restarted)(void *owner, int inside);    // take the socket over, and send it to init
+    void (*notice)(void *owner, const char *text); // a line for the log
+    void *owner;
+} NetworkObserver;
+
+// For a named jail, instead of network_watch(); it copies `observer`. From here on nothing in this
+// header waits for the gateway, except network_close(), briefly. A gateway that has died or stalled
+// is replaced, with a back-off.
+void network_observe(Network *network, const Plan *plan, Loop *loop,
+                     const NetworkObserver *observer);
+// Asks the gateway to report all that the jail has tried so far. Returns a ticket, or 0 if there is
+// nothing to wait for. `synced` follows within 2 s, whether the gateway answers or not.
+uint64_t network_sync(Network *network);
+// Adds `published`, and a warning for each port that is taken.
+void network_describe(const Network *network, Arena *arena, Stockade__JailStatus *status);
+
 // For a command that has ended: first calls `refused` for all that the jail has tried so far, and
 // then adds `refusals` to `ended`, with any warning about the network.
 void network_account(Network *network, const Refusals *refusals, Arena *arena,

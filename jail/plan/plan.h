@@ -73,6 +73,7 @@ typedef struct {
     uint64_t process_limit; // counts init and a keeper too
     bool layers_on_disk;    // a one-shot jail's go to TEMPORARY_LAYERS, not to scratch space
     bool own_network;
+    bool woken; // a call is waking a stopped jail, so a host port that is taken is only a warning
     int landlock_abi; // 0: no Landlock
     Strings warnings;
 } Plan;

@@ -1,0 +1,19 @@
+#include "jail/supervisor/refusal_event.h"
+
+static const char cap_names[REFUSED_CAUSE_COUNT][16] = {
+    [CAP_CONNECTIONS] = "connections",
+    [CAP_DNS_QUERIES] = "dns_queries",
+    [CAP_DNS_CONNECTIONS] = "dns_connections",
+    [CAP_LOOKUPS] = "lookups",
+    [CAP_NAMES] = "names",
+    [CAP_ADDRESSES] = "addresses",
+};
+
+void events_add_refusal(EventLog *log, const Refusal *refusal) {
+    if (refusal->cause >= FIRST_CAP)
+        events_add(log, &(JailEvent){.type = EVENT_LIMIT, .limit = cap_names[refusal->cause]});
+    else
+        events_add(log, &(JailEvent){.type = EVENT_REFUSED,
+                                     .host = refusal->host.text,
+                                     .port = refusal->port});
+}
