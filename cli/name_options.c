@@ -2,6 +2,7 @@
 
 #include "cli/jail_options.h"
 #include "cli/print.h"
+#include "cli/self.h"
 
 #include "jail/base/path.h"
 #include "jail/config/units.h"
@@ -32,7 +33,8 @@ int name_options_store(const Arguments *arguments, Store *store, Error *err) {
 
 int name_options_load(const Arguments *arguments, const Store *store, OpenOptions *open_options,
                       Error *err) {
-    *open_options = (OpenOptions){.exact = jail_options_first(arguments)};
+    *open_options = self_open_options();
+    open_options->exact = jail_options_first(arguments);
     return jail_options_load(arguments, path_name(store->folder), &open_options->config, err);
 }
 

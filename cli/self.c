@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/sendfile.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { MEMFD_EXEC = 0x10 }; // Linux 6.3
@@ -48,4 +49,14 @@ int self_protect(char **argv, Error *err) {
         fexecve(copy, argv, environ);
     return fail_errno(err,
                       "without Landlock, stockade has to run from a copy in memory, and cannot");
+}
+
+OpenOptions self_open_options(void) {
+    return (OpenOptions){.program = "/proc/self/exe", .environment = environ};
+}
+
+mode_t self_umask(void) {
+    mode_t mask = umask(0);
+    umask(mask);
+    return mask;
 }

@@ -1,8 +1,8 @@
-// The tool calls in progress. Each runs in a worker process, so they overlap, and to cancel one
-// is to kill its worker: the jail ends the job of a client that is gone.
+// The tool calls in progress. They run side by side on the server's loop, up to a limit, and the
+// rest wait their turn.
 #pragma once
 
-#include "cli/mcp/tools.h"
+#include "cli/mcp/tool_call.h"
 
 #include "jail/base/loop.h"
 
@@ -11,7 +11,7 @@ typedef struct {
     Loop *loop;
     void (*respond)(void *owner, json_t *response); // takes over the response
     void *owner;
-    struct Call *first; // the oldest
+    struct Entry *first; // the oldest
     size_t count, running, request_bytes;
 } Calls;
 

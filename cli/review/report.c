@@ -5,6 +5,7 @@
 #include "cli/review/repository_view.h"
 
 #include "jail/base/path.h"
+#include "jail/store/events.h"
 
 int review_run(const Arguments *arguments, ReviewAction *action, Store *store, Review *review,
                Error *err) {
@@ -128,6 +129,15 @@ static const char *explain_failure(const Report *report) {
                              : NULL;
 }
 
+static void record_apply(const Store *store, const Report *report) {
+    EventLog *log = events_open(store);
+    events_add(log,
+               &(JailEvent){.type = EVENT_APPLY,
+                            .applied = json_array_size(json_object_get(report->json, report->done)),
+                            .conflicts = report->conflicts});
+    events_close(log);
+}
+
 int review_carry(const Arguments *arguments, ReviewAction *action, const char *done, Error *err) {
     Store store;
     CLEANUP(review_close) Review review = REVIEW_NONE;
@@ -146,6 +156,8 @@ int review_carry(const Arguments *arguments, ReviewAction *action, const char *d
     for (size_t i = 0; i < review.repositories.count; i++)
         if (repository_is_shown(review.repositories.items[i]))
             add_repository(&report, review.repositories.items[i]);
+    if (action == review_apply)
+        record_apply(&store, &report);
     const char *failure = explain_failure(&report);
     json_object_set_new(report.json, "error", json_text(failure));
     bool json = option_value(arguments, "json");

@@ -1,16 +1,15 @@
 #include "cli/review/review.h"
 
+#include "cli/self.h"
 #include "jail/base/fd.h"
 #include "jail/base/path.h"
-#include "jail/client/start.h"
+#include "jail/client/request.h"
 #include "jail/kernel/namespaces.h"
 #include "jail/launch/planning.h"
 #include "jail/stage/apply.h"
 #include "jail/stage/denial.h"
 #include "jail/stage/discard.h"
 #include "jail/stage/note.h"
-#include "jail/store/socket.h"
-#include "jail/wire/control.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -261,17 +260,16 @@ static void running_jail_close(RunningJail *running) {
     fd_close(&running->supervisor);
 }
 
-static int ask_for_namespaces(int connection, void *owner, Error *err) {
-    RunningJail *running = owner;
-    AUTO_ARENA Arena arena = {0};
-    Stockade__Request request = STOCKADE__REQUEST__INIT;
-    Stockade__Event *event = NULL;
-    PROTO_SET(&request, get_namespaces, true);
-    running_jail_close(running);
-    running->supervisor = (int)syscall(SYS_pidfd_open, socket_peer(connection), 0);
-    if (control_send(connection, &request.base, NULL) < 0 ||
-        control_receive_event(connection, &arena, &event, &running->namespaces) <= 0)
-        return fail(err, ECONNRESET, "the jail stopped");
+// Wakes the jail if need be.
+static int ask_for_namespaces(const Store *store, RunningJail *running, Error *err) {
+    OpenOptions options = self_open_options();
+    Answer answer;
+    if (named_ask(store, &options, &EMPTY_REQUEST(NAMESPACES, namespaces), NULL, &answer, err) < 0)
+        return -1;
+    running->namespaces = answer.fds;
+    running->supervisor = (int)syscall(SYS_pidfd_open, answer.supervisor, 0);
+    if (running->supervisor < 0 && errno == ESRCH)
+        return fail(err, OVERTAKEN, "the jail \"%s\" keeps stopping", store->name);
     return 0;
 }
 
@@ -292,7 +290,7 @@ static int open_view(const char *dst, Error *err) {
 static int discard_in_jail(Context *context, Error *err) {
     Review *review = context->review;
     CLEANUP(running_jail_close) RunningJail running = {.supervisor = -1};
-    if (named_use(context->store, &(OpenOptions){0}, ask_for_namespaces, &running, err) < 0)
+    if (ask_for_namespaces(context->store, &running, err) < 0)
         return -1;
     int found = open_both_sides(context, err);
     if (found <= 0)

@@ -1,7 +1,7 @@
 #include "cli/session/run_once.h"
 
+#include "cli/session/init_session.h"
 #include "cli/session/session.h"
-#include "cli/session/streams.h"
 #include "jail/launch/launch.h"
 #include "jail/launch/spawn.h"
 
@@ -30,12 +30,10 @@ int run_once(const Plan *plan, const Command *command, Result *result, Error *er
         spawn.n_argv = plan->config->message->n_command;
     }
     spawn_complete(&result->arena, plan->config, environ, &spawn);
-    Stockade__Request request = STOCKADE__REQUEST__INIT;
-    request.spawn = &spawn;
     CLEANUP(loop_free) Loop loop = {0};
     CLEANUP(refusals_free) Refusals refusals = {0};
     network_watch(&jail.network, &loop, note_refusal, &refusals);
-    if (session_run(&loop, jail.control, &effective, &request, result, err) < 0)
+    if (init_session_run(&loop, jail.control, &effective, &spawn, result, err) < 0)
         return -1;
     jail_annotate(&jail, &refusals, &result->arena, &result->ended);
     jail_end(&jail);

@@ -56,8 +56,7 @@ static int open_pipe(Streams *streams, int fd, Fds *fds) {
     return fcntl(streams->pipes[fd], F_SETFL, O_NONBLOCK);
 }
 
-int streams_open(Streams *streams, Loop *loop, Buffer *captures, bool merge, Stockade__Spawn *spawn,
-                 Fds *fds, Error *err) {
+int streams_open(Streams *streams, Loop *loop, Buffer *captures, bool merge, Fds *fds, Error *err) {
     *streams = (Streams){.loop = loop,
                          .pipes = {-1, -1, -1},
                          .input.pipe = -1,
@@ -75,15 +74,6 @@ int streams_open(Streams *streams, Loop *loop, Buffer *captures, bool merge, Sto
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (streams->kinds[fd] == STOCKADE__STREAM__STREAM_PIPE && open_pipe(streams, fd, fds) < 0)
             return fail_errno(err, "cannot create a pipe");
-    spawn->stdio = streams->kinds;
-    spawn->n_stdio = COUNT(streams->kinds);
-    Terminal *terminal = &streams->terminal;
-    if (terminal->fd >= 0) {
-        PROTO_SET(spawn, termios,
-                  ((ProtobufCBinaryData){sizeof terminal->modes, (uint8_t *)&terminal->modes}));
-        PROTO_SET(spawn, winsize,
-                  ((ProtobufCBinaryData){sizeof terminal->size, (uint8_t *)&terminal->size}));
-    }
     return 0;
 }
 

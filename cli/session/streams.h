@@ -20,10 +20,10 @@ typedef struct {
 // Checks that the caller's descriptors 0 to 2 can serve as stdio.
 int streams_check(Error *err) MUST_CHECK;
 
-// Decides what each of the three becomes, says so in `spawn`, and puts the command's ends of the
-// pipes in `fds`. `captures`, unless NULL, are two buffers for stdout and stderr.
-int streams_open(Streams *streams, Loop *loop, Buffer *captures, bool merge, Stockade__Spawn *spawn,
-                 Fds *fds, Error *err) MUST_CHECK;
+// Decides what each of the three becomes, which is then in `kinds`, and puts the command's ends of
+// the pipes in `fds`. `captures`, unless NULL, are two buffers for stdout and stderr.
+int streams_open(Streams *streams, Loop *loop, Buffer *captures, bool merge, Fds *fds, Error *err)
+    MUST_CHECK;
 // The command runs. `master` is its pty, which this takes over, or -1.
 void streams_start(Streams *streams, int master, uint64_t output_limit);
 // The command has ended. Turn the loop for as long as streams_busy().

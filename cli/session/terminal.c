@@ -123,3 +123,12 @@ void terminal_close(Terminal *terminal, Loop *loop) {
     fd_close(&terminal->master);
     buffer_free(&terminal->pending);
 }
+
+Stockade__TerminalSize terminal_size_message(const struct winsize *size) {
+    Stockade__TerminalSize message = STOCKADE__TERMINAL_SIZE__INIT;
+    PROTO_SET(&message, rows, size->ws_row);
+    PROTO_SET(&message, columns, size->ws_col);
+    PROTO_SET(&message, width_pixels, size->ws_xpixel);
+    PROTO_SET(&message, height_pixels, size->ws_ypixel);
+    return message;
+}

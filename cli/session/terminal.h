@@ -3,6 +3,7 @@
 
 #include "jail/base/buffer.h"
 #include "jail/base/loop.h"
+#include "jail/wire/protocol.h"
 
 #include <sys/ioctl.h>
 #include <termios.h>
@@ -33,3 +34,5 @@ void terminal_resize(Terminal *terminal);
 void terminal_resume(Terminal *terminal);
 void terminal_restore(Terminal *terminal);
 void terminal_close(Terminal *terminal, Loop *loop);
+
+Stockade__TerminalSize terminal_size_message(const struct winsize *size);

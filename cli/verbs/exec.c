@@ -3,17 +3,22 @@
 #include "cli/jail_options.h"
 #include "cli/name_options.h"
 #include "cli/print.h"
+#include "cli/self.h"
 #include "cli/verbs.h"
-#include "jail/client/spawn.h"
+#include "jail/client/request.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 static const OptionGroup exec_options = {
-    NULL, (const Option[]){
-              {"create", 0, "", "make the jail from the JAIL options if it does not exist", ""},
-              {"detach", 'd', "", "start a managed process and return; `logs` has its output", ""},
-              {.name = ""},
-          }};
+    NULL,
+    (const Option[]){
+        {"create", 0, "", "make the jail from the JAIL options if it does not exist", ""},
+        {"detach", 'd', "", "start a managed process and return; `logs` has its output", ""},
+        {"stdin", 'i', "", "with --detach: keep its stdin open, for `attach` to write to", ""},
+        {"tty", 't', "", "with --detach: give it a terminal, for `attach` to use", ""},
+        {.name = ""},
+    }};
 
 static int detach(const Arguments *arguments, const Store *store, const OpenOptions *open_options,
                   const Command *command, Error *err) {
@@ -21,28 +26,43 @@ static int detach(const Arguments *arguments, const Store *store, const OpenOpti
         return fail(err, EINVAL, "--detach needs a command");
     if (command->has_output_limit || option_value(arguments, "result-fd"))
         return fail(err, EINVAL, "--detach does not go with --max-output or --result-fd");
-    Stockade__Event *event = NULL;
-    if (named_detach(store, open_options, command, &event, err) < 0)
+    Stockade__Stream stdio[] = {option_value(arguments, "stdin") ? STOCKADE__STREAM__STREAM_PIPE
+                                                                 : STOCKADE__STREAM__STREAM_NULL,
+                                STOCKADE__STREAM__STREAM_PIPE, STOCKADE__STREAM__STREAM_STDOUT};
+    for (size_t i = 0; option_value(arguments, "tty") && i < COUNT(stdio); i++)
+        stdio[i] = STOCKADE__STREAM__STREAM_TERMINAL;
+    Stockade__Exec message = exec_from_command(command, stdio, environ, self_umask());
+    PROTO_SET(&message, mode, STOCKADE__EXEC_MODE__EXEC_DETACHED);
+    Answer answer;
+    if (named_ask(store, open_options, &REQUEST(EXEC, exec, &message), NULL, &answer, err) < 0)
         return -1;
-    if (event->ended)
-        return result_report(arguments, &(Result){.ended = *event->ended});
+    if (answer.reply->body_case == REPLY(ENDED))
+        return result_report(arguments, &(Result){.ended = *answer.reply->ended});
+    if (answer.reply->body_case != REPLY(STARTED))
+        return fail(err, EPROTO, "the jail's supervisor did not say whether the command started");
     if (!command->capture)
         return 0;
+    const Stockade__ProcessStarted *started = answer.reply->started;
     return print_json(json_pack("{so sI si sn}", "name", json_text(store->name), "id",
-                                (json_int_t)event->job, "pid", event->started->pid, "error"),
+                                (json_int_t)started->id, "pid", started->pid, "error"),
                       err);
 }
 
 static int exec(const Arguments *arguments, Error *err) {
     Command command;
     Store store;
-    OpenOptions open_options = {0};
+    OpenOptions open_options = self_open_options();
     if (command_options_load(arguments, &command, err) < 0 ||
         name_options_store(arguments, &store, err) < 0)
         return -1;
     const Option *describing = jail_options_first(arguments);
     if (describing && !option_value(arguments, "create"))
         return fail(err, EINVAL, "--%s describes a jail, so it needs --create", describing->name);
+    if ((option_value(arguments, "stdin") || option_value(arguments, "tty")) &&
+        !option_value(arguments, "detach"))
+        return fail(
+            err, EINVAL,
+            "-i and -t need --detach; without it, the command has your stdin and terminal anyway");
     if (option_value(arguments, "create") &&
         name_options_load(arguments, &store, &open_options, err) < 0)
         return -1;
@@ -56,7 +76,7 @@ static int exec(const Arguments *arguments, Error *err) {
 
 const Verb exec_verb = {
     .name = "exec",
-    .usage = "NAME [CMD] [--detach] [--create [JAIL]] [--] [COMMAND...]",
+    .usage = "NAME [CMD] [--detach [-i] [-t]] [--create [JAIL]] [--] [COMMAND...]",
     .summary = "run a command in a long-lived jail",
     .details =
         "Runs COMMAND, or a shell, in the jail NAME, which wakes if it is stopped. Returns when\n"

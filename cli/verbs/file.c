@@ -3,9 +3,10 @@
 #include "cli/file_request.h"
 #include "cli/name_options.h"
 #include "cli/print.h"
+#include "cli/self.h"
 #include "cli/verbs.h"
 
-#include "jail/client/files.h"
+#include "jail/client/file_call.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -66,7 +67,13 @@ static int call(const Arguments *arguments, Stockade__FileRequest *request, Buff
         PROTO_SET(request, max_bytes, CAPTURE_LIMIT);
     PROTO_SET(request, count_lines, content || option_value(arguments, "result-fd"));
     FileData data = {content, reads ? STDOUT_FILENO : STDIN_FILENO, size >= 0, (uint64_t)size};
-    return named_files(&store, request, &data, reply, err);
+    OpenOptions options = self_open_options();
+    return file_call_wait(&(FileCall){.store = &store,
+                                      .options = &options,
+                                      .request = request,
+                                      .data = data,
+                                      .umask = self_umask()},
+                          reply, err);
 }
 
 static int run(const Arguments *arguments, Error *err) {

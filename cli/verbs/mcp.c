@@ -2,16 +2,17 @@
 #include "cli/mcp/server.h"
 #include "cli/name_options.h"
 #include "cli/print.h"
+#include "cli/self.h"
 #include "cli/verbs.h"
 
 #include "jail/base/fd.h"
 #include "jail/client/request.h"
+#include "jail/client/start.h"
 #include "jail/client/stop.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <sys/random.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -82,8 +83,7 @@ static void print_warnings(const Store *store) {
 }
 
 static int mcp(const Arguments *arguments, Error *err) {
-    McpJail jail = {0};
-    signal(SIGCHLD, SIG_DFL); // ignored, it would lose the workers' statuses
+    McpJail jail = {.open_options = self_open_options(), .umask = self_umask()};
     if ((arguments->operands.count ? attach : create_own)(arguments, &jail, err) < 0)
         return -1;
     print_warnings(&jail.store);

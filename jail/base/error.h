@@ -6,7 +6,17 @@
 #include <stdbool.h>
 
 // The failures that a caller of the program can tell apart without reading the text.
-typedef enum { ERROR_PLAIN, ERROR_JAIL_NOT_FOUND, ERROR_CONFIG_DIFFERS } ErrorKind;
+typedef enum {
+    ERROR_PLAIN,
+    ERROR_JAIL_NOT_FOUND,
+    ERROR_CONFIG_DIFFERS,
+    ERROR_RESTART_NEEDED, // the jail's supervisor is too old for the request
+    ERROR_PAUSED,
+    ERROR_NOT_RUNNING,
+    ERROR_NO_SUCH_PROCESS,
+    ERROR_UNRESPONSIVE,
+    ERROR_OUTDATED, // the host has replaced a path that a permission rule covers
+} ErrorKind;
 
 // Plain data, so that it crosses a fork or a socket intact.
 typedef struct {
@@ -31,6 +41,8 @@ int error_if_kept(const Error *first_error, Error *err) MUST_CHECK;
 
 // Each evaluates to -1. They are macros so that the compiler and the analyzer can see that.
 #define fail(err, code, ...) (error_set(err, code, __VA_ARGS__), -1)
+#define fail_as(err, error_kind, code, ...)                                                        \
+    (error_set(err, code, __VA_ARGS__), (err)->kind = (error_kind), -1)
 #define fail_errno(err, ...) (error_set_errno(err, __VA_ARGS__), -1) // "TEXT: strerror(errno)"
 #define fail_context(err, ...) (error_prefix(err, __VA_ARGS__), -1)  // "TEXT: earlier text"
 #define fail_hint(err, ...) (error_suffix(err, __VA_ARGS__), -1)     // "earlier text; TEXT"

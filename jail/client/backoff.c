@@ -2,17 +2,15 @@
 
 #include "jail/base/loop.h"
 
-#include <unistd.h>
+enum { LONGEST_PAUSE_MS = 50 };
 
-enum { LIMIT_MS = 60000, FIRST_PAUSE_US = 500, LONGEST_PAUSE_US = 50000 };
-
-bool backoff_wait(Backoff *backoff) {
-    if (!backoff->deadline)
-        *backoff = (Backoff){clock_ms() + LIMIT_MS, FIRST_PAUSE_US};
-    if (clock_ms() > backoff->deadline)
-        return false;
-    usleep(backoff->pause_us);
-    if (backoff->pause_us < LONGEST_PAUSE_US)
-        backoff->pause_us += backoff->pause_us / 2;
-    return true;
+uint64_t backoff_next(Backoff *backoff, uint64_t limit_ms) {
+    uint64_t now = clock_ms();
+    if (!backoff->began_ms)
+        backoff->began_ms = now;
+    if (now - backoff->began_ms > limit_ms)
+        return 0;
+    if (backoff->pause_ms < LONGEST_PAUSE_MS)
+        backoff->pause_ms += 1 + backoff->pause_ms / 3;
+    return now + backoff->pause_ms;
 }

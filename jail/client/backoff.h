@@ -1,14 +1,15 @@
-// Waiting for a lock that another process holds only while a jail starts or stops.
+// When to try again for a lock that another process holds only while a jail starts or stops.
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
+
+enum { BACKOFF_LIMIT_MS = 60000 };
 
 // `Backoff backoff = {0}` is ready.
 typedef struct {
-    uint64_t deadline;
-    unsigned pause_us;
+    uint64_t began_ms, pause_ms;
 } Backoff;
 
-// Pauses, a little longer each time. Returns false instead once it has been too long.
-bool backoff_wait(Backoff *backoff);
+// The time of the next try, in clock_ms(), a little further off each time. Returns 0 once
+// `limit_ms` have passed since the first call.
+uint64_t backoff_next(Backoff *backoff, uint64_t limit_ms);

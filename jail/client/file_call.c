@@ -4,70 +4,304 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
-enum { MOST_REPLY_BYTES = 64 << 20 };
+// A long transfer lets the loop's other work run after this many frames.
+enum { FRAMES_PER_TURN = 8 };
 
-// Here and below, a tool that stops listening has left a reply that says why.
-static void send_buffer(int channel, const Buffer *buffer) {
-    for (size_t done = 0; done < buffer->length; done += CHANNEL_CHUNK) {
-        size_t left = buffer->length - done;
-        if (channel_send(channel, FRAME_DATA, buffer->data + done,
-                         left < CHANNEL_CHUNK ? left : CHANNEL_CHUNK) < 0)
-            return;
-    }
-    (void)!channel_send(channel, FRAME_END, NULL, 0);
+static bool is_tool(const FileCall *file, Stockade__Tool tool) {
+    return file->request->tool == tool;
 }
 
-static bool has_replied(int channel, int input) {
-    struct pollfd polled[] = {{.fd = channel, .events = POLLIN}, {.fd = input, .events = POLLIN}};
-    return poll(polled, COUNT(polled), -1) > 0 && polled[0].revents;
+static bool changes_files(const FileCall *file) {
+    return is_tool(file, STOCKADE__TOOL__TOOL_WRITE) || is_tool(file, STOCKADE__TOOL__TOOL_EDIT) ||
+           is_tool(file, STOCKADE__TOOL__TOOL_MKDIR) || is_tool(file, STOCKADE__TOOL__TOOL_RM);
 }
 
-static int send_input(int channel, const FileData *data, Error *err) {
+static bool sends_from_fd(const FileCall *file) {
+    return is_tool(file, STOCKADE__TOOL__TOOL_WRITE) && !file->data.buffer;
+}
+
+static void add_piece(FileCall *file, const void *data, size_t length) {
+    frame_add(&file->unsent, length ? FRAME_DATA : FRAME_END, data, length);
+    file->part_offset = length ? file->part_offset + length : 0;
+    file->part += !length;
+}
+
+static void add_piece_from_memory(FileCall *file) {
+    ProtobufCBinaryData whole = file->part ? file->request->new_text : file->request->old_text;
+    if (is_tool(file, STOCKADE__TOOL__TOOL_WRITE))
+        whole =
+            (ProtobufCBinaryData){file->data.buffer->length, (uint8_t *)file->data.buffer->data};
+    size_t left = whole.len - file->part_offset;
+    add_piece(file, left ? whole.data + file->part_offset : NULL,
+              left < CHANNEL_CHUNK ? left : CHANNEL_CHUNK);
+}
+
+static int add_piece_from_fd(FileCall *file, Error *err) {
+    const FileData *data = &file->data;
     AUTO_FREE char *chunk = xrealloc(NULL, CHANNEL_CHUNK);
-    for (uint64_t total = 0; !has_replied(channel, data->fd);) {
-        ssize_t got = fd_read(data->fd, chunk, CHANNEL_CHUNK);
-        if (got < 0)
-            return fail(err, EIO, "nothing was written, because the input cannot be read: %s",
-                        strerror(errno));
-        total += (uint64_t)got;
-        if (data->has_size && (got ? total > data->size : total < data->size))
-            return fail(err, EINVAL,
-                        "nothing was written, because the input has %s than %" PRIu64 " bytes",
-                        got ? "more" : "fewer", data->size);
-        if (channel_send(channel, got ? FRAME_DATA : FRAME_END, chunk, (size_t)got) < 0 || !got)
+    ssize_t got = read(data->fd, chunk, CHANNEL_CHUNK);
+    if (got < 0 && (errno == EAGAIN || errno == EINTR))
+        return 0;
+    if (got < 0)
+        return fail(err, EIO, "nothing was written, because the input cannot be read: %s",
+                    strerror(errno));
+    uint64_t total = file->part_offset + (uint64_t)got;
+    if (data->has_size && (got ? total > data->size : total < data->size))
+        return fail(err, EINVAL,
+                    "nothing was written, because the input has %s than %" PRIu64 " bytes",
+                    got ? "more" : "fewer", data->size);
+    add_piece(file, chunk, (size_t)got);
+    return 0;
+}
+
+static void send_frames(FileCall *file) {
+    Buffer *unsent = &file->unsent;
+    for (int turn = 0; turn < FRAMES_PER_TURN; turn++) {
+        if (!unsent->length && file->part < file->part_count && !sends_from_fd(file))
+            add_piece_from_memory(file);
+        if (!unsent->length)
+            return;
+        ssize_t sent = send(file->channel.fd, unsent->data + file->sent,
+                            unsent->length - file->sent, MSG_NOSIGNAL);
+        if (sent < 0 && (errno == EAGAIN || errno == EINTR))
+            return;
+        if (sent < 0) { // a tool that stops listening has left a reply that says why
+            file->part = file->part_count;
+            (void)shutdown(file->channel.fd, SHUT_WR);
+        }
+        file->sent = sent < 0 ? unsent->length : file->sent + (size_t)sent;
+        if (file->sent == unsent->length)
+            buffer_set_length(unsent, file->sent = 0);
+        exchange_note_progress(&file->call.exchange);
+    }
+}
+
+static int write_out(FileCall *file, Error *err) {
+    const Buffer *payload = &file->reader.payload;
+    while (file->unwritten) {
+        ssize_t written = sink_write(&file->sink, payload->data + payload->length - file->unwritten,
+                                     file->unwritten);
+        if (written < 0 && (errno == EAGAIN || errno == EINTR))
             break;
+        if (written < 0)
+            return fail(err, errno == EPIPE ? ESHUTDOWN : EIO,
+                        "cannot pass on the file's bytes: %s", strerror(errno));
+        file->unwritten -= (size_t)written;
     }
     return 0;
 }
 
-static int receive(Arena *arena, int channel, const FileData *data, Stockade__FileReply **reply,
-                   Error *err) {
-    AUTO_BUFFER Buffer payload = {0};
-    int kind = 0;
-    while ((kind = channel_receive(channel, &payload, MOST_REPLY_BYTES)) == FRAME_DATA) {
-        if (data->buffer)
-            buffer_add(data->buffer, payload.data, payload.length);
-        else if (fd_write_all(data->fd, payload.data, payload.length) < 0)
-            return fail(err, errno == EPIPE ? ESHUTDOWN : EIO,
-                        "cannot pass on the file's bytes: %s", strerror(errno));
-    }
-    *reply = kind == FRAME_MESSAGE
-                 ? channel_unpack(arena, &stockade__file_reply__descriptor, &payload)
-                 : NULL;
-    return *reply ? 0 : fail(err, ENOMSG, "the file tool ended without an answer");
+static int take_data(FileCall *file, Error *err) {
+    const Buffer *payload = &file->reader.payload;
+    file->received += payload->length;
+    if (!is_tool(file, STOCKADE__TOOL__TOOL_READ) ||
+        (file->request->has_max_bytes && file->received > file->request->max_bytes))
+        return fail(err, EPROTO, "the file tool sent more data than was asked for");
+    if (file->data.buffer)
+        buffer_add(file->data.buffer, buffer_text(payload), payload->length);
+    else
+        file->unwritten = payload->length;
+    return write_out(file, err);
 }
 
-int files_call(Arena *arena, int channel, const Stockade__FileRequest *request,
-               const FileData *data, Stockade__FileReply **reply, Error *err) {
-    if (channel_send_message(channel, &request->base) == 0 &&
-        request->tool == STOCKADE__TOOL__TOOL_WRITE) {
-        if (data->buffer)
-            send_buffer(channel, data->buffer);
-        else if (send_input(channel, data, err) < 0)
+static int receive_frames(FileCall *file, Error *err) {
+    // Once the request is over, the channel holds all that will ever come, so it is read to its
+    // end.
+    for (int turn = 0; !file->channel_over && !file->unwritten; turn++) {
+        if (turn == FRAMES_PER_TURN) {
+            file->channel.deadline = clock_ms();
+            return 0;
+        }
+        int kind = frame_read(&file->reader, file->channel.fd, err);
+        if (kind < 0 && err->code != ENOMSG)
             return -1;
+        if (kind == 0 && !file->request_over)
+            return 0;
+        exchange_note_progress(&file->call.exchange);
+        file->channel_over = kind != FRAME_DATA;
+        if (kind == FRAME_DATA && take_data(file, err) < 0)
+            return -1;
+        if (kind == FRAME_MESSAGE &&
+            !(file->reply = protocol_unpack(file->store->arena, &stockade__file_reply__descriptor,
+                                            &file->reader.payload, err)))
+            return fail_context(err, "cannot understand the file tool");
     }
-    return receive(arena, channel, data, reply, err);
+    return 0;
+}
+
+static int explain_missing_reply(const FileCall *file, Error *err) {
+    const Error *failure = &file->failure;
+    bool tool_ran = file->accepted || file->received;
+    if (failure->code && (failure->kind != ERROR_PLAIN || (!tool_ran && failure->code != EPIPE))) {
+        *err = *failure;
+        return -1;
+    }
+    error_set(err, ENOMSG, "the file tool ended without an answer");
+    if (failure->code && strstr(failure->text, err->text))
+        *err = *failure;
+    else if (failure->code)
+        error_suffix(err, "%s", failure->code == EPIPE ? "the jail was stopped" : failure->text);
+    return -1;
+}
+
+static void rearm(FileCall *file) {
+    bool has_more = file->part < file->part_count;
+    bool sends = file->unsent.length || (has_more && !sends_from_fd(file));
+    file->channel.events = 0;
+    file->local.events = 0;
+    if (file->unwritten) {
+        file->local.fd = file->sink.fd;
+        file->local.events = POLLOUT;
+    } else if (!file->channel_over) {
+        file->channel.events = sends ? POLLIN | POLLOUT : POLLIN;
+        file->local.events = has_more && !sends ? POLLIN : 0;
+    }
+}
+
+static void finish(FileCall *file, Stockade__FileReply *reply, const Error *err) {
+    file_call_close(file);
+    file->finished(file->owner, reply, err);
+}
+
+// Moves all the data that can move, and ends the call if it is over.
+static void advance(FileCall *file) {
+    Error err;
+    if (!file->channel_over)
+        send_frames(file);
+    if (write_out(file, &err) < 0 || receive_frames(file, &err) < 0) {
+        finish(file, NULL, &err);
+        return;
+    }
+    // After a change, `done` says that the supervisor has taken note of it for a staged folder.
+    bool awaits_done = changes_files(file) && !file->call.exchange.is_legacy;
+    if (file->reply && (file->request_over || !awaits_done)) {
+        finish(file, file->reply, NULL);
+    } else if (file->channel_over && file->request_over) {
+        explain_missing_reply(file, &err);
+        finish(file, NULL, &err);
+    } else {
+        rearm(file);
+    }
+}
+
+static void on_channel(void *owner, short revents) {
+    (void)revents;
+    advance(owner);
+}
+
+static void on_local(void *owner, short revents) {
+    (void)revents;
+    FileCall *file = owner;
+    Error err;
+    if (sends_from_fd(file) && add_piece_from_fd(file, &err) < 0)
+        finish(file, NULL, &err);
+    else
+        advance(file);
+}
+
+// No data is sent before this, so a request that is refused can be repeated with the same channel.
+static void begin_sending(FileCall *file) {
+    file->accepted = true;
+    file->part_count = is_tool(file, STOCKADE__TOOL__TOOL_WRITE);
+    if (file->call.exchange.is_legacy) { // its tool reads the whole request from the channel
+        AUTO_FREE uint8_t *packed =
+            xrealloc(NULL, stockade__file_request__get_packed_size(file->request));
+        frame_add(&file->unsent, FRAME_MESSAGE, packed,
+                  stockade__file_request__pack(file->request, packed));
+    } else if (is_tool(file, STOCKADE__TOOL__TOOL_EDIT)) {
+        file->part_count = 2;
+    }
+}
+
+static void on_reply(void *owner, const Reply *reply) {
+    FileCall *file = owner;
+    if (reply->is_last)
+        file->request_over = true;
+    else if (!file->accepted)
+        begin_sending(file);
+    advance(file);
+}
+
+static void on_failure(void *owner, const Error *err) {
+    FileCall *file = owner;
+    file->request_over = true;
+    file->failure = *err;
+    advance(file);
+}
+
+int file_call_start(FileCall *file, Error *err) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(err, "cannot create a socket");
+    file->is_active = true;
+    file->without_texts = *file->request;
+    file->without_texts.has_old_text = file->without_texts.has_new_text = false;
+    stockade__file_call__init(&file->message);
+    file->message.request = &file->without_texts;
+    PROTO_SET(&file->message, umask, file->umask);
+    file->sink = (Sink){.fd = file->data.fd};
+    file->channel = (Watch){ends[0], POLLIN, .ready = on_channel, .owner = file};
+    file->local = (Watch){file->data.fd, .ready = on_local, .owner = file};
+    file->call = (Call){file->loop,
+                        file->store,
+                        file->options,
+                        REQUEST(FILE, file, &file->message),
+                        .fds = {.items = {ends[1]}, .count = 1},
+                        .replied = on_reply,
+                        .failed = on_failure,
+                        .owner = file};
+    if (fd_set_nonblocking(ends[0]) < 0) {
+        error_set_errno(err, "cannot create a socket");
+        file_call_close(file);
+        return -1;
+    }
+    loop_add(file->loop, &file->channel);
+    loop_add(file->loop, &file->local);
+    call_start(&file->call);
+    return 0;
+}
+
+void file_call_close(FileCall *file) {
+    if (!file->is_active)
+        return;
+    file->is_active = false;
+    loop_remove(file->loop, &file->channel);
+    loop_remove(file->loop, &file->local);
+    fd_close(&file->channel.fd);
+    call_close(&file->call);
+    sink_close(&file->sink);
+    buffer_free(&file->unsent);
+    buffer_free(&file->reader.payload);
+}
+
+typedef struct {
+    Stockade__FileReply *reply;
+    Error *err;
+} Outcome;
+
+static void keep_outcome(void *owner, Stockade__FileReply *reply, const Error *err) {
+    Outcome *outcome = owner;
+    outcome->reply = reply;
+    if (!reply)
+        *outcome->err = *err;
+}
+
+int file_call_wait(const FileCall *wanted, Stockade__FileReply **reply, Error *err) {
+    CLEANUP(loop_free) Loop loop = {0};
+    Outcome outcome = {.err = err};
+    FileCall file = *wanted;
+    file.loop = &loop;
+    file.finished = keep_outcome;
+    file.owner = &outcome;
+    if (file_call_start(&file, err) < 0)
+        return -1;
+    while (file.is_active)
+        if (loop_turn(&loop, err) < 0)
+            file_call_close(&file);
+    *reply = outcome.reply;
+    return *reply ? 0 : -1;
 }

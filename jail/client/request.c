@@ -1,54 +1,117 @@
 #include "jail/client/request.h"
 
-#include "jail/base/fd.h"
-#include "jail/store/socket.h"
+#include <sys/resource.h>
 
-#include <errno.h>
-#include <sys/socket.h>
+enum { MOST_AT_ONCE = 256 };
 
-enum { INSPECT_WAIT_S = 20 };
+typedef struct {
+    Call call;
+    Answer *answer;
+    Error *err;
+    bool succeeded;
+} Question;
 
-int named_ask(int connection, Arena *arena, const Stockade__Request *request, const Fds *fds,
-              Stockade__Event **event, Error *err) {
-    Fds none;
-    bool unsent = control_send(connection, &request->base, fds) < 0;
-    // If the other side has left, it may have said why.
-    if (unsent && errno != EPIPE && errno != ECONNRESET)
-        return fail_errno(err, "cannot send a request to the jail");
-    int received = control_receive_event(connection, arena, event, &none);
-    if (received < 0)
-        return fail_errno(err, "the jail's supervisor does not answer");
-    if (received == 0)
-        return fail(err, unsent || errno ? ECONNRESET : EPIPE, "the jail ended before it answered");
-    if ((*event)->ended && !(*event)->job)
-        return fail(err, EPERM, "%s", (*event)->ended->error);
-    return 0;
+static void keep_answer(void *owner, const Reply *reply) {
+    Question *question = owner;
+    question->succeeded = true;
+    if (question->answer) {
+        arena_adopt(question->call.store->arena, reply->arena);
+        *question->answer = (Answer){reply->message, *reply->fds, question->call.supervisor};
+        reply->fds->count = 0;
+    }
+    call_close(&question->call);
+}
+
+static void keep_error(void *owner, const Error *err) {
+    *((Question *)owner)->err = *err;
+}
+
+int named_ask(const Store *store, const OpenOptions *options,
+              const Stockade__ClientRequest *request, const Fds *fds, Answer *answer, Error *err) {
+    CLEANUP(loop_free) Loop loop = {0};
+    Question question = {.answer = answer, .err = err};
+    question.call = (Call){&loop,
+                           store,
+                           options,
+                           *request,
+                           .replied = keep_answer,
+                           .failed = keep_error,
+                           .owner = &question};
+    if (fds)
+        question.call.fds = *fds;
+    call_start(&question.call);
+    while (question.call.is_active)
+        if (loop_turn(&loop, err) < 0)
+            call_close(&question.call);
+    return question.succeeded ? 0 : -1;
 }
 
 int named_inspect(const Store *store, Stockade__JailStatus **status, Error *err) {
-    *status = NULL;
-    AUTO_CLOSE int connection = socket_connect(store, err);
-    if (connection < 0)
-        return err->code == ECONNREFUSED ? 0 : -1;
-    struct timeval timeout = {.tv_sec = INSPECT_WAIT_S};
-    (void)setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
-    Stockade__Request request = STOCKADE__REQUEST__INIT;
-    Stockade__Event *event = NULL;
-    PROTO_SET(&request, inspect, true);
-    if (named_ask(connection, store->arena, &request, NULL, &event, err) < 0)
-        return err->code == ECONNRESET || err->code == EPIPE ? 0 : -1;
-    AUTO_BUFFER Buffer packed = {0};
-    uint8_t *bytes =
-        (uint8_t *)buffer_reserve(&packed, stockade__status__get_packed_size(event->status));
-    buffer_set_length(&packed, stockade__status__pack(event->status, bytes));
-    *status = protocol_unpack(store->arena, &stockade__jail_status__descriptor, &packed, err);
-    return *status ? 0 : -1;
+    Inspection item = {.store = store};
+    named_inspect_all(&item, 1, &(Stockade__Inspect)STOCKADE__INSPECT__INIT, INSPECT_PATIENCE_MS);
+    *status = item.status;
+    if (item.error.code)
+        *err = item.error;
+    return item.error.code ? -1 : 0;
+}
+
+// Asks one jail after another.
+typedef struct {
+    Call call;
+    Inspection *item;
+} Inspector;
+
+static void keep_status(void *owner, const Reply *reply) {
+    Inspector *inspector = owner;
+    arena_adopt(inspector->item->store->arena, reply->arena);
+    inspector->item->status = reply->message->status;
+    call_close(&inspector->call);
+}
+
+static void keep_failure(void *owner, const Error *err) {
+    if (err->kind != ERROR_NOT_RUNNING)
+        ((Inspector *)owner)->item->error = *err;
+}
+
+// Each takes a descriptor and two places in poll(), and the limit on open files bounds both.
+static size_t inspectors_for(size_t count) {
+    struct rlimit files;
+    size_t most = MOST_AT_ONCE;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur / 4 < most)
+        most = files.rlim_cur < 4 ? 1 : files.rlim_cur / 4;
+    return count < most ? count : most;
 }
 
 void named_inspect_all(Inspection *items, size_t count, const Stockade__Inspect *what,
                        uint64_t patience_ms) {
-    (void)what, (void)patience_ms;
-    for (size_t i = 0; i < count; i++)
-        if (named_inspect(items[i].store, &items[i].status, &items[i].error) == 0)
-            items[i].error.code = 0;
+    CLEANUP(loop_free) Loop loop = {0};
+    size_t width = inspectors_for(count), next = 0;
+    AUTO_FREE Inspector *inspectors = xcalloc(width + 1, sizeof *inspectors);
+    for (bool busy = true; busy;) {
+        busy = false;
+        for (Inspector *inspector = inspectors; inspector < inspectors + width; inspector++) {
+            if (!inspector->call.is_active && next < count) {
+                Inspection *item = inspector->item = &items[next++];
+                *item = (Inspection){.store = item->store};
+                inspector->call =
+                    (Call){&loop,
+                           item->store,
+                           .request = REQUEST(INSPECT, inspect, (Stockade__Inspect *)what),
+                           .patience_ms = patience_ms,
+                           .replied = keep_status,
+                           .failed = keep_failure,
+                           .owner = inspector};
+                call_start(&inspector->call);
+            }
+            busy |= inspector->call.is_active;
+        }
+        Error err;
+        if (!busy || loop_turn(&loop, &err) == 0)
+            continue;
+        for (Inspector *inspector = inspectors; inspector < inspectors + width; inspector++) {
+            if (inspector->call.is_active)
+                inspector->item->error = err;
+            call_close(&inspector->call);
+        }
+    }
 }

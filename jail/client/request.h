@@ -1,22 +1,29 @@
-// One request to a named jail's supervisor, and its answer.
+// Requests that wait for their answer, for a program that does one thing at a time.
 #pragma once
 
-#include "jail/store/store.h"
-#include "jail/wire/control.h"
-#include "jail/wire/protocol.h"
+#include "jail/client/call.h"
 
-// Sends a request and receives its first Event. The code is ECONNRESET if the supervisor left
-// without reading the request.
-int named_ask(int connection, Arena *arena, const Stockade__Request *request, const Fds *fds,
-              Stockade__Event **event, Error *err) MUST_CHECK;
+typedef struct {
+    Stockade__ClientReply *reply; // in the store's arena
+    Fds fds;                      // the caller closes them
+    pid_t supervisor;
+} Answer;
+
+// Makes a call that has a single reply. `options` is as in a Call. It takes over `fds`, and both
+// they and `answer` may be NULL.
+int named_ask(const Store *store, const OpenOptions *options,
+              const Stockade__ClientRequest *request, const Fds *fds, Answer *answer, Error *err)
+    MUST_CHECK;
+
+enum { INSPECT_PATIENCE_MS = 5000 };
 
 // `*status` is NULL if the jail is not running. It wakes nothing and is no activity.
 int named_inspect(const Store *store, Stockade__JailStatus **status, Error *err) MUST_CHECK;
 
 typedef struct {
     const Store *store; // set by the caller
-    Stockade__JailStatus
-        *status; // in the store's arena; NULL if the jail is stopped, or on a failure
+    // In the store's arena. NULL if the jail is stopped, or on a failure.
+    Stockade__JailStatus *status;
     Error error; // its code is 0 unless it failed
 } Inspection;
 // Asks the supervisors side by side, so that stalled ones do not add up. Wakes nothing.

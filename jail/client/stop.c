@@ -1,56 +1,140 @@
 #include "jail/client/stop.h"
 
 #include "jail/base/fd.h"
-#include "jail/client/backoff.h"
+#include "jail/client/connect.h"
+#include "jail/store/pid.h"
 #include "jail/store/record.h"
-#include "jail/store/socket.h"
-#include "jail/wire/control.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// On top of the grace. An ephemeral jail's files are deleted in this time too.
-enum { ANSWER_MS = 30000 };
+// For the supervisor to confirm the request; and after the grace, for it to finish.
+enum { CONFIRM_MS = 5000, FINISH_MS = 30000 };
 
-// A supervisor that stops says nothing.
-static int read_refusal(int connection, Error *err) {
-    AUTO_ARENA Arena arena = {0};
-    Stockade__Event *event = NULL;
-    CLEANUP(fds_close) Fds fds = {0};
-    if (control_receive_event(connection, &arena, &event, &fds) > 0 && event->ended &&
-        event->ended->error)
-        return fail(err, EPERM, "%s", event->ended->error);
-    return 0;
+static uint64_t grace_plus(const Stopper *stopper, uint64_t more_ms) {
+    return stopper->grace_ms > UINT64_MAX - more_ms ? UINT64_MAX : stopper->grace_ms + more_ms;
 }
 
-int named_halt(int connection, uint64_t grace_ms, Error *err) {
-    AUTO_CLOSE int supervisor = (int)syscall(SYS_pidfd_open, socket_peer(connection), 0);
-    Stockade__Request request = STOCKADE__REQUEST__INIT;
-    PROTO_SET(&request, stop_grace_ms, grace_ms);
-    if (control_send(connection, &request.base, NULL) < 0 && errno != EPIPE && errno != ECONNRESET)
-        return fail_errno(err, "cannot ask the jail to stop");
-    struct pollfd end = {.fd = connection, .events = POLLIN};
-    int wait_ms = grace_ms > INT_MAX - ANSWER_MS ? -1 : (int)grace_ms + ANSWER_MS;
-    if (TEMP_FAILURE_RETRY(poll(&end, 1, wait_ms)) > 0)
-        return read_refusal(connection, err);
-    if (syscall(SYS_pidfd_send_signal, supervisor, SIGKILL, NULL, 0) < 0)
-        return fail_errno(err, "the jail's supervisor does not answer, and cannot be killed");
-    return 0;
+static void finish(Stopper *stopper, int lock, const Error *err) {
+    stopper_cancel(stopper);
+    stopper->stopped(stopper->owner, lock, err);
+}
+
+static int kill_process(int pidfd) {
+    return syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0) < 0 && errno != ESRCH ? -1 : 0;
+}
+
+static void lock_or_retry(Stopper *stopper) {
+    Error err;
+    int lock = store_lock(stopper->store, false, &err);
+    if (lock < 0 && err.code == EAGAIN && !stopper->once)
+        stopper->timer.deadline =
+            backoff_next(&stopper->backoff, grace_plus(stopper, BACKOFF_LIMIT_MS));
+    if (!stopper->timer.deadline)
+        finish(stopper, lock, &err);
+}
+
+static void on_confirmed(void *owner, const Reply *reply) {
+    (void)reply;
+    Stopper *stopper = owner;
+    stopper->exchange.patience_ms = grace_plus(stopper, FINISH_MS);
+    exchange_note_progress(&stopper->exchange);
+}
+
+// A stop that works ends so too, because the supervisor closes the connection when it is done.
+static void on_connection_ended(void *owner, const Error *cause) {
+    Stopper *stopper = owner;
+    Error err;
+    bool stalled = cause->kind == ERROR_UNRESPONSIVE;
+    if (stalled && kill_process(stopper->supervisor) < 0) {
+        error_set_errno(&err, "the jail's supervisor does not answer, and cannot be killed");
+        finish(stopper, -1, &err);
+    } else if (stalled || cause->code == EPIPE || cause->code == ECONNRESET) {
+        lock_or_retry(stopper);
+    } else {
+        finish(stopper, -1, cause);
+    }
+}
+
+// The socket may be lost. A supervisor that does not make a new one in time is killed.
+static void reach_without_socket(Stopper *stopper) {
+    if (!supervisor_ask_to_listen(stopper->store)) {
+        stopper->unreachable_since = 0;
+    } else if (!stopper->unreachable_since) {
+        stopper->unreachable_since = clock_ms();
+    } else if (clock_ms() - stopper->unreachable_since > grace_plus(stopper, CONFIRM_MS)) {
+        AUTO_CLOSE int supervisor = pid_open_supervisor(stopper->store);
+        (void)kill_process(supervisor);
+        stopper->unreachable_since = 0;
+    }
+}
+
+static void attempt(void *owner, short revents) {
+    (void)revents;
+    Stopper *stopper = owner;
+    Error err;
+    pid_t pid = 0;
+    int connection = supervisor_connect(stopper->store, &pid, &err);
+    if (connection < 0 && (err.code == ECONNREFUSED || err.code == EAGAIN)) {
+        reach_without_socket(stopper);
+        lock_or_retry(stopper);
+        return;
+    }
+    stopper->unreachable_since = 0;
+    fd_close(&stopper->supervisor);
+    if (connection >= 0)
+        stopper->supervisor = (int)syscall(SYS_pidfd_open, pid, 0);
+    stopper->exchange = (Exchange){stopper->loop,           stopper->store,
+                                   &stopper->request,       .patience_ms = CONFIRM_MS,
+                                   .replied = on_confirmed, .failed = on_connection_ended,
+                                   .owner = stopper};
+    if (connection < 0 || exchange_start(&stopper->exchange, connection, pid, &err) < 0)
+        finish(stopper, -1, &err);
+}
+
+void stopper_start(Stopper *stopper) {
+    stopper->is_active = true;
+    stopper->supervisor = -1;
+    stockade__stop__init(&stopper->stop);
+    PROTO_SET(&stopper->stop, grace_ms, stopper->grace_ms);
+    stopper->request = REQUEST(STOP, stop, &stopper->stop);
+    stopper->timer = (Watch){-1, .deadline = clock_ms(), .ready = attempt, .owner = stopper};
+    loop_add(stopper->loop, &stopper->timer);
+}
+
+void stopper_cancel(Stopper *stopper) {
+    if (!stopper->is_active)
+        return;
+    stopper->is_active = false;
+    loop_remove(stopper->loop, &stopper->timer);
+    exchange_close(&stopper->exchange);
+    fd_close(&stopper->supervisor);
+}
+
+typedef struct {
+    int lock;
+    Error *err;
+} Outcome;
+
+static void keep_outcome(void *owner, int lock, const Error *err) {
+    Outcome *outcome = owner;
+    outcome->lock = lock;
+    if (lock < 0)
+        *outcome->err = *err;
 }
 
 int named_stop_and_lock(const Store *store, uint64_t grace_ms, Error *err) {
-    for (Backoff backoff = {0};;) {
-        AUTO_CLOSE int connection = socket_connect(store, err);
-        if (connection < 0 ? err->code != ECONNREFUSED : named_halt(connection, grace_ms, err) < 0)
+    CLEANUP(loop_free) Loop loop = {0};
+    Outcome outcome = {-1, err};
+    CLEANUP(stopper_cancel)
+    Stopper stopper = {&loop, store, grace_ms, .stopped = keep_outcome, .owner = &outcome};
+    stopper_start(&stopper);
+    while (stopper.is_active)
+        if (loop_turn(&loop, err) < 0)
             return -1;
-        int lock = store_lock(store, false, err);
-        if (lock >= 0 || err->code != EAGAIN || !backoff_wait(&backoff))
-            return lock;
-    }
+    return outcome.lock;
 }
 
 int named_stop(const Store *store, uint64_t grace_ms, Error *err) {

@@ -1,12 +1,38 @@
-// Stopping and removing named jails.
+// Stopping and removing named jails. A supervisor that does not answer in time is killed.
 #pragma once
 
-#include "jail/store/store.h"
+#include "jail/client/backoff.h"
+#include "jail/client/exchange.h"
 
-// Stops the supervisor at the end of a connection and waits for that. An ephemeral jail stays:
-// removing it is the caller's to decide.
-int named_halt(int connection, uint64_t grace_ms, Error *err) MUST_CHECK;
-// Stops the jail if it runs, and returns the store's lock, which keeps it stopped.
+// Stops a jail if it runs, and takes the store's lock, which keeps it stopped. An ephemeral jail
+// stays: removing it is the owner's to decide.
+typedef struct {
+    // Set by the owner.
+    Loop *loop;
+    const Store *store;
+    uint64_t grace_ms;
+    bool
+        once; // fail with EAGAIN rather than stop a supervisor that has taken the first one's place
+    // Takes over `lock`. If that is -1, `err` says why. It may free the stopper.
+    void (*stopped)(void *owner, int lock, const Error *err);
+    void *owner;
+
+    bool is_active;
+    Watch timer;
+    Backoff backoff;
+    uint64_t unreachable_since;
+    int supervisor; // a pidfd
+    Stockade__Stop stop;
+    Stockade__ClientRequest request;
+    Exchange exchange;
+} Stopper;
+
+void stopper_start(Stopper *stopper);
+// No callback follows. A jail that has been asked to stop still does.
+void stopper_cancel(Stopper *stopper);
+
+// These wait, for a program that does one thing at a time.
+// Returns the store's lock.
 int named_stop_and_lock(const Store *store, uint64_t grace_ms, Error *err) MUST_CHECK;
 int named_stop(const Store *store, uint64_t grace_ms, Error *err) MUST_CHECK;
 int named_remove(const Store *store, uint64_t grace_ms, Error *err) MUST_CHECK;

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 // It keeps nothing of its caller's: no descriptor, session, working folder or parent.
-static int exec_supervisor(char **argv, int lock, int waker) {
+static int exec_supervisor(const OpenOptions *options, char **argv, int lock, int waker) {
     const int first_spare = SUPERVISOR_WAKER_FD + 1;
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     lock = fcntl(lock, F_DUPFD_CLOEXEC, first_spare);
@@ -20,14 +20,17 @@ static int exec_supervisor(char **argv, int lock, int waker) {
     for (int fd = 0; fd < first_spare; fd++)
         if (dup2(wanted[fd], fd) < 0)
             return -1;
-    return fd_close_from(first_spare, &waker, 1) < 0 ? -1 : execv("/proc/self/exe", argv);
+    if (fd_close_from(first_spare, &waker, 1) < 0)
+        return -1;
+    return execve(options->program, argv,
+                  options->environment ? options->environment : (char *[]){NULL});
 }
 
-static _Noreturn void detach(char **argv, int lock, int waker) {
+static _Noreturn void detach(const OpenOptions *options, char **argv, int lock, int waker) {
     Error err;
     int spare = fcntl(waker, F_DUPFD_CLOEXEC, SUPERVISOR_WAKER_FD + 1);
     pid_t child = spare < 0 || setsid() < 0 ? -1 : fork();
-    if (child < 0 || (child == 0 && exec_supervisor(argv, lock, spare) < 0)) {
+    if (child < 0 || (child == 0 && exec_supervisor(options, argv, lock, spare) < 0)) {
         error_set_errno(&err, "cannot start the jail's supervisor");
         Stockade__Ended ended = control_failure(&err, EXIT_SETUP_FAILED);
         (void)!control_send_ended(spare < 0 ? waker : spare, 0, &ended);
@@ -35,20 +38,32 @@ static _Noreturn void detach(char **argv, int lock, int waker) {
     _exit(0);
 }
 
-int wake_supervisor(const Store *store, int lock, Stockade__Ended **failed_command, Error *err) {
-    char *argv[] = {"stockade",          "supervise", "--", path_parent(store->arena, store->jails),
-                    (char *)store->name, NULL};
+int wake_begin(const Store *store, const OpenOptions *options, int lock, bool woken, Error *err) {
+    Strings argv = {0};
+    const char *words[] = {"stockade",
+                           "supervise",
+                           woken ? "--woken" : NULL,
+                           "--",
+                           path_parent(store->arena, store->jails),
+                           store->name};
+    for (size_t i = 0; i < COUNT(words); i++)
+        if (words[i])
+            strings_add(store->arena, &argv, words[i]);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(err, "cannot create a socket");
     AUTO_CLOSE int answer = ends[0];
     pid_t child = fork();
     if (child == 0)
-        detach(argv, lock, ends[1]);
+        detach(options, argv.items, lock, ends[1]);
     fd_close(&ends[1]);
     if (child < 0)
         return fail_errno(err, "cannot start the jail's supervisor");
-    TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    TEMP_FAILURE_RETRY(waitpid(child, NULL, 0)); // it only forks and exits
+    return fd_take(&answer);
+}
+
+int wake_finish(const Store *store, int answer, Stockade__Ended **failed_command, Error *err) {
     Stockade__Event *event = NULL;
     Fds none;
     int received = control_receive_event(answer, store->arena, &event, &none);

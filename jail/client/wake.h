@@ -1,13 +1,17 @@
 // Starting a supervisor in the background.
 #pragma once
 
-#include "jail/store/store.h"
+#include "jail/client/claim.h"
 #include "jail/wire/control.h"
 
-// The supervisor is this program again, run as `stockade supervise STATE NAME` with these.
+// The supervisor is `stockade supervise STATE NAME`, run with these descriptors.
 enum { SUPERVISOR_LOCK_FD = 3, SUPERVISOR_WAKER_FD = 4 };
 
-// Hands `lock` to a new supervisor and waits until the jail is up. If it is but the config's
-// command could not start, `*failed_command` says why; otherwise that is NULL.
-int wake_supervisor(const Store *store, int lock, Stockade__Ended **failed_command, Error *err)
+// Shares `lock` with a new supervisor. `woken` says that the jail had its config already. Returns a
+// socket, which becomes readable when the jail is up or has failed to start.
+int wake_begin(const Store *store, const OpenOptions *options, int lock, bool woken, Error *err)
+    MUST_CHECK;
+// Reads that socket. If the jail is up but the config's command could not start, `*failed_command`
+// says why; otherwise that is NULL. The code is EAGAIN if the supervisor was killed.
+int wake_finish(const Store *store, int answer, Stockade__Ended **failed_command, Error *err)
     MUST_CHECK;

@@ -213,7 +213,7 @@ class Stockade:
 
     def supervisors(self):
         """The ids of the detached supervisors whose state folder is in this test's folder."""
-        start = f"stockade\0supervise\0--\0{self.dir}/"
+        start = tuple(f"stockade\0supervise\0{w}--\0{self.dir}/" for w in ("", "--woken\0"))
         return [pid for pid in all_pids() if proc_text(pid, "cmdline").startswith(start)]
 
     def _stop_jails(self):

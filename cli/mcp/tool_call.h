@@ -1,0 +1,26 @@
+// Carries out one tool call on the server's loop.
+#pragma once
+
+#include "cli/json.h"
+
+#include "jail/base/loop.h"
+#include "jail/client/claim.h"
+
+// The jail that the server's calls go to.
+typedef struct {
+    Store store;
+    OpenOptions open_options;
+    mode_t umask;
+    pid_t owner; // the server, if the jail lasts only as long as it does
+} McpJail;
+
+typedef struct ToolCall ToolCall;
+// Gets the text for the model. It may free the call.
+typedef void ToolFinished(void *owner, const Buffer *text, bool is_error);
+
+// `arguments` have passed schema_check(), and must outlive the call. `finished` is called later,
+// from the loop.
+ToolCall *tool_call_start(const McpJail *jail, Loop *loop, const char *name,
+                          const json_t *arguments, ToolFinished *finished, void *owner);
+// Cancels the call if it is not over.
+void tool_call_free(ToolCall *call);

@@ -1,0 +1,62 @@
+#include "jail/client/claim.h"
+
+#include "jail/base/path.h"
+#include "jail/launch/planning.h"
+
+#include <errno.h>
+#include <time.h>
+
+// Planning here, where the config still knows its files and lines, gives the better errors, and
+// gives them before anything is created.
+static int check_config(const Store *store, const Config *wanted, Error *err) {
+    const char *own = host_path(store->arena, store->folder).real;
+    for (size_t i = 0; i < wanted->mount_count; i++) {
+        const ConfigMount *mount = &wanted->mounts[i];
+        if (mount->src && path_below(own, host_path(store->arena, mount->src).real))
+            return config_fail(wanted, &mount->message->src, err,
+                               "%s is inside the jail's own folder, which `rm` deletes",
+                               mount->src);
+    }
+    Plan plan;
+    return launch_plan(store->arena, wanted, &plan, err);
+}
+
+int claim_plan(const Store *store, const OpenOptions *options, Record *record, Claim *claim,
+               Error *err) {
+    bool is_new = claim->created = record_read(store, record, err) < 0;
+    claim->replaced = (Record){0};
+    if (is_new && (err->code != ENOENT || !options->config))
+        return -1;
+    if (!is_new && (!options->exact || record_compare(store, record, options->config, err) == 0))
+        return 0;
+    if (!is_new && !options->replace)
+        return -1;
+    if (!is_new)
+        claim->replaced = *record;
+    *record = (Record){store->name, is_new ? time(NULL) : record->created_at, options->config};
+    return check_config(store, options->config, err) < 0 ? -1 : 1;
+}
+
+int claim_write(const Store *store, const OpenOptions *options, Claim *claim, Error *err) {
+    Record record;
+    int writing = claim_plan(store, options, &record, claim, err);
+    if (writing <= 0 || record_write(store, &record, err) == 0)
+        return writing < 0 ? -1 : 0;
+    if (claim->created)
+        record_withdraw(store);
+    return -1;
+}
+
+bool claim_has_written(const Claim *claim) {
+    return claim->created || claim->replaced.config;
+}
+
+void claim_undo(const Store *store, const Claim *claim, Error *err) {
+    Error failure;
+    if (claim->created)
+        record_withdraw(store);
+    else if (claim->replaced.config && record_write(store, &claim->replaced, &failure) < 0)
+        error_suffix(err, "the earlier config is lost: %s", failure.text);
+    else if (claim->replaced.config)
+        error_suffix(err, "the jail is stopped, and keeps its earlier config");
+}
