@@ -3,6 +3,7 @@
 #include "jail/base/fd.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdalign.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -67,22 +68,27 @@ static void collect_fds(struct msghdr *message, Fds *fds) {
     memcpy(fds->items, CMSG_DATA(header), fds->count * sizeof(int));
 }
 
-static int read_body(char kind, int flags, Buffer *out, Fds *fds) {
+static int read_body(char kind, int flags, bool allows_file, Buffer *out, Fds *fds) {
     if (flags & (MSG_TRUNC | MSG_CTRUNC)) {
         errno = flags & MSG_TRUNC ? EMSGSIZE : EMFILE;
         return -1;
     }
     if (kind == INLINE)
         return 0;
-    if (kind != IN_FILE || !fds->count || out->length) {
+    if (kind != IN_FILE || !allows_file || !fds->count || out->length) {
         errno = EBADMSG;
         return -1;
     }
     AUTO_CLOSE int file = fds->items[--fds->count];
+    // Only a memory file has seals to ask for. Reading any other kind could block.
+    if (fcntl(file, F_GET_SEALS) < 0) {
+        errno = EBADMSG;
+        return -1;
+    }
     return lseek(file, 0, SEEK_SET) < 0 ? -1 : buffer_read_fd(out, file, PACKET_MAX_SIZE);
 }
 
-int packet_receive(int socket, Buffer *out, Fds *fds) {
+static int receive(int socket, bool allows_file, Buffer *out, Fds *fds) {
     char kind = 0;
     Control control;
     *fds = (Fds){0};
@@ -103,10 +109,18 @@ int packet_receive(int socket, Buffer *out, Fds *fds) {
     collect_fds(&message, fds);
     if (got > 0)
         buffer_set_length(out, (size_t)got - 1);
-    if (got > 0 && read_body(kind, message.msg_flags, out, fds) == 0)
+    if (got > 0 && read_body(kind, message.msg_flags, allows_file, out, fds) == 0)
         return 1;
     fds_close(fds);
     if (got == 0)
         errno = reset;
     return got ? -1 : 0;
+}
+
+int packet_receive(int socket, Buffer *out, Fds *fds) {
+    return receive(socket, true, out, fds);
+}
+
+int packet_receive_inline(int socket, Buffer *out, Fds *fds) {
+    return receive(socket, false, out, fds);
 }

@@ -17,3 +17,5 @@ int packet_send(int socket, const void *data, size_t size, const Fds *fds) MUST_
 // Replaces `out` with one message. Returns 1, or -1 with errno, or 0 when the peer is gone; errno
 // is then ECONNRESET if it left without reading all that was sent to it, else 0.
 int packet_receive(int socket, Buffer *out, Fds *fds) MUST_CHECK;
+// The same, but only for a message of up to 32 KiB. A longer one is refused unread, with EBADMSG.
+int packet_receive_inline(int socket, Buffer *out, Fds *fds) MUST_CHECK;

@@ -146,7 +146,7 @@ static int replace(Draft *draft, const Target *target) {
 }
 
 int draft_commit(Draft *draft, const Target *target, Error *err) {
-    // From here on only SIGKILL interrupts. The process ends soon, so the mask is not put back.
+    // From here on only SIGKILL interrupts. files_serve() lifts the mask after the call.
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);

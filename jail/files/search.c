@@ -15,6 +15,7 @@ enum { MOST_RESULT_BYTES = 32 << 20, RESULT_OVERHEAD = 48, MOST_SKIPPED = 100 };
 
 volatile sig_atomic_t search_expired;
 void (*volatile search_on_expiry)(void);
+static bool timer_runs;
 
 // What a pattern's last node holds.
 static char ends_anything, ends_folder;
@@ -24,6 +25,12 @@ static void on_alarm(int signal) {
     search_expired = true;
     if (search_on_expiry)
         search_on_expiry();
+}
+
+void search_stop_timer(void) {
+    if (timer_runs)
+        (void)setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    timer_runs = false;
 }
 
 static int add_choices(GlobSet *set, const char *glob, bool any_depth, Error *err) {
@@ -59,6 +66,7 @@ int search_init(Search *search, Tool *tool, Error *err) {
     search->excluded = glob_set(tool->arena);
     struct itimerval timer = {.it_value = {(time_t)(request->timeout_ms / 1000),
                                            (suseconds_t)(request->timeout_ms % 1000 * 1000)}};
+    timer_runs = true;
     if (sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_RESTART},
                   NULL) < 0 ||
         setitimer(ITIMER_REAL, &timer, NULL) < 0)

@@ -42,3 +42,5 @@ bool search_admit(Search *search, size_t size);
 // Notes that a path could not be searched, because of errno.
 void search_skip(Search *search, const char *path);
 int search_fail_expired(Search *search, Error *err);
+// Cancels the time limit that search_init() has set, if any.
+void search_stop_timer(void);

@@ -1,6 +1,10 @@
 #include "jail/files/serve.h"
 
+#include "jail/files/search.h"
 #include "jail/files/tool.h"
+#include "jail/kernel/mount.h"
+#include "jail/wire/control.h"
+#include "jail/wire/protocol.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -64,31 +68,77 @@ static int dispatch(Tool *tool, Error *err) {
     }
 }
 
-static Stockade__FileRequest *receive_request(Arena *arena, int channel) {
-    AUTO_BUFFER Buffer payload = {0};
-    if (channel_receive(channel, &payload, UINT32_MAX) != FRAME_MESSAGE)
-        return NULL;
-    return channel_unpack(arena, &stockade__file_request__descriptor, &payload);
-}
-
-int files_serve(const Plan *plan, int channel) {
-    AUTO_ARENA Arena arena = {0};
+// Answers on the channel. A client that has left is no failure of the tool.
+static void serve_call(const Plan *plan, Arena *arena, const Stockade__FileCall *call,
+                       int channel) {
     Error err;
-    // Both become errors, so that the tool can tidy up.
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    Tool tool = {.arena = &arena,
+    Tool tool = {.arena = arena,
                  .rules = plan->guards.rules,
                  .guards = &plan->guards,
                  .workspace = plan->config->mounts[ROLE_WORKSPACE].dst,
                  .channel = channel,
-                 .request = receive_request(&arena, channel),
+                 .request = call->request,
                  .reply = STOCKADE__FILE_REPLY__INIT};
-    if (!tool.request)
-        return 1;
+    umask(call->umask);
     if (dispatch(&tool, &err) < 0) {
-        tool.reply.error = arena_strdup(&arena, tool_error_code(err.code));
+        tool.reply.error = arena_strdup(arena, tool_error_code(err.code));
         tool.reply.message = err.text;
     }
-    return channel_send_message(channel, &tool.reply.base) < 0;
+    search_stop_timer();
+    (void)!channel_send_message(channel, &tool.reply.base);
+}
+
+// A tool does not stay on with a large heap, nor let its calls add up to a limit on CPU time. A
+// search that ran out of time may have been cut off at any point.
+static bool is_worn(const struct rusage *at_start) {
+    enum { MOST_CPU_MS = 250, MOST_GROWTH_KIB = 2048 };
+    struct rusage now;
+    if (search_expired || getrusage(RUSAGE_SELF, &now) < 0)
+        return true;
+    long cpu_ms = (now.ru_utime.tv_sec + now.ru_stime.tv_sec) * 1000 +
+                  (now.ru_utime.tv_usec + now.ru_stime.tv_usec) / 1000;
+    return cpu_ms >= MOST_CPU_MS || now.ru_maxrss - at_start->ru_maxrss > MOST_GROWTH_KIB;
+}
+
+// Returns 1 after serving a call, 0 if no more will come, or -1.
+static int serve_next(const Plan *plan, int orders, Error *err) {
+    AUTO_ARENA Arena arena = {0};
+    AUTO_BUFFER Buffer packet = {0};
+    CLEANUP(fds_close) Fds fds = {0};
+    int received = packet_receive(orders, &packet, &fds);
+    if (received <= 0)
+        return received ? fail_errno(err, "the file tool cannot take the request") : 0;
+    const Stockade__FileCall *call =
+        protocol_unpack(&arena, &stockade__file_call__descriptor, &packet, err);
+    if (!call || mount_check_guards(&plan->guards, err) < 0)
+        return -1;
+    if (!call->request || fds.count != 1)
+        return fail(err, EINVAL, "the file tool got an incomplete request");
+    serve_call(plan, &arena, call, fds.items[0]);
+    return 1;
+}
+
+int files_serve(const Plan *plan, int orders) {
+    Error err;
+    struct rusage at_start = {0};
+    (void)getrusage(RUSAGE_SELF, &at_start);
+    // Both become errors, so that the tool can tidy up.
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    sigset_t none;
+    sigemptyset(&none);
+    for (int served; (served = serve_next(plan, orders, &err));) {
+        Stockade__ToolDone done = STOCKADE__TOOL_DONE__INIT;
+        PROTO_SET(&done, is_last, served < 0 || is_worn(&at_start));
+        if (served < 0) {
+            done.error = err.text;
+            PROTO_SET(&done, outdated, err.code == ESTALE);
+        }
+        if (control_send(orders, &done.base, NULL) < 0)
+            return 1;
+        if (done.is_last)
+            break;
+        sigprocmask(SIG_SETMASK, &none, NULL); // draft_commit() blocks them all
+    }
+    return 0;
 }

@@ -3,6 +3,6 @@
 
 #include "jail/plan/plan.h"
 
-// Answers one request on `channel`, in a process that is confined as a command is and does
-// nothing else. Returns its exit status.
-int files_serve(const Plan *plan, int channel);
+// Serves the FileCalls that the supervisor sends on `orders`, one at a time, until that is closed.
+// The process is confined as a command is, and does nothing else. Returns its exit status.
+int files_serve(const Plan *plan, int orders);

@@ -66,6 +66,20 @@ static int choose_stdio(Start *start, const Fds *fds) {
     return 0;
 }
 
+// As far as the jail's hard limits and niceness allow; the supervisor warns where they do not.
+static void adopt_callers_settings(const Stockade__Spawn *spawn) {
+    struct rlimit limit;
+    for (size_t i = 0; i < spawn->n_soft_limits; i++) {
+        const Stockade__SoftLimit *wanted = spawn->soft_limits[i];
+        if (getrlimit(wanted->resource, &limit) < 0 || limit.rlim_cur == wanted->value)
+            continue;
+        limit.rlim_cur = wanted->value < limit.rlim_max ? wanted->value : limit.rlim_max;
+        (void)setrlimit(wanted->resource, &limit);
+    }
+    if (spawn->has_nice)
+        (void)setpriority(PRIO_PROCESS, 0, spawn->nice);
+}
+
 static int prepare_child(Start *start) {
     Error *err = &start->err;
     if (setpgid(0, 0) < 0 || (start->terminal >= 0 && tcsetpgrp(start->terminal, getpid()) < 0))
@@ -78,6 +92,7 @@ static int prepare_child(Start *start) {
         return fail_errno(err, "cannot enter the working directory %s", start->spawn->cwd);
     if (rlimits_apply(start->plan, err) < 0 || tuning_apply(&start->plan->config->process, err) < 0)
         return -1;
+    adopt_callers_settings(start->spawn);
     sigset_t none;
     sigemptyset(&none);
     return sigprocmask(SIG_SETMASK, &none, NULL) < 0 ? fail_errno(err, "cannot unblock signals")

@@ -4,19 +4,30 @@
 #include "jail/base/signals.h"
 #include "jail/gateway/gateway.h"
 #include "jail/init/jobs.h"
+#include "jail/init/memory_stored.h"
+#include "jail/init/pause.h"
 #include "jail/init/watchdog.h"
 #include "jail/kernel/namespaces.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/vfs.h>
+
+// What the jail keeps in memory: in /tmp, /dev/shm and the like.
+typedef struct {
+    bool known;
+    uint64_t files, bytes;
+} Scratch;
 
 typedef struct {
     Loop loop;
     Jobs jobs;
     Watchdog memory;
     Watch control, children, reports, gateway;
-    uint32_t unreported_job; // the latest, until the supervisor is told that the jail is empty
+    uint32_t unreported_job; // the latest command, until the jail is reported empty
+    Scratch scratch_at_start;
+    StoppedJail stopped;
     bool stopping, abandoned;
     Error *err; // set if it is abandoned for a failure
     bool failed;
@@ -29,6 +40,20 @@ static void refuse_request(Init *init, const Stockade__Request *request) {
     init->failed =
         !request || !request->job || control_send_ended(init->control.fd, request->job, &ended) < 0;
     init->abandoned = init->failed;
+}
+
+static void obey_pause(Init *init, const Stockade__PauseOrder *order) {
+    bool resumes = order->action == STOCKADE__PAUSE_ORDER__ACTION__RESUME;
+    jobs_set_paused(&init->jobs, !resumes);
+    if (order->action == STOCKADE__PAUSE_ORDER__ACTION__STOP_ALL)
+        pause_stop_processes(&init->stopped);
+    if (resumes) {
+        pause_continue_processes(&init->stopped);
+        watchdog_resume(&init->memory);
+    }
+    Stockade__Event event = STOCKADE__EVENT__INIT;
+    PROTO_SET(&event, pause_done, order->serial);
+    (void)!control_send(init->control.fd, &event.base, NULL);
 }
 
 static void on_request(void *owner, short revents) {
@@ -45,8 +70,15 @@ static void on_request(void *owner, short revents) {
         return;
     Job *job = jobs_find(&init->jobs, request->job);
     if (request->spawn) {
-        init->unreported_job = request->job;
+        if (!request->spawn->file_tool)
+            init->unreported_job = request->job;
         watchdog_start_job(&init->memory, request, &fds);
+        control_wipe_spawn(request->spawn);
+    } else if (request->pause) {
+        obey_pause(init, request->pause);
+    } else if (request->new_gateway && fds.count) {
+        fd_close(&init->gateway.fd);
+        init->gateway.fd = fds.items[--fds.count];
     } else if (request->has_stop_grace_ms) {
         init->stopping = true;
         kill(-1, SIGTERM);
@@ -55,6 +87,10 @@ static void on_request(void *owner, short revents) {
         job_cancel(job);
     } else if (job && request->signal) {
         job_signal(job, request->signal);
+    } else if (job && request->tree_signal) {
+        job_signal_tree(job, request->tree_signal);
+    } else if (job && request->has_tool_is_idle) {
+        watchdog_set_idle(&init->memory, job, request->tool_is_idle);
     }
 }
 
@@ -84,7 +120,29 @@ static bool has_staged_mount(const Plan *plan) {
     return false;
 }
 
+static Scratch measure_scratch(const Plan *plan) {
+    Error first_error = {0};
+    Scratch scratch = {.bytes = stored_bytes(plan, &first_error)};
+    scratch.known = !first_error.code;
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        const PlanMount *mount = &plan->mounts[i];
+        struct statfs system = {0};
+        if (mount->kind != MOUNT_SCRATCH && mount->kind != MOUNT_TMPFS)
+            continue;
+        scratch.known &= statfs(mount->dst, &system) == 0 && system.f_files;
+        scratch.files += system.f_files - system.f_ffree;
+    }
+    return scratch;
+}
+
+static bool scratch_is_unused(const Init *init) {
+    Scratch now = measure_scratch(init->jobs.plan), before = init->scratch_at_start;
+    return now.known && before.known && now.files == before.files && now.bytes == before.bytes;
+}
+
 static int open_for_jobs(Init *init, Error *err) {
+    if (init->jobs.plan->woken)
+        init->scratch_at_start = measure_scratch(init->jobs.plan);
     int *ends = init->jobs.reports;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ||
         fd_set_nonblocking(ends[0]) < 0)
@@ -101,14 +159,24 @@ static int open_for_jobs(Init *init, Error *err) {
                : 0;
 }
 
-// Nothing can then change a staged mount, which spares the supervisor looking at its layer.
+static bool has_commands(const Jobs *jobs) {
+    for (const Job *job = jobs->newest; job; job = job->next)
+        if (!job->is_file_tool)
+            return true;
+    return false;
+}
+
+// The supervisor then need not look at a staged mount's layer, and knows that a stop ends nothing.
 static void report_if_empty(Init *init) {
-    if (!init->unreported_job || init->jobs.newest)
+    const Plan *plan = init->jobs.plan;
+    if (!init->unreported_job || has_commands(&init->jobs))
         return;
     Stockade__Event event = STOCKADE__EVENT__INIT;
     PROTO_SET(&event, empty_after_job, init->unreported_job);
     init->unreported_job = 0;
-    if (config_is_named(init->jobs.plan->config) && has_staged_mount(init->jobs.plan))
+    if (plan->woken)
+        PROTO_SET(&event, scratch_is_unused, scratch_is_unused(init));
+    if (config_is_named(plan->config))
         (void)!control_send(init->control.fd, &event.base, NULL);
 }
 

@@ -10,17 +10,23 @@
 // A killed process can hang in the kernel. After this long, the result does not wait for it.
 enum { DYING_MS = 2000, MAX_SWEEPS = 100 };
 
+// Goes through all jobs, idle tools last. NULL gives the first.
+static Job *next_job(const Jobs *jobs, const Job *job) {
+    Job *next = job ? job->next : jobs->newest;
+    return next || (job && job->is_idle) ? next : jobs->idle;
+}
+
 Job *jobs_find(const Jobs *jobs, uint32_t id) {
-    Job *job = jobs->newest;
+    Job *job = next_job(jobs, NULL);
     while (job && job->id != id)
-        job = job->next;
+        job = next_job(jobs, job);
     return job;
 }
 
 static Job *kept_by(const Jobs *jobs, pid_t keeper) {
-    Job *job = jobs->newest;
+    Job *job = next_job(jobs, NULL);
     while (job && job->keeper.pid != keeper)
-        job = job->next;
+        job = next_job(jobs, job);
     return job;
 }
 
@@ -36,14 +42,15 @@ static void report_end(Job *job, Stockade__Ended ended) {
     AUTO_ARENA Arena arena = {0};
     job->end_reported = job->jobs->any_ended = true;
     if (job->state == JOB_RUNNING)
-        job->timer.deadline = 0;
+        job->timer.deadline = job->timer_left_ms = 0;
     if (job->verdict) {
         PROTO_SET(&ended, reason, job->verdict);
         PROTO_SET(&ended, exit_code,
                   job->verdict == STOCKADE__REASON__REASON_TIMEOUT ? EXIT_TIMEOUT
                                                                    : EXIT_SIGNAL_BASE + SIGKILL);
     }
-    job->jobs->review(job->jobs->owner, job, &ended, &arena);
+    if (!job->is_idle)
+        job->jobs->review(job->jobs->owner, job, &ended, &arena);
     Stockade__Event event = STOCKADE__EVENT__INIT;
     event.ended = &ended;
     send_event(job, &event, NULL);
@@ -58,13 +65,51 @@ static void report_stop(Job *job) {
     job->stop_reported = true;
 }
 
-static void finish(Job *job) {
-    report_end(job, job->ended);
-    job->jobs->review_remains(job->jobs->owner, job);
-    Job **link = &job->jobs->newest;
+static void link_job(Job *job) {
+    Job **list = job->is_idle ? &job->jobs->idle : &job->jobs->newest;
+    job->next = *list;
+    *list = job;
+    job->had_company = job->next != NULL;
+    if (job->next)
+        job->next->had_company = true;
+    clock_gettime(CLOCK_REALTIME_COARSE, &job->began);
+}
+
+static void unlink_job(Job *job) {
+    if (!job->is_idle)
+        job->jobs->review_remains(job->jobs->owner, job);
+    Job **link = job->is_idle ? &job->jobs->idle : &job->jobs->newest;
     while (*link != job)
         link = &(*link)->next;
     *link = job->next;
+}
+
+void job_set_idle(Job *job, bool idle) {
+    if (job->is_idle == idle || job->state != JOB_RUNNING)
+        return;
+    unlink_job(job);
+    job->is_idle = idle;
+    job->memory = (MemoryAccount){0};
+    link_job(job);
+}
+
+void jobs_set_paused(Jobs *jobs, bool paused) {
+    uint64_t now = clock_ms();
+    for (Job *job = jobs->newest; job && jobs->paused != paused; job = job->next) {
+        uint64_t *deadline = &job->timer.deadline;
+        if (paused) {
+            job->timer_left_ms = *deadline > now ? *deadline - now : *deadline != 0;
+            *deadline = 0;
+        } else if (job->timer_left_ms && !*deadline) {
+            *deadline = now + job->timer_left_ms;
+        }
+    }
+    jobs->paused = paused;
+}
+
+static void finish(Job *job) {
+    report_end(job, job->ended);
+    unlink_job(job);
     loop_remove(job->jobs->loop, &job->timer);
     keeper_release(&job->keeper);
     free(job);
@@ -105,6 +150,15 @@ void job_kill(Job *job, Stockade__Reason verdict) {
         kill(job->keeper.pid, SIGKILL);
     else if (!config_is_named(job->jobs->plan->config))
         kill(-1, SIGKILL);
+}
+
+void job_signal_tree(Job *job, int signal) {
+    if (signal == SIGKILL)
+        job_kill(job, 0);
+    else if (job->command || job->end_reported || job->state != JOB_RUNNING)
+        signal_tree(job, signal);
+    else
+        job_signal(job, signal); // which waits for the command to start
 }
 
 // A file tool blocks SIGTERM while it puts a file in place, where SIGKILL could tear it.
@@ -150,20 +204,16 @@ static bool start_keeper(Job *job, const Stockade__Request *request, Fds *fds) {
 
 Job *jobs_start(Jobs *jobs, const Stockade__Request *request, Fds *fds) {
     Job *job = xcalloc(1, sizeof *job);
-    *job = (Job){.next = jobs->newest,
-                 .jobs = jobs,
+    *job = (Job){.jobs = jobs,
                  .id = request->job,
                  .keeper = KEEPER_NONE,
                  .is_file_tool = request->spawn->file_tool,
                  .ended = STOCKADE__ENDED__INIT};
     command_set_status(&job->ended, SIGKILL);
-    clock_gettime(CLOCK_REALTIME_COARSE, &job->began);
     uint64_t timeout = request->spawn->timeout_ms;
     job->timer = (Watch){
         .fd = -1, .deadline = timeout ? clock_ms() + timeout : 0, .ready = on_timer, .owner = job};
-    if (job->next)
-        job->had_company = job->next->had_company = true;
-    jobs->newest = job;
+    link_job(job);
     loop_add(jobs->loop, &job->timer);
     if (config_is_named(jobs->plan->config)
             ? start_keeper(job, request, fds)
@@ -243,6 +293,18 @@ static void kill_everything(const Jobs *jobs, Error *cause) {
     kill(-1, SIGKILL);
 }
 
+// Flags, by their place in `all`, the processes that are keepers.
+static bool *find_keepers(const Jobs *jobs, Arena *arena, const Processes *all) {
+    bool *is_keeper = arena_alloc(arena, all->count + 1);
+    const Process *keeper = processes_find(all, jobs->spare.pid);
+    if (keeper)
+        is_keeper[keeper - all->items] = true;
+    for (const Job *job = next_job(jobs, NULL); job; job = next_job(jobs, job))
+        if ((keeper = processes_find(all, job->keeper.pid)))
+            is_keeper[keeper - all->items] = true;
+    return is_keeper;
+}
+
 // Kills every process that has no keeper, and returns whether there was any. It reaps nothing, so
 // once a pass finds the same ones as the pass before, none can fork any more; and one that keeps
 // forking to get away runs into the process limit.
@@ -253,11 +315,12 @@ static bool sweep_strays(const Jobs *jobs) {
         AUTO_ARENA Arena arena = {0};
         first_error.code = 0;
         Processes all = processes_scan(&arena, &first_error);
+        const bool *is_keeper = find_keepers(jobs, &arena, &all);
         uint64_t before = seen;
         seen = 0;
         for (size_t i = 0; i < all.count; i++) {
-            pid_t root = all.items[i].root;
-            if (root && root != jobs->spare.pid && !kept_by(jobs, root)) {
+            const Process *root = processes_find(&all, all.items[i].root);
+            if (root && !is_keeper[root - all.items]) {
                 kill(all.items[i].pid, SIGKILL);
                 seen = seen * 31 + (uint64_t)all.items[i].pid;
             }
@@ -293,6 +356,8 @@ static void reap_named(Jobs *jobs) {
     for (pid_t child; (child = wait4(-1, &status, WNOHANG | WUNTRACED | __WALL, &usage)) > 0;) {
         jobs_read_reports(jobs); // what a keeper said comes before its exit
         Job *job = kept_by(jobs, child);
+        if (WIFSTOPPED(status) && jobs->paused)
+            continue;
         if (WIFSTOPPED(status))
             kill(child, job || child == jobs->spare.pid ? SIGCONT : SIGKILL);
         else if (job)

@@ -20,7 +20,9 @@ typedef struct Job {
     MemoryAccount memory;
     bool had_company; // another job has run beside it
     bool is_file_tool;
+    bool is_idle; // a file tool between two calls
     Watch timer;
+    uint64_t timer_left_ms; // while the jail is paused; 0: the timer was not running
     enum {
         JOB_RUNNING,
         JOB_TERMINATING, // its tree has had SIGTERM
@@ -39,7 +41,8 @@ typedef struct Jobs {
     int reports[2]; // keepers write to the second
     Keeper spare;   // one without a job, or none
     Job *newest;
-    bool any_ended;
+    Job *idle; // idle file tools, kept apart so that the watchdog does not see them
+    bool any_ended, paused;
     // Has the last word on each Ended before it is sent.
     void (*review)(void *owner, Job *job, Stockade__Ended *ended, Arena *arena);
     // Sees each job once more when its last process has gone.
@@ -52,10 +55,16 @@ Job *jobs_start(Jobs *jobs, const Stockade__Request *request, Fds *fds);
 Job *jobs_find(const Jobs *jobs, uint32_t id);
 
 void job_signal(Job *job, int signal);
+void job_signal_tree(Job *job, int signal);
 // SIGKILL for its whole tree. `verdict` may be 0.
 void job_kill(Job *job, Stockade__Reason verdict);
 // Ends it because its client has left or asks for that.
 void job_cancel(Job *job);
+// Moves a file tool between `newest` and `idle`. Each of its calls counts as a new job.
+void job_set_idle(Job *job, bool idle);
+
+// Stops the jobs' timers, or lets them run on.
+void jobs_set_paused(Jobs *jobs, bool paused);
 
 // Call them when `reports` is readable, and on SIGCHLD.
 void jobs_read_reports(Jobs *jobs);

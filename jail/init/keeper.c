@@ -64,6 +64,13 @@ static void keep(pid_t command, const Stockade__Request *request, int report,
     }
 }
 
+static bool uses_terminal(const Stockade__Spawn *spawn) {
+    for (size_t i = 0; i < spawn->n_stdio; i++)
+        if (spawn->stdio[i] == STOCKADE__STREAM__STREAM_TERMINAL)
+            return true;
+    return false;
+}
+
 // Returns whether the keeper is fit for another job.
 static bool serve_job(const Plan *plan, int orders, int report, const Traits *fresh,
                       const Error *flaw) {
@@ -82,11 +89,13 @@ static bool serve_job(const Plan *plan, int orders, int report, const Traits *fr
         (void)!control_send_ended(report, request->job, &ended);
         return false;
     }
-    keep(command_start(plan, request, &fds, report), request, report, &usage);
+    pid_t command = command_start(plan, request, &fds, report);
+    control_wipe_spawn(request->spawn);
+    keep(command, request, report, &usage);
     Traits now;
     read_traits(&now);
     // A session keeps its terminal for good.
-    if (request->spawn->has_termios || memcmp(&now, fresh, sizeof now) != 0)
+    if (uses_terminal(request->spawn) || memcmp(&now, fresh, sizeof now) != 0)
         return false;
     event.vacant = &usage;
     send_event(report, request->job, &event);
@@ -115,8 +124,10 @@ static int start_keeper(const Plan *plan, const Stockade__Request *request, cons
     AUTO_CLOSE int inner = ends[1];
     keeper->orders = ends[0];
     keeper->pid = control_send(keeper->orders, &request->base, fds) < 0 ? -1 : fork();
-    if (keeper->pid == 0)
+    if (keeper->pid == 0) {
+        control_wipe_spawn(request->spawn);
         become_keeper(plan, inner, report);
+    }
     return keeper->pid < 0 ? -1 : 0;
 }
 

@@ -8,6 +8,7 @@
 
 typedef struct {
     pid_t pid, parent;
+    char state; // as in /proc/PID/stat
     pid_t root; // its ancestor that is a child of init, perhaps itself; 0 if that is not known
 } Process;
 
@@ -19,3 +20,5 @@ typedef struct {
 // Not a snapshot: processes come and go while it reads. If it sets `first_error`, as
 // error_keep_first() does, it may have missed some that stayed.
 Processes processes_scan(Arena *arena, Error *first_error);
+// NULL if the scan did not find it.
+Process *processes_find(const Processes *all, pid_t pid);

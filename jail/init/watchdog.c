@@ -10,10 +10,11 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { FIRST_LOOK_MS = 5, MOST_FAILED_LOOKS = 3 };
+enum { FIRST_LOOK_MS = 5, PAUSED_LOOK_MS = 1000, MOST_FAILED_LOOKS = 3 };
 
-static void notify(const Watchdog *watchdog, const char *text) {
+static void notify(const Watchdog *watchdog, const char *text, bool killed) {
     Stockade__Event event = STOCKADE__EVENT__INIT;
+    PROTO_SET(&event, killed_for_memory, killed);
     event.notice = (char *)text;
     (void)!control_send(watchdog->jobs->control, &event.base, NULL);
 }
@@ -127,7 +128,7 @@ static void review(void *owner, Job *job, Stockade__Ended *ended, Arena *arena) 
 static void make_room_and_log(Watchdog *watchdog, Job *job) {
     const char *done = make_room(watchdog, job);
     if (done)
-        notify(watchdog, done);
+        notify(watchdog, done, false);
 }
 
 static void kill_for_memory(Watchdog *watchdog, Job *victim) {
@@ -135,7 +136,7 @@ static void kill_for_memory(Watchdog *watchdog, Job *victim) {
     job_kill(victim, STOCKADE__REASON__REASON_MEMORY);
     if (!in_background)
         return;
-    notify(watchdog, "background processes were killed, because the jail ran out of memory");
+    notify(watchdog, "background processes were killed, because the jail ran out of memory", true);
     make_room_and_log(watchdog, victim);
 }
 
@@ -157,7 +158,8 @@ static void kill_if_blind(Watchdog *watchdog, const Error *first_error) {
     watchdog->blindness = first_error->code;
     for (Job *job = watchdog->jobs->newest; job; job = job->next) {
         if (job->end_reported && job->state != JOB_DYING)
-            notify(watchdog, "background processes were killed, because memory cannot be measured");
+            notify(watchdog, "background processes were killed, because memory cannot be measured",
+                   true);
         job_kill(job, STOCKADE__REASON__REASON_MEMORY);
     }
 }
@@ -173,7 +175,10 @@ static void on_tick(void *owner, short revents) {
         kill_for_memory(watchdog, victim);
     }
     kill_if_blind(watchdog, &watchdog->meter.first_error);
-    watchdog->watch.deadline = clock_ms() + meter_pause_ms(&watchdog->meter);
+    // A process can have a timer send it SIGCONT, so a jail that signals have paused is watched
+    // too.
+    watchdog->watch.deadline =
+        clock_ms() + (watchdog->jobs->paused ? PAUSED_LOOK_MS : meter_pause_ms(&watchdog->meter));
 }
 
 // The kernel kills one process; where only one job can have held it, that ends as a whole.
@@ -183,7 +188,7 @@ static void on_cgroup_event(void *owner, short revents) {
     uint64_t kills = cgroup_memory_kills(watchdog->events);
     Job *job = watchdog->jobs->newest;
     if (kills > watchdog->kills_logged && config_is_named(watchdog->jobs->plan->config))
-        notify(watchdog, "the kernel killed a process, because the jail ran out of memory");
+        notify(watchdog, "the kernel killed a process, because the jail ran out of memory", true);
     watchdog->kills_logged = kills;
     if (job && !job->had_company && kills > job->memory_kills)
         kill_for_memory(watchdog, job);
@@ -216,12 +221,25 @@ int watchdog_open(Watchdog *watchdog, Jobs *jobs, int events, int oom_score, Err
     return 0;
 }
 
-void watchdog_start_job(Watchdog *watchdog, const Stockade__Request *request, Fds *fds) {
-    uint64_t kills = watchdog->events < 0 ? 0 : cgroup_memory_kills(watchdog->events);
+// Call it before a job begins. Returns the job's `memory_kills`.
+static uint64_t begin_watching(Watchdog *watchdog) {
     // Files that are already there are not this job's.
     if (watchdog->limit && watchdog->events < 0 && config_is_named(watchdog->jobs->plan->config) &&
         !watchdog->jobs->newest)
         watchdog->stored_charged = stored_now(watchdog);
+    if (watchdog->limit && watchdog->events < 0 && !watchdog->watch.deadline)
+        watchdog->watch.deadline = clock_ms() + FIRST_LOOK_MS;
+    return watchdog->events < 0 ? 0 : cgroup_memory_kills(watchdog->events);
+}
+
+void watchdog_set_idle(Watchdog *watchdog, Job *job, bool idle) {
+    if (!idle)
+        job->memory_kills = begin_watching(watchdog);
+    job_set_idle(job, idle);
+}
+
+void watchdog_start_job(Watchdog *watchdog, const Stockade__Request *request, Fds *fds) {
+    uint64_t kills = begin_watching(watchdog);
     // The job inherits the higher score, so that the kernel takes any of it before init.
     if (watchdog->oom_score >= 0)
         (void)!pwrite(watchdog->oom_score, "1000", 4, 0);
@@ -230,6 +248,9 @@ void watchdog_start_job(Watchdog *watchdog, const Stockade__Request *request, Fd
         (void)!pwrite(watchdog->oom_score, watchdog->own_score, sizeof watchdog->own_score, 0);
     if (job)
         job->memory_kills = kills;
-    if (watchdog->limit && watchdog->events < 0 && !watchdog->watch.deadline)
+}
+
+void watchdog_resume(Watchdog *watchdog) {
+    if (watchdog->watch.deadline)
         watchdog->watch.deadline = clock_ms() + FIRST_LOOK_MS;
 }

@@ -22,5 +22,9 @@ typedef struct {
 // Becomes the reviewer of `jobs`.
 int watchdog_open(Watchdog *watchdog, Jobs *jobs, int events, int oom_score, Error *err) MUST_CHECK;
 
+// job_set_idle(), with the call under watch.
+void watchdog_set_idle(Watchdog *watchdog, Job *job, bool idle);
 // jobs_start(), with the job under watch.
 void watchdog_start_job(Watchdog *watchdog, const Stockade__Request *request, Fds *fds);
+// Call it when a pause ends, during which the watchdog seldom looks.
+void watchdog_resume(Watchdog *watchdog);

@@ -13,6 +13,6 @@ void spawn_complete(Arena *arena, const Config *config, char *const *caller,
     spawn->n_env = env.count;
     spawn->cwd = spawn->cwd ? path_join(arena, config->mounts[ROLE_WORKSPACE].dst, spawn->cwd)
                             : (char *)config->cwd;
-    if (!spawn->has_timeout_ms && !spawn->detach)
+    if (!spawn->has_timeout_ms)
         PROTO_SET(spawn, timeout_ms, config->timeout_ms);
 }

@@ -3,6 +3,7 @@
 #include "jail/base/fd.h"
 #include "jail/base/path.h"
 #include "jail/wire/control.h"
+#include "jail/wire/protocol.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -88,6 +89,22 @@ static bool shares_user_namespace(pid_t pid) {
     return stat(path, &namespace) == 0 && namespace.st_ino == own;
 }
 
+void socket_refuse(int connection, const Error *err) {
+    Stockade__Failure failure = STOCKADE__FAILURE__INIT;
+    PROTO_SET(&failure, code, protocol_failure_code(err->code));
+    failure.message = (char *)err->text;
+    Stockade__ClientReply reply = STOCKADE__CLIENT_REPLY__INIT;
+    ONEOF_SET(&reply, STOCKADE__CLIENT_REPLY__BODY_FAILURE, failure, &failure);
+    (void)!control_send(connection, &reply.base, NULL);
+}
+
+ino_t socket_inode(const Store *store) {
+    struct stat status;
+    AUTO_ARENA Arena arena = {0};
+    const char *path = path_join(&arena, store->folder, SOCKET_FILE);
+    return stat(path, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+}
+
 int socket_accept(int listener) {
     AUTO_CLOSE int client = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (client < 0)
@@ -104,8 +121,7 @@ int socket_accept(int listener) {
             &err, EPERM,
             "the jail serves only its owner, in the user and pid namespaces that it was started "
             "from");
-    Stockade__Ended ended = control_failure(&err, EXIT_SETUP_FAILED);
-    (void)!control_send_ended(client, 0, &ended);
+    socket_refuse(client, &err);
     errno = EPERM;
     return -1;
 }

@@ -1,253 +1,155 @@
 #include "jail/supervisor/clients.h"
 
 #include "jail/base/fd.h"
-#include "jail/store/socket.h"
-#include "jail/supervisor/managed.h"
-#include "jail/supervisor/notify.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <string.h>
-#include <unistd.h>
+#include <stdarg.h>
+#include <stdio.h>
 
-enum { ACCEPT_PAUSE_MS = 100 };
+enum {
+    IDLE_CONNECTION_MS = 60000,
+    // A client with more than this in unread replies is not read from, which bounds its queue.
+    MOST_QUEUED_BYTES = 2 * PROTOCOL_CHUNK,
+};
 
-static void tell_init(Client *client, Stockade__Request *request) {
-    PROTO_SET(request, job, client->job);
-    // If init is gone, so is the job.
-    (void)!send_queue_send(&client->server->send_queue, request, NULL);
-}
-
-static void close_client(Client *client) {
-    Server *server = client->server;
-    Client **link = &server->clients;
-    while (*link != client)
-        link = &(*link)->next;
-    *link = client->next;
-    if (client->job && !client->detached) {
-        Stockade__Request request = STOCKADE__REQUEST__INIT;
-        PROTO_SET(&request, kill, true);
-        tell_init(client, &request);
-    }
-    if (client->job)
-        server_note_activity(server);
-    loop_remove(&server->loop, &client->watch);
-    fd_close(&client->watch.fd);
-    refusals_free(&client->refusals);
-    free(client);
-}
-
-static void send_failure(const Client *client, const Error *err) {
-    Stockade__Ended ended = control_failure(err, EXIT_SETUP_FAILED);
-    (void)!control_send_ended(client->watch.fd, 0, &ended);
-}
-
-static void send_status(const Client *client, Arena *arena, const Fds *fds) {
-    Server *server = client->server;
-    Stockade__Status status = STOCKADE__STATUS__INIT;
-    PROTO_SET(&status, pid, getpid());
-    PROTO_SET(&status, started_at, server->started_at);
-    PROTO_SET(&status, execs, (uint32_t)server_working_clients(server));
-
-    status.mechanisms = &server->jail.mechanisms;
-    for (size_t i = 0; i < server->jail.warnings.count; i++)
-        ARENA_PUSH(arena, status.warnings, status.n_warnings, server->jail.warnings.items[i]);
-    managed_describe(server, arena, &status);
-    const Log *log = &server->drains.log;
-    if (log->error) {
-        status.log_error = arena_printf(
-            arena, "cannot write %s: %s; the latest output waits in memory until the jail stops",
-            log->path, strerror(log->error));
-        ARENA_PUSH(arena, status.warnings, status.n_warnings, status.log_error);
-    }
-    Stockade__Event event = STOCKADE__EVENT__INIT;
-    event.status = &status;
-    (void)!control_send(client->watch.fd, &event.base, fds);
-}
-
-static bool start_job(Client *client, Arena *arena, Stockade__Spawn *spawn, Fds *fds) {
-    Error err;
-    client->detached = spawn->detach;
-    client->job = spawn->detach ? managed_start(client->server, arena, spawn, &err)
-                                : server_spawn(client->server, arena, spawn, fds, &err);
-    if (!client->job)
-        send_failure(client, &err);
-    server_note_activity(client->server);
-    return client->job;
-}
-
-static void adopt_owner(Server *server, Fds *fds) {
-    fd_close(&server->owner.fd);
-    server->owner.fd = fds->items[--fds->count];
-    server_note_activity(server);
-}
-
-// Returns whether the connection goes on.
-static bool handle_first(Client *client, Arena *arena, Stockade__Request *request, Fds *fds) {
-    if (request->base.n_unknown_fields ||
-        (request->spawn && request->spawn->base.n_unknown_fields)) {
-        Error err;
-        error_set(&err, ENOTSUP,
-                  "the jail runs under an older stockade; `stockade stop` it, and the next call "
-                  "wakes it under this one");
-        send_failure(client, &err);
-        return false;
-    }
-    if (request->spawn)
-        return start_job(client, arena, request->spawn, fds);
-    if (request->has_stop_grace_ms) {
-        client->waits_for_stop = client->server->stopped_by_client = true;
-        client->watch.events = 0;
-        server_stop(client->server, request->stop_grace_ms);
-        return true;
-    }
-    if (request->own && fds->count)
-        adopt_owner(client->server, fds);
-    send_status(client, arena, request->get_namespaces ? &client->server->namespaces : NULL);
-    return false;
-}
-
-static bool handle_later(Client *client, const Stockade__Request *request, Fds *fds) {
-    if (request->release) {
-        if (request->output_cut)
-            drains_say_loss(&client->server->drains, LOSS_OUTPUT_OVER_LIMIT,
-                            "an exec's output was cut at its limit");
-        while (fds->count)
-            drains_add(&client->server->drains, fds->items[--fds->count], false);
-        client->detached = true;
-        return false;
-    }
-    Stockade__Request passed = STOCKADE__REQUEST__INIT;
-    PROTO_SET(&passed, signal, request->signal);
-    tell_init(client, &passed);
-    return true;
-}
-
-static void on_request(void *owner, short revents) {
-    (void)revents;
-    Client *client = owner;
-    AUTO_ARENA Arena arena = {0};
-    Stockade__Request *request = NULL;
-    CLEANUP(fds_close) Fds fds = {0};
-    int received = control_receive_request(client->watch.fd, &arena, &request, &fds);
-    if (received < 0 && errno == EAGAIN)
-        return;
-    if (received < 0 && !client->job) {
-        Error err;
-        error_set_errno(&err, "the jail's supervisor cannot take the request");
-        send_failure(client, &err);
-        drains_say_loss(&client->server->drains, LOSS_REQUEST, err.text);
-    }
-    if (received <= 0 || !(client->job ? handle_later(client, request, &fds)
-                                       : handle_first(client, &arena, request, &fds)))
-        close_client(client);
-}
-
-// Sets errno to EPERM if the client has been told.
-static void turn_away(Server *server) {
-    Error err;
-    error_set_errno(&err, "the jail's supervisor cannot take the request");
-    fd_close(&server->spare);
-    int connection = socket_accept(server->listener.fd);
-    int code = connection < 0 ? errno : EPERM;
-    if (connection >= 0)
-        send_failure(&(Client){.watch.fd = connection}, &err);
-    fd_close(&connection);
-    // A log that is not open yet may only borrow the spare's place.
-    bool log_was_open = server->drains.log.fd >= 0;
-    drains_say_loss(&server->drains, LOSS_REQUEST, err.text);
-    if (!log_was_open)
-        fd_close(&server->drains.log.fd);
-    server->spare = open("/", O_PATH | O_CLOEXEC);
-    errno = code;
-}
-
-void clients_accept(void *owner, short revents) {
-    (void)revents;
-    Server *server = owner;
-    if (server->spare < 0)
-        server->spare = open("/", O_PATH | O_CLOEXEC);
-    int connection = socket_accept(server->listener.fd);
-    if (connection < 0 && (errno == EMFILE || errno == ENFILE))
-        turn_away(server);
-    // If even that fails, the listener stays readable; clients wait in its queue meanwhile.
-    bool exhausted = connection < 0 && errno != EAGAIN && errno != EPERM;
-    server->listener.events = exhausted ? 0 : POLLIN;
-    server->listener.deadline = exhausted ? clock_ms() + ACCEPT_PAUSE_MS : 0;
-    if (connection < 0)
-        return;
+void clients_add(Server *server, int connection, void (*ready)(void *client, short revents)) {
     Client *client = xcalloc(1, sizeof *client);
     *client = (Client){.next = server->clients, .server = server};
-    client->watch =
-        (Watch){.fd = connection, .events = POLLIN, .ready = on_request, .owner = client};
+    client->watch = (Watch){.fd = connection, .events = POLLIN, .ready = ready, .owner = client};
     server->clients = client;
     loop_add(&server->loop, &client->watch);
 }
 
-static Client *find_client(const Server *server, uint32_t job) {
-    Client *client = job ? server->clients : NULL;
-    while (client && client->job != job)
-        client = client->next;
-    return client;
+void clients_end_request(Client *client) {
+    if (client->state < CLIENT_FAILED)
+        client->state = CLIENT_IDLE;
+    client->cancel = NULL;
+    client->process = NULL;
+    client->watch.deadline = 0;
 }
 
-void clients_refuse(Server *server, uint32_t job) {
+static void cancel_request(Client *client) {
+    void (*cancel)(Client *) = client->cancel;
+    client->cancel = NULL;
+    if (cancel)
+        cancel(client);
+    clients_end_request(client);
+}
+
+void clients_close(Client *client) {
+    client->state = CLIENT_CLOSED;
+    cancel_request(client);
+    fd_close(&client->watch.fd);
+    send_queue_clear(&client->queue);
+}
+
+static int send_reply(Client *client, Stockade__ClientReply reply, Fds *fds) {
+    static char *features[] = {"exec", "files", "processes", "pause"};
+    const Stockade__Config *config = client->server->config->message;
+    Stockade__Welcome welcome = STOCKADE__WELCOME__INIT;
+    if (client->greeted && !client->welcomed) {
+        PROTO_SET(&welcome, version, PROTOCOL_VERSION);
+        welcome.features = features;
+        welcome.n_features = COUNT(features);
+        welcome.release = STOCKADE_VERSION;
+        welcome.pass_env = config->pass_env;
+        welcome.n_pass_env = config->n_pass_env;
+        reply.welcome = &welcome;
+        client->welcomed = true;
+    }
+    return send_queue_send(&client->queue, client->watch.fd, &reply.base, fds, 0);
+}
+
+void clients_fail(Client *client, Stockade__FailureCode code, const char *format, ...) {
+    if (client->state >= CLIENT_FAILED)
+        return;
     Error err;
-    error_set_errno(&err, "the jail's supervisor cannot take the command's terminal");
-    Client *client = find_client(server, job);
-    if (!client)
-        return;
-    send_failure(client, &err);
-    close_client(client);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(err.text, sizeof err.text, format, arguments);
+    va_end(arguments);
+    client->state = CLIENT_FAILED;
+    cancel_request(client);
+    Stockade__Failure failure = STOCKADE__FAILURE__INIT;
+    PROTO_SET(&failure, code, code);
+    failure.message = err.text;
+    Stockade__ClientReply reply = STOCKADE__CLIENT_REPLY__INIT;
+    ONEOF_SET(&reply, STOCKADE__CLIENT_REPLY__BODY_FAILURE, failure, &failure);
+    if (send_reply(client, reply, NULL) < 0 || !client->queue.first)
+        clients_close(client);
 }
 
-void clients_deliver(Server *server, Arena *arena, Stockade__Event *event, const Fds *fds) {
-    Client *client = find_client(server, event->job);
-    if (!client)
-        return;
-    client->started |= event->started != NULL;
-    if (event->started && server->config->has_output_limit)
-        PROTO_SET(event->started, output_limit, server->config->output_limit);
-    if (event->ended)
-        jail_annotate(&server->jail, &client->refusals, arena, event->ended);
-    bool lost = control_send(client->watch.fd, &event->base, fds) < 0;
-    if (lost && event->started && !client->detached) {
-        Error err;
-        control_explain_lost_start(&err);
-        send_failure(client, &err);
+void clients_fail_error(Client *client, const Error *err) {
+    clients_fail(client, protocol_failure_code(err->code), "%s", err->text);
+}
+
+// The request may have had its effect, so this is never one of the codes that allow a retry.
+static void fail_to_reply(Client *client) {
+    Error err;
+    error_set_errno(&err, "the jail's supervisor cannot send its reply");
+    send_queue_clear(&client->queue);
+    clients_fail(client, FAILURE(INTERNAL), "%s", err.text);
+}
+
+void clients_reply(Client *client, Stockade__ClientReply *reply, Fds *fds) {
+    if (client->state < CLIENT_FAILED && send_reply(client, *reply, fds) < 0)
+        fail_to_reply(client);
+    if (fds)
+        fds_close(fds);
+}
+
+void clients_done(Client *client, Fds *fds) {
+    Stockade__Empty empty = STOCKADE__EMPTY__INIT;
+    Stockade__ClientReply reply = STOCKADE__CLIENT_REPLY__INIT;
+    ONEOF_SET(&reply, STOCKADE__CLIENT_REPLY__BODY_DONE, done, &empty);
+    clients_end_request(client);
+    clients_reply(client, &reply, fds);
+}
+
+void clients_flush(Client *client) {
+    uint32_t tag = 0;
+    if (send_queue_flush(&client->queue, client->watch.fd, &tag) < 0)
+        fail_to_reply(client);
+    if (client->state == CLIENT_FAILED && !client->queue.first)
+        clients_close(client);
+}
+
+static bool is_at_rest(const Client *client) {
+    return client->state == CLIENT_IDLE && !client->queue.first;
+}
+
+bool clients_close_idle(Server *server) {
+    bool any = false;
+    for (Client *client = server->clients; client; client = client->next) {
+        if (client->greeted && is_at_rest(client)) {
+            clients_close(client);
+            any = true;
+        }
     }
-    if (lost || client->detached)
-        close_client(client);
+    return any;
 }
 
-void clients_fail(const Server *server, const Error *err) {
-    for (const Client *client = server->clients; client; client = client->next)
-        if (client->job && !client->started)
-            send_failure(client, err);
+static void choose_what_to_wait_for(Client *client) {
+    bool reads = client->state != CLIENT_FAILED && client->queue.bytes <= MOST_QUEUED_BYTES;
+    client->watch.events = (short)((reads ? POLLIN : 0) | (client->queue.first ? POLLOUT : 0));
+    if (client->state != CLIENT_IDLE && client->state != CLIENT_FAILED)
+        client->watch.deadline = 0;
+    else if (!client->watch.deadline)
+        client->watch.deadline = clock_ms() + IDLE_CONNECTION_MS;
 }
 
-void clients_close(Server *server, bool all) {
-    for (Client *client = server->clients, *next; client; client = next) {
-        next = client->next;
-        if (all || (!client->job && !client->waits_for_stop))
-            close_client(client);
+void clients_settle(Server *server) {
+    for (Client **link = &server->clients, *client; (client = *link);) {
+        if (server->stop_reason && is_at_rest(client))
+            clients_close(client);
+        if (client->state != CLIENT_CLOSED) {
+            choose_what_to_wait_for(client);
+            link = &client->next;
+            continue;
+        }
+        *link = client->next;
+        loop_remove(&server->loop, &client->watch);
+        free(client->settings);
+        free(client);
     }
-}
-
-void server_stop(Server *server, uint64_t grace_ms) {
-    if (server->stopping)
-        return;
-    server->stopping = true;
-    if (server->foreground)
-        notify_service_manager("STOPPING=1");
-    socket_unlink(server->store);
-    loop_remove(&server->loop, &server->listener);
-    fd_close(&server->listener.fd);
-    clients_close(server, false);
-    server->owner.events = 0;
-    server->timer.deadline = clock_ms() + grace_ms;
-    Stockade__Request request = STOCKADE__REQUEST__INIT;
-    PROTO_SET(&request, stop_grace_ms, grace_ms);
-    if (send_queue_send(&server->send_queue, &request, NULL) < 0)
-        server->over = true;
 }

@@ -11,7 +11,7 @@ enum {
     PERIOD_BYTES = 512 << 10,
     LEAST_COST = 4096,
     RETRY_MS = 500,
-    LAST_READS = 16,
+    LAST_READS = 32, // enough to empty the largest pipe, or a pty
     LAST_ECHO_MS = 5000,
 };
 
@@ -19,7 +19,7 @@ typedef struct Drain {
     struct Drain *next;
     Drains *drains;
     int fd;
-    bool to_log;
+    DrainTarget target;
     Buffer unechoed; // while it holds anything, the writer has to wait
     Watch watch;
 } Drain;
@@ -55,11 +55,13 @@ static void on_retry(void *owner, short revents) {
 static ssize_t take(Drain *drain) {
     AUTO_FREE char *chunk = xrealloc(NULL, CHUNK);
     ssize_t got = read(drain->fd, chunk, CHUNK);
-    if (got > 0 && drain->to_log) {
+    if (got > 0 && drain->target.ring)
+        ring_add(drain->target.ring, chunk, (size_t)got, drain->target.is_stderr);
+    if (got > 0 && drain->target.log) {
         add_to_log(drain->drains, chunk, (size_t)got);
         if (drain->drains->echo.fd >= 0)
             buffer_add(&drain->unechoed, chunk, (size_t)got);
-    } else if (got > 0) {
+    } else if (got > 0 && !drain->target.ring) {
         drains_say_loss(drain->drains, LOSS_BACKGROUND_OUTPUT,
                         "output was dropped, because the exec that started its process has "
                         "returned; `exec --detach` keeps it");
@@ -103,16 +105,37 @@ static void on_ready(void *owner, short revents) {
     drain->watch.deadline = resting ? drains->period_end : 0;
 }
 
-void drains_add(Drains *drains, int fd, bool to_log) {
+void drains_add(Drains *drains, int fd, DrainTarget target) {
     if (fd_set_nonblocking(fd) < 0) {
         close(fd);
         return;
     }
     Drain *drain = xcalloc(1, sizeof *drain);
-    *drain = (Drain){.next = drains->first, .drains = drains, .fd = fd, .to_log = to_log};
+    *drain = (Drain){.next = drains->first, .drains = drains, .fd = fd, .target = target};
     drain->watch = (Watch){.fd = fd, .events = POLLIN, .ready = on_ready, .owner = drain};
     drains->first = drain;
     loop_add(drains->loop, &drain->watch);
+}
+
+static void take_waiting(Drain *drain) {
+    for (int reads = 0; reads < LAST_READS && take(drain) > 0; reads++) {
+    }
+}
+
+void drains_catch_up(Drains *drains, const Ring *ring) {
+    for (Drain *drain = drains->first; drain; drain = drain->next) {
+        if (drain->target.ring != ring)
+            continue;
+        take_waiting(drain);
+        if (drain->unechoed.length)
+            drain->watch.deadline = clock_ms();
+    }
+}
+
+void drains_detach_ring(Drains *drains, const Ring *ring) {
+    for (Drain *drain = drains->first; drain; drain = drain->next)
+        if (drain->target.ring == ring)
+            drain->target.ring = NULL;
 }
 
 void drains_say(Drains *drains, const char *text) {
@@ -142,8 +165,8 @@ void drains_close(Drains *drains) {
     uint64_t deadline = clock_ms() + LAST_ECHO_MS;
     for (Drain *drain = drains->first, *next; drain; drain = next) {
         next = drain->next;
-        for (int reads = 0; drain->to_log && reads < LAST_READS && take(drain) > 0; reads++) {
-        }
+        if (drain->target.log)
+            take_waiting(drain);
         echo_until(drains, &drain->unechoed, deadline);
         close_drain(drain);
     }

@@ -1,10 +1,11 @@
-// Reads the output that no client reads: that of managed processes, for the log, and that of what
-// an exec left running, to drop it. The rate is bounded, so a flood cannot occupy the supervisor.
+// Reads the output that no client reads directly: into a process's ring, into the log, or to drop
+// it. The rate is bounded, so a flood cannot occupy the supervisor.
 #pragma once
 
 #include "jail/base/loop.h"
 #include "jail/base/sink.h"
 #include "jail/store/log.h"
+#include "jail/supervisor/ring.h"
 
 // What a jail can drop any number of times. The log tells of each kind once in LOG_REPEAT_MS.
 typedef enum {
@@ -28,8 +29,19 @@ typedef struct {
     uint64_t quiet_until[LOSS_COUNT];
 } Drains;
 
+// Where a drain's bytes go. With neither the log nor a ring, they are dropped.
+typedef struct {
+    bool log;
+    Ring *ring;
+    bool is_stderr;
+} DrainTarget;
+
 // Takes over `fd`, and closes it at its end.
-void drains_add(Drains *drains, int fd, bool to_log);
+void drains_add(Drains *drains, int fd, DrainTarget target);
+// Reads at once what is waiting for this ring, whatever the rate.
+void drains_catch_up(Drains *drains, const Ring *ring);
+// Call it before freeing a ring. Its drains go on without it.
+void drains_detach_ring(Drains *drains, const Ring *ring);
 // Adds "stockade: TEXT" as a line of the log.
 void drains_say(Drains *drains, const char *text);
 // The same, unless this kind of loss was logged recently.

@@ -5,6 +5,7 @@
 typedef struct QueuedPacket {
     struct QueuedPacket *next;
     Fds fds;
+    uint32_t tag;
     size_t size;
     uint8_t bytes[];
 } QueuedPacket;
@@ -12,47 +13,42 @@ typedef struct QueuedPacket {
 static void drop_first(SendQueue *queue) {
     QueuedPacket *packet = queue->first;
     queue->first = packet->next;
+    queue->bytes -= sizeof *packet + packet->size;
     fds_close(&packet->fds);
     free(packet);
 }
 
-static int flush(SendQueue *queue) {
-    int status = 0;
+int send_queue_flush(SendQueue *queue, int socket, uint32_t *tag) {
     while (queue->first) {
-        status = packet_send(queue->watch.fd, queue->first->bytes, queue->first->size,
-                             &queue->first->fds);
+        const QueuedPacket *packet = queue->first;
+        int status = packet_send(socket, packet->bytes, packet->size, &packet->fds);
         if (status < 0 && errno == EAGAIN)
             break;
+        *tag = packet->tag;
         drop_first(queue);
+        if (status < 0)
+            return -1;
     }
-    queue->watch.events = queue->first ? POLLOUT : 0;
-    return queue->first ? 0 : status;
+    return 0;
 }
 
-static void on_writable(void *owner, short revents) {
-    (void)revents;
-    flush(owner);
-}
-
-void send_queue_open(SendQueue *queue, Loop *loop, int socket) {
-    *queue = (SendQueue){.watch = {.fd = socket, .ready = on_writable, .owner = queue}};
-    loop_add(loop, &queue->watch);
-}
-
-int send_queue_send(SendQueue *queue, const Stockade__Request *request, Fds *fds) {
-    QueuedPacket *packet =
-        xcalloc(1, sizeof *packet + protobuf_c_message_get_packed_size(&request->base));
-    packet->size = protobuf_c_message_pack(&request->base, packet->bytes);
+int send_queue_send(SendQueue *queue, int socket, const ProtobufCMessage *message, Fds *fds,
+                    uint32_t tag) {
+    QueuedPacket *packet = xcalloc(1, sizeof *packet + protobuf_c_message_get_packed_size(message));
+    packet->size = protobuf_c_message_pack(message, packet->bytes);
+    packet->tag = tag;
     if (fds) {
         packet->fds = *fds;
         fds->count = 0;
     }
-    *(queue->first ? &queue->last->next : &queue->first) = packet;
+    bool must_wait = queue->first;
+    *(must_wait ? &queue->last->next : &queue->first) = packet;
     queue->last = packet;
-    return flush(queue);
+    queue->bytes += sizeof *packet + packet->size;
+    return must_wait ? 0 : send_queue_flush(queue, socket, &tag);
 }
 
-void send_queue_close(SendQueue *queue) {
+void send_queue_clear(SendQueue *queue) {
     while (queue->first)
         drop_first(queue);
 }

@@ -1,16 +1,19 @@
-// Requests on their way to init, which wait here while its socket is full.
+// Messages on their way out of a non-blocking packet socket, which wait here while it is full.
+// The owner watches the socket for POLLOUT while `first` is set, and then calls send_queue_flush().
 #pragma once
 
-#include "jail/base/loop.h"
 #include "jail/wire/control.h"
 
+// `SendQueue queue = {0}` is empty and ready.
 typedef struct {
-    Watch watch;
     struct QueuedPacket *first, *last;
+    size_t bytes; // the memory that the waiting packets take
 } SendQueue;
 
-// `socket` is non-blocking.
-void send_queue_open(SendQueue *queue, Loop *loop, int socket);
-// Takes over `fds`, which may be NULL. Returns -1 with errno if the request cannot be sent.
-int send_queue_send(SendQueue *queue, const Stockade__Request *request, Fds *fds) MUST_CHECK;
-void send_queue_close(SendQueue *queue);
+// Sends the message or queues it. Takes over `fds`, which may be NULL. -1 with errno.
+int send_queue_send(SendQueue *queue, int socket, const ProtobufCMessage *message, Fds *fds,
+                    uint32_t tag) MUST_CHECK;
+// Sends what the socket takes. If a packet cannot be sent at all, drops it and returns -1 with
+// errno and its `tag`.
+int send_queue_flush(SendQueue *queue, int socket, uint32_t *tag) MUST_CHECK;
+void send_queue_clear(SendQueue *queue);

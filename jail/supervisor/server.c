@@ -1,51 +1,58 @@
 #include "jail/supervisor/server.h"
 
-#include "jail/launch/spawn.h"
+#include <errno.h>
+#include <string.h>
 
-#include <unistd.h>
-
-size_t server_working_clients(const Server *server) {
-    size_t count = 0;
-    for (const Client *client = server->clients; client; client = client->next)
-        count += client->job != 0;
-    return count;
+uint64_t server_clock(const Server *server) {
+    return (server_is_paused(server) ? server->pause.since_ms : clock_ms()) -
+           server->pause.total_ms;
 }
 
-static bool managed_any_running(const Server *server) {
-    for (const ManagedProcess *process = server->managed; process; process = process->next)
-        if (!process->status.has_reason)
-            return true;
-    return false;
+uint32_t server_new_job(Server *server) {
+    return server->last_job = server->last_job % UINT32_MAX + 1;
 }
 
-void server_note_activity(Server *server) {
-    if (server->stopping)
+int server_send(Server *server, const Stockade__Request *request, Fds *fds) {
+    // The tag names the job to fail, should a queued Spawn turn out to be unsendable.
+    return send_queue_send(&server->to_init, server->jail.control, &request->base, fds,
+                           request->spawn ? request->job : 0);
+}
+
+bool server_init_has_spoken(const Server *server) {
+    return poll(&(struct pollfd){.fd = server->init.fd, .events = POLLIN}, 1, 0) > 0;
+}
+
+void server_lose_init(Server *server) {
+    // If init has gone, reading from it will tell why.
+    if (errno == EPIPE || errno == ECONNRESET)
         return;
-    server->noter.has_callers = server_working_clients(server);
-    bool busy = server->noter.has_callers || managed_any_running(server) || server->owner.fd >= 0;
-    server->timer.deadline = busy || !server->idle_ms ? 0 : clock_ms() + server->idle_ms;
+    error_set_errno(&server->failure, "cannot send to the jail's init");
+    server->over = true;
 }
 
-// pass_env picks from the caller's variables, and failing that from those of whoever woke the jail.
-static char **caller_environment(Arena *arena, const Config *config, const Stockade__Spawn *spawn) {
-    Strings all = {0};
-    for (char **pair = environ; config->message->n_pass_env && *pair; pair++)
-        ARENA_PUSH(arena, all.items, all.count, *pair);
-    for (size_t i = 0; config->message->n_pass_env && i < spawn->n_caller_env; i++)
-        ARENA_PUSH(arena, all.items, all.count, spawn->caller_env[i]);
-    return all.items;
+void server_order(Server *server, const Stockade__Request *request, Fds *fds) {
+    if (server_send(server, request, fds) < 0)
+        server_lose_init(server);
 }
 
-uint32_t server_spawn(Server *server, Arena *arena, Stockade__Spawn *spawn, Fds *fds, Error *err) {
-    spawn_complete(arena, server->config, caller_environment(arena, server->config, spawn), spawn);
-    spawn->n_caller_env = 0;
-    noter_before_job(&server->noter);
+// As in the kernel, a signal that is already waiting is not added again.
+static void hold(Buffer *held, JobSignal signal) {
+    for (size_t at = 0; at < held->length; at += sizeof signal)
+        if (memcmp(held->data + at, &signal, sizeof signal) == 0)
+            return;
+    buffer_add(held, &signal, sizeof signal);
+}
+
+void server_signal_job(Server *server, uint32_t job, int signal) {
+    if (server_is_paused(server)) {
+        hold(&server->pause.held, (JobSignal){job, signal});
+        return;
+    }
     Stockade__Request request = STOCKADE__REQUEST__INIT;
-    request.spawn = spawn;
-    server->last_job = server->last_job % UINT32_MAX + 1;
-    PROTO_SET(&request, job, server->last_job);
-    if (send_queue_send(&server->send_queue, &request, fds) == 0)
-        return request.job;
-    error_set_errno(err, "cannot send the command to the jail");
-    return 0;
+    PROTO_SET(&request, job, job);
+    if (signal)
+        PROTO_SET(&request, signal, signal);
+    else
+        PROTO_SET(&request, kill, true);
+    server_order(server, &request, NULL);
 }

@@ -1,65 +1,106 @@
-// The state of a named jail's supervisor, and what all of its parts do with that.
+// The state of a named jail's supervisor, and its line to the jail's init.
+//
+// The supervisor is one thread in one poll() loop, and never blocks. A callback only changes this
+// state. After each turn of the loop, supervisor.c lets each part act on it: send output, free
+// closed connections, and set the idle timer.
 #pragma once
 
 #include "jail/launch/launch.h"
+#include "jail/store/events.h"
 #include "jail/store/record.h"
 #include "jail/supervisor/drain.h"
 #include "jail/supervisor/noter.h"
 #include "jail/supervisor/send_queue.h"
 
-typedef struct Server Server;
+// How long init may take to start a job or to pause, before the client is told that it has stalled.
+enum { INIT_PATIENCE_MS = 30000 };
+#define INIT_STALLED_TEXT "the jail's init does not answer; `stockade stop` the jail"
 
-typedef struct Client {
-    struct Client *next;
-    Server *server;
-    Watch watch;
-    uint32_t job;  // 0: none, or it is released
-    bool detached; // it only waits for its job to start
-    bool started;  // its job has
-    bool waits_for_stop;
-    Refusals refusals; // by the network policy, while its job ran
-} Client;
+typedef struct {
+    uint32_t job;
+    int signal; // 0: cancel the job
+} JobSignal;
 
-typedef struct ManagedProcess {
-    struct ManagedProcess *next; // the next newer one
-    Arena arena;
-    Stockade__Managed status;
-} ManagedProcess;
+typedef struct {
+    uint64_t since_ms; // 0: the jail is not paused
+    uint64_t total_ms; // of the pauses that are over
+    Buffer held;       // JobSignals that wait for the resume
+    uint32_t serial;   // of the latest order to init
+    int freezer;       // while the cgroup is frozen or about to be, else -1
+    bool awaits_init;
+    uint64_t give_up_ms; // on waiting for the last process to freeze
+    Watch timer;
+} Pause;
 
-struct Server {
+typedef struct Server {
     const Store *store;
     const Config *config;
+    bool foreground, woken;
+    int pid_file; // see store/pid.h
+    int64_t started_at;
     Plan plan;
     Jail jail;
     Fds namespaces; // for `discard`
     Loop loop;
-    int spare; // given up for a moment to tell a client that no descriptor is left
-    SendQueue send_queue;
+    Watch signals, owner;
+    Watch timer; // for the idle timeout, and later for the end of a stop's grace
+
+    Watch init;
+    SendQueue to_init;
+    uint32_t last_job, last_command; // job numbers; file tools are jobs, but not commands
+    bool jail_is_empty;              // of processes, apart from file tools
+    bool scratch_is_unused;          // when init last found the jail empty; for a woken jail
+    bool tools_have_written;
+
+    Watch listener;
+    ino_t socket_inode;
+    int spare; // a descriptor to give up for a moment, to tell a client that none is left
+    struct Client *clients;
+    struct Process *processes;  // oldest first
+    size_t forgotten_processes; // managed ones that have ended and are no longer listed
+    Watch backstop;             // for the earliest of the processes' backstops
+    struct PooledTool *tools;
+    Pause pause;
+
     Drains drains;
+    EventLog *events;
     Noter noter;
-    Watch listener, events, signals, owner, timer;
-    Client *clients;
-    ManagedProcess *managed;
-    size_t forgotten_processes; // finished ones that `managed` no longer has
-    Refusals logged;            // since logged_since_ms
+    Refusals logged; // since logged_since_ms
     uint64_t logged_since_ms;
-    uint32_t last_job;
-    uint32_t main_job; // the config's command
-    int64_t started_at;
+
     uint64_t idle_ms;
-    bool foreground, woken;
-    int pid_file;
-    int waker; // waits for the main job to start; -1 once it has its answer
-    bool stopping, over;
+    bool in_use;         // in this turn of the loop; any part may set it
+    bool was_busy;       // at the end of the last turn
+    uint64_t idle_at_ms; // when the idle timeout runs out
+    int64_t last_used_at, last_used_saved;
+
+    uint32_t main_job; // the config's command
+    bool announced;    // that the jail is ready
+    int waker;         // waits for that; -1 once it has its answer
+
+    const char *stop_reason; // for the `stop` event; NULL until the jail is stopping
+    bool over;
     bool stopped_by_client; // which then decides what becomes of an ephemeral jail
-    Error failure;          // of the jail or, in the foreground, of its command
+    Error failure;          // of the jail
     int exit_code;
-};
+} Server;
 
-// Call it when work begins or ends: it starts or cancels the wait for the idle timeout.
-void server_note_activity(Server *server);
-// Gives the spawn its job number and the config's part, and sends it to init. Returns the job
-// number, or 0 with `err`.
-uint32_t server_spawn(Server *server, Arena *arena, Stockade__Spawn *spawn, Fds *fds, Error *err);
+static inline bool server_is_paused(const Server *server) {
+    return server->pause.since_ms != 0;
+}
 
-size_t server_working_clients(const Server *server);
+// Like clock_ms(), but it stands still while the jail is paused.
+uint64_t server_clock(const Server *server);
+uint32_t server_new_job(Server *server);
+
+// Sends or queues a request to init, and takes over `fds`, which may be NULL. -1 with errno.
+int server_send(Server *server, const Stockade__Request *request, Fds *fds) MUST_CHECK;
+// The same for a request that the jail cannot do without: if it fails, the jail ends.
+void server_order(Server *server, const Stockade__Request *request, Fds *fds);
+// Signals a job's command, or with 0 cancels the job. While the jail is paused, that waits.
+void server_signal_job(Server *server, uint32_t job, int signal);
+// Whether a packet from init waits to be read. Ask before calling init overdue, because it may be
+// the supervisor that was held up.
+bool server_init_has_spoken(const Server *server);
+// Ends the jail because a request could not be sent to init, for the reason in errno.
+void server_lose_init(Server *server);

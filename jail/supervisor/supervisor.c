@@ -1,24 +1,30 @@
+// The life of a supervisor: launch the jail, turn the loop until the jail is over, and tidy up.
 #include "jail/supervisor/supervisor.h"
 
 #include "jail/base/fd.h"
 #include "jail/base/signals.h"
 #include "jail/launch/planning.h"
+#include "jail/store/last_used.h"
 #include "jail/store/pid.h"
-#include "jail/store/socket.h"
-#include "jail/supervisor/clients.h"
+#include "jail/supervisor/exec.h"
+#include "jail/supervisor/follow.h"
+#include "jail/supervisor/gateway_events.h"
+#include "jail/supervisor/init_events.h"
 #include "jail/supervisor/layers.h"
-#include "jail/supervisor/managed.h"
+#include "jail/supervisor/listener.h"
 #include "jail/supervisor/notify.h"
-#include "jail/wire/result.h"
+#include "jail/supervisor/pause.h"
+#include "jail/supervisor/process.h"
+#include "jail/supervisor/stop.h"
+#include "jail/supervisor/tool_pool.h"
+#include "jail/supervisor/waker.h"
 
-#include <errno.h>
 #include <signal.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-// Whoever woke the jail gets at least this long to connect, however short the idle timeout.
-enum { FIRST_IDLE_MS = 1000 };
+// After the jail has stopped, clients get this long to read what is left for them.
+enum { LAST_REPLIES_MS = 2000 };
 
 static void announce_ready(Server *server, Stockade__Ended *failed_command) {
     Stockade__Event event = STOCKADE__EVENT__INIT;
@@ -27,125 +33,53 @@ static void announce_ready(Server *server, Stockade__Ended *failed_command) {
     if (server->waker >= 0)
         (void)!control_send(server->waker, &event.base, NULL);
     fd_close(&server->waker);
+    server->announced = true;
     if (server->foreground && !failed_command)
         notify_service_manager("READY=1");
 }
 
-static void follow_main_job(Server *server, const Stockade__Event *event) {
-    if (event->started || (event->ended && server->waker >= 0))
-        announce_ready(server, event->ended);
-    if (event->ended && server->foreground && !server->stopping) {
-        server->exit_code = event->ended->exit_code;
-        server_stop(server, STOP_GRACE_MS);
+// The jail is ready once the config's command has started or failed to.
+static void follow_main_job(Server *server) {
+    const Process *process = process_find(server, server->main_job);
+    if (!server->announced && (!process || process->started || process->ended))
+        announce_ready(server, process && !process->started ? process->ended : NULL);
+    if (process && process_is_over(process) && server->foreground && !server->stop_reason) {
+        server->exit_code = process->ended->exit_code;
+        stop_begin(server, "command", STOP_GRACE_MS);
     }
 }
 
-// Init has closed its socket, so the wait is short. It is left for jail_close() to reap.
-static void explain_end_of_init(Server *server) {
-    siginfo_t end = {0};
-    (void)TEMP_FAILURE_RETRY(waitid(P_PID, server->jail.init, &end, WEXITED | WNOWAIT | __WALL));
-    if (end.si_code == CLD_EXITED)
-        error_set(&server->failure, EPIPE, "the jail's init exited with status %d", end.si_status);
-    else
-        error_set(&server->failure, EPIPE, "the jail's init was killed by signal %d",
-                  end.si_status);
-}
-
-static void on_event(void *owner, short revents) {
-    (void)revents;
-    Server *server = owner;
-    AUTO_ARENA Arena arena = {0};
-    Stockade__Event *event = NULL;
-    CLEANUP(fds_close) Fds fds = {0};
-    int received = control_receive_event(server->events.fd, &arena, &event, &fds);
-    if (received < 0 && errno == EAGAIN)
-        return;
-    if (received < 0 && event) { // no room for its terminal
-        clients_refuse(server, event->job);
-        return;
-    }
-    if (received <= 0 || (event->ended && !event->job)) {
-        if (!server->stopping && received == 0)
-            explain_end_of_init(server);
-        else if (!server->stopping && received < 0)
-            error_set_errno(&server->failure, "cannot read from the jail's init");
-        else if (!server->stopping)
-            error_set(&server->failure, EPIPE, "%s",
-                      event->ended->error ? event->ended->error : "the jail's init failed");
-        server->over = true;
-        return;
-    }
-    if (event->notice)
-        drains_say(&server->drains, event->notice);
-    if (event->ended)
-        noter_after_job(&server->noter);
-    if (event->has_empty_after_job && event->empty_after_job == server->last_job)
-        noter_jail_emptied(&server->noter);
-    managed_update(server, event);
-    if (event->job && event->job == server->main_job)
-        follow_main_job(server, event);
-    clients_deliver(server, &arena, event, &fds);
-}
-
-// A program that retries must not push everything else out of the log.
-static void log_refusal(Server *server, const Refusal *refusal) {
-    if (!server->logged_since_ms || clock_ms() - server->logged_since_ms > LOG_REPEAT_MS) {
-        refusals_free(&server->logged);
-        server->logged_since_ms = clock_ms();
-    }
-    AUTO_BUFFER Buffer line = {0};
-    bool had_overflowed = server->logged.overflowed;
-    if (refusals_add(&server->logged, refusal))
-        refusal_describe(&line, refusal);
-    else if (server->logged.overflowed && !had_overflowed)
-        buffer_add_text(&line, "further refusals are left out of the log for up to 10 minutes");
-    if (line.length)
-        drains_say(&server->drains, line.data);
-}
-
-// The gateway cannot tell which command a connection is from, so each that is running is told.
-static void on_refusal(void *owner, const Refusal *refusal) {
-    Server *server = owner;
-    log_refusal(server, refusal);
+// Acts on what the last turn of the loop has changed, and sets what the next one waits for.
+static void settle(Server *server) {
+    process_settle(server);
     for (Client *client = server->clients; client; client = client->next)
-        if (client->job)
-            refusals_add(&client->refusals, refusal);
+        follow_send(client);
+    follow_main_job(server);
+    stop_settle(server);
+    if (server->stop_reason)
+        listener_close(server);
+    clients_settle(server);
+    server->init.events = server->to_init.first ? POLLIN | POLLOUT : POLLIN;
 }
 
-static void on_stop_request(void *owner, short revents) {
+static void on_signal(void *owner, short revents) {
     (void)revents;
     Server *server = owner;
-    if (signals_next(server->signals.fd) != SIGUSR1)
-        server_stop(server, STOP_GRACE_MS);
+    int signal = signals_next(server->signals.fd);
+    if (signal == SIGUSR1) // from a client that finds no socket
+        listener_restore(server);
+    else if (signal)
+        stop_begin(server, "signal", STOP_GRACE_MS);
 }
 
-static void on_timer(void *owner, short revents) {
+static void on_owner_exit(void *owner, short revents) {
     (void)revents;
-    Server *server = owner;
-    if (server->stopping)
-        server->over = true;
-    else
-        server_stop(server, GRACE_MS);
+    stop_begin(owner, "owner", STOP_GRACE_MS);
 }
 
-static int launch(Server *server, Error *err) {
-    if (launch_plan(server->store->arena, server->config, &server->plan, err) < 0 ||
-        layers_boot(&server->plan, err) < 0 || jail_launch(&server->plan, &server->jail, err) < 0)
-        return -1;
-    AUTO_ARENA Arena arena = {0};
-    Stockade__Event *event = NULL;
-    int received = control_receive_event(server->jail.control, &arena, &event, &server->namespaces);
-    if (received < 0)
-        return fail_errno(err, "cannot read from the jail's init");
-    if (!received)
-        return fail(err, EPIPE, "the jail's init was killed while it started");
-    if (!event->ready)
-        return fail(err, EPERM, "%s",
-                    event->ended && event->ended->error ? event->ended->error
-                                                        : "the jail did not start");
-    return fd_set_nonblocking(server->jail.control) < 0
-               ? fail_errno(err, "cannot set up the control socket")
-               : 0;
+// It only has to end the loop's wait: settle() does the rest.
+static void on_backstop(void *owner, short revents) {
+    (void)owner, (void)revents;
 }
 
 static void watch(Server *server, Watch *watch, int fd, void (*ready)(void *, short)) {
@@ -153,70 +87,104 @@ static void watch(Server *server, Watch *watch, int fd, void (*ready)(void *, sh
     loop_add(&server->loop, watch);
 }
 
-static int start_main_job(Server *server, Error *err) {
-    const Stockade__Config *message = server->config->message;
-    if (!message->n_command) {
-        announce_ready(server, NULL);
-        return 0;
-    }
-    AUTO_ARENA Arena arena = {0};
-    Stockade__Spawn spawn =
-        spawn_from_command(&(Command){.argv = {message->command, message->n_command}});
-    server->main_job = managed_start(server, &arena, &spawn, err);
-    return server->main_job ? 0 : -1;
+static int launch(Server *server, Error *err) {
+    if (server->woken)
+        waker_lift_own_limits();
+    if (launch_plan(server->store->arena, server->config, &server->plan, err) < 0)
+        return -1;
+    server->plan.woken = server->woken;
+    if (layers_boot(&server->plan, err) < 0 || jail_launch(&server->plan, &server->jail, err) < 0)
+        return -1;
+    return init_events_open(server, err);
 }
 
 static int serve(Server *server, Error *err) {
+    // Writing to a command's closed stdin, or past a limit on file size, is then only an error.
+    signals_block((const int[]){SIGPIPE, SIGXFSZ, 0});
     watch(server, &server->signals,
-          signals_open((const int[]){SIGTERM, SIGINT, SIGHUP, SIGUSR1, 0}, err), on_stop_request);
+          signals_open((const int[]){SIGTERM, SIGINT, SIGHUP, SIGUSR1, 0}, err), on_signal);
     if (server->signals.fd < 0 || (server->pid_file = pid_claim(server->store, err)) < 0 ||
         launch(server, err) < 0)
         return -1;
-    network_watch(&server->jail.network, &server->loop, on_refusal, server);
+    server->events = events_open(server->store);
+    events_add(server->events, &(JailEvent){.type = EVENT_START});
+    gateway_events_open(server);
     noter_open(&server->noter, &server->plan, &server->loop);
-    send_queue_open(&server->send_queue, &server->loop, server->jail.control);
-    watch(server, &server->events, server->jail.control, on_event);
-    watch(server, &server->listener, socket_listen(server->store, err), clients_accept);
-    watch(server, &server->owner, -1, on_stop_request);
-    watch(server, &server->timer, -1, on_timer);
-    if (server->listener.fd < 0 || start_main_job(server, err) < 0)
+    watch(server, &server->owner, -1, on_owner_exit);
+    watch(server, &server->backstop, -1, on_backstop);
+    pause_open(server);
+    stop_open(server);
+    if (listener_open(server, err) < 0)
         return -1;
-    server_note_activity(server);
-    if (server->timer.deadline && server->idle_ms < FIRST_IDLE_MS)
-        server->timer.deadline = clock_ms() + FIRST_IDLE_MS;
-    while (!server->over)
-        if (loop_turn(&server->loop, err) < 0)
+    if (server->config->message->n_command)
+        server->main_job = exec_start_main(server);
+    while (!server->over) {
+        settle(server);
+        if (!server->over && loop_turn(&server->loop, err) < 0)
             return -1;
+    }
     if (!server->failure.code)
         return server->exit_code;
     *err = server->failure;
     return -1;
 }
 
-// The clients go last: one that asked for the stop takes the end of its connection to mean done.
-static int shut_down(Server *server, int lock, int status, Error *err) {
-    server->stopping = true;
-    if (server->listener.fd >= 0)
-        socket_unlink(server->store);
-    fd_close(&server->listener.fd);
+static void send_last_replies(Server *server) {
+    uint64_t deadline = clock_ms() + LAST_REPLIES_MS;
+    for (Client *client = server->clients; client; client = client->next) {
+        follow_send(client);
+        if (!client->queue.first)
+            clients_close(client);
+    }
+    for (Client *client = server->clients; client; client = client->next) {
+        for (uint64_t now = clock_ms(); client->queue.first && now < deadline; now = clock_ms()) {
+            poll(&(struct pollfd){.fd = client->watch.fd, .events = POLLOUT}, 1,
+                 (int)(deadline - now));
+            clients_flush(client);
+            follow_send(client);
+        }
+        clients_close(client);
+    }
+    clients_settle(server);
+}
+
+// `failure` is NULL if the jail was stopped.
+static void end_jail(Server *server, const Error *failure) {
+    if (failure)
+        server->stop_reason = "failed";
+    listener_close(server);
+    jail_end(&server->jail);
+    process_end_all(server, failure);
+    tool_pool_close(server, failure);
+    pause_close(server);
     jail_close(&server->jail);
     noter_close(&server->noter);
     if (server->jail.network.undelivered)
         drains_say(&server->drains, NETWORK_UNDELIVERED);
     fds_close(&server->namespaces);
-    if (status < 0 && !server->foreground && server->waker < 0)
-        drains_say(&server->drains, err->text);
-    if (status < 0)
-        clients_fail(server, err);
+    if (failure && !server->foreground && server->waker < 0)
+        drains_say(&server->drains, failure->text);
     drains_close(&server->drains);
+    if (server->last_used_at)
+        last_used_touch(server->store, server->was_busy ? time(NULL) : server->last_used_at);
+    events_add(server->events, &(JailEvent){.type = EVENT_STOP, .reason = server->stop_reason});
+    events_close(server->events);
+    server->events = NULL;
+}
+
+// The clients go last: one that asked for the stop takes the end of its connection to mean done.
+static int shut_down(Server *server, int lock, int status, Error *err) {
+    end_jail(server, status < 0 ? err : NULL);
     // After a failure the files are kept, for the next call to wake the jail with.
     if (status >= 0 && server->config->ephemeral && !server->stopped_by_client &&
         store_remove(server->store, err) < 0)
         status = -1;
+    fd_close(&server->pid_file);
     close(lock);
-    clients_close(server, true);
-    send_queue_close(&server->send_queue);
-    managed_free(server);
+    send_last_replies(server);
+    process_free_all(server);
+    send_queue_clear(&server->to_init);
+    buffer_free(&server->pause.held);
     refusals_free(&server->logged);
     fd_close(&server->spare);
     fd_close(&server->signals.fd);
@@ -236,20 +204,20 @@ static int supervise(const Store *store, int lock, int *waker, bool woken, Error
     Server server = {
         .store = store,
         .config = record.config,
+        .foreground = foreground,
+        .woken = woken,
+        .started_at = time(NULL),
         .jail = JAIL_NONE,
         .drains = {.loop = &server.loop,
                    .log = log_open(store),
                    .echo.fd = foreground ? STDOUT_FILENO : -1},
+        .pid_file = -1,
         .spare = -1,
         .listener.fd = -1,
         .owner.fd = -1,
-        .send_queue.watch.fd = -1,
-        .started_at = time(NULL),
+        .pause.freezer = -1,
         .idle_ms =
             foreground && !(lifecycle && lifecycle->idle_timeout) ? 0 : record.config->idle_ms,
-        .foreground = foreground,
-        .woken = woken,
-        .pid_file = -1,
         .waker = *waker,
     };
     int status = shut_down(&server, lock, serve(&server, err), err);

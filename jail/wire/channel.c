@@ -3,6 +3,7 @@
 #include "jail/base/fd.h"
 
 #include <errno.h>
+#include <sys/uio.h>
 
 typedef struct {
     uint32_t kind, length;
@@ -10,8 +11,15 @@ typedef struct {
 
 int channel_send(int channel, FrameKind kind, const void *data, size_t length) {
     Header header = {kind, (uint32_t)length};
-    if (fd_write_all(channel, &header, sizeof header) == 0 &&
-        fd_write_all(channel, data, length) == 0)
+    // One call sends a small frame whole, so that its reader wakes only once.
+    struct iovec parts[] = {{&header, sizeof header}, {(void *)data, length}};
+    ssize_t sent = writev(channel, parts, COUNT(parts));
+    size_t done = sent < 0 ? 0 : (size_t)sent;
+    size_t of_header = done < sizeof header ? done : sizeof header, of_data = done - of_header;
+    if ((sent >= 0 || errno == EAGAIN || errno == EINTR) &&
+        fd_write_all(channel, (char *)&header + of_header, sizeof header - of_header) == 0 &&
+        (of_data == length ||
+         fd_write_all(channel, (const char *)data + of_data, length - of_data) == 0))
         return 0;
     errno = errno == ECONNRESET ? EPIPE : errno;
     return -1;

@@ -1,6 +1,6 @@
 // The stream between a file tool and its client, in frames.
 //
-//   to the tool     MESSAGE (FileRequest); for a write, DATA... and END
+//   to the tool     for a write, DATA... and END; for an edit, that twice: the old and the new text
 //   to the client   for a read, DATA...; MESSAGE (FileReply)
 //
 // A client that dies closes the stream without END, so nothing half-sent is ever stored.

@@ -2,13 +2,18 @@
 
 #include "jail/config/allocator.h"
 #include "jail/config/units.h"
+#include "jail/wire/protocol.h"
 
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
 
 int control_send(int socket, const ProtobufCMessage *message, const Fds *fds) {
     AUTO_FREE uint8_t *packed = xrealloc(NULL, protobuf_c_message_get_packed_size(message));
-    return packet_send(socket, packed, protobuf_c_message_pack(message, packed), fds);
+    size_t size = protobuf_c_message_pack(message, packed);
+    int status = packet_send(socket, packed, size, fds);
+    explicit_bzero(packed, size); // see control_wipe_spawn()
+    return status;
 }
 
 static int receive(int socket, Arena *arena, const ProtobufCMessageDescriptor *descriptor,
@@ -20,6 +25,7 @@ static int receive(int socket, Arena *arena, const ProtobufCMessageDescriptor *d
     ProtobufCAllocator allocator = arena_allocator(arena);
     *message = protobuf_c_message_unpack(descriptor, &allocator, packed.length,
                                          (const uint8_t *)packed.data);
+    explicit_bzero(packed.data, packed.length);
     if (status < 0)
         errno = EMFILE;
     if (*message)
@@ -41,6 +47,28 @@ int control_receive_event(int socket, Arena *arena, Stockade__Event **event, Fds
     int status = receive(socket, arena, &stockade__event__descriptor, &message, fds);
     *event = (Stockade__Event *)message;
     return status;
+}
+
+int control_receive_from_jail(int socket, Arena *arena, const ProtobufCMessageDescriptor *type,
+                              ProtobufCMessage **message, Fds *fds) {
+    Error err;
+    AUTO_BUFFER Buffer packed = {0};
+    int status = packet_receive_inline(socket, &packed, fds);
+    if (status == 0 || (status < 0 && (errno != EMFILE || !packed.length)))
+        return status;
+    *message = protocol_unpack(arena, type, &packed, &err);
+    errno = *message ? EMFILE : EBADMSG;
+    if (*message)
+        return status;
+    fds_close(fds);
+    return -1;
+}
+
+void control_wipe_spawn(const Stockade__Spawn *spawn) {
+    for (size_t i = 0; spawn && i < spawn->n_argv; i++)
+        explicit_bzero(spawn->argv[i], strlen(spawn->argv[i]));
+    for (size_t i = 0; spawn && i < spawn->n_env; i++)
+        explicit_bzero(spawn->env[i], strlen(spawn->env[i]));
 }
 
 Stockade__Ended control_failure(const Error *err, int exit_code) {

@@ -20,6 +20,12 @@ int control_send(int socket, const ProtobufCMessage *message, const Fds *fds) MU
 int control_receive_request(int socket, Arena *arena, Stockade__Request **request, Fds *fds)
     MUST_CHECK;
 int control_receive_event(int socket, Arena *arena, Stockade__Event **event, Fds *fds) MUST_CHECK;
+// For a message from inside the jail: it is at most 32 KiB, and is decoded strictly.
+int control_receive_from_jail(int socket, Arena *arena, const ProtobufCMessageDescriptor *type,
+                              ProtobufCMessage **message, Fds *fds) MUST_CHECK;
+// Overwrites the arguments and variables of a received Spawn, which may be NULL. Init and keepers
+// outlive a command, and must not keep its secrets.
+void control_wipe_spawn(const Stockade__Spawn *spawn);
 
 // The end of a command that never ran. It points into `err`.
 Stockade__Ended control_failure(const Error *err, int exit_code);

@@ -118,3 +118,40 @@ void *protocol_unpack(Arena *arena, const ProtobufCMessageDescriptor *type, cons
         error_set(err, EBADMSG, "%s is malformed or lacks a required field", type->short_name);
     return message;
 }
+
+Stockade__FailureCode protocol_failure_code(int code) {
+    switch (code) {
+    case EINVAL:
+    case EBADMSG:
+    case EMSGSIZE:
+    case EFBIG:
+        return STOCKADE__FAILURE_CODE__FAILURE_INVALID;
+    case ENOTSUP:
+        return STOCKADE__FAILURE_CODE__FAILURE_UNSUPPORTED;
+    case EPERM:
+        return STOCKADE__FAILURE_CODE__FAILURE_NOT_PERMITTED;
+    case EMFILE:
+    case ENFILE:
+    case ENOMEM:
+    case ENOBUFS:
+        return STOCKADE__FAILURE_CODE__FAILURE_EXHAUSTED;
+    default:
+        return STOCKADE__FAILURE_CODE__FAILURE_INTERNAL;
+    }
+}
+
+int protocol_terminal_size(const Stockade__TerminalSize *size, struct winsize *out, Error *err) {
+    *out = (struct winsize){.ws_row = 24, .ws_col = 80};
+    if (!size)
+        return 0;
+    if ((size->rows | size->columns | size->width_pixels | size->height_pixels) > UINT16_MAX)
+        return fail(err, EINVAL, "each part of a TerminalSize is at most %d", UINT16_MAX);
+    *out = (struct winsize){(uint16_t)size->rows, (uint16_t)size->columns,
+                            (uint16_t)size->width_pixels, (uint16_t)size->height_pixels};
+    return 0;
+}
+
+uint64_t protocol_duration(uint64_t ms) {
+    const uint64_t longest = (uint64_t)1 << 62;
+    return ms < longest ? ms : longest;
+}

@@ -8,12 +8,18 @@
 
 #include "client.pb-c.h"
 
+#include <sys/ioctl.h>
+
 enum {
     PROTOCOL_VERSION = 1,
     PROTOCOL_CHUNK = 32000,        // the most data in an Input or Output; it fits an inline packet
     PROTOCOL_RING = 1 << 20,       // the output that is kept for each process
     PROTOCOL_MAX_FIELDS = 1 << 20, // in one message, counting each repetition
 };
+
+// Sets the `body` of a ClientRequest or a ClientReply.
+#define ONEOF_SET(message, which, field, value)                                                    \
+    ((message)->body_case = (which), (message)->field = (value))
 
 // Whether a packet is in the unversioned protocol of release 0.1: a Request or an Event of
 // control.proto. An empty packet is not.
@@ -23,3 +29,11 @@ bool protocol_is_legacy(const Buffer *packet);
 // the code ENOTSUP for an unknown field or enum value at any depth, and EBADMSG for other faults.
 void *protocol_unpack(Arena *arena, const ProtobufCMessageDescriptor *type, const Buffer *packed,
                       Error *err) MUST_CHECK;
+
+// The code for a request that has failed with this errno value.
+Stockade__FailureCode protocol_failure_code(int code);
+// `size` may be NULL, for the default.
+int protocol_terminal_size(const Stockade__TerminalSize *size, struct winsize *out, Error *err)
+    MUST_CHECK;
+// Caps a time at what is as good as for ever, so that adding it to a clock cannot overflow.
+uint64_t protocol_duration(uint64_t ms);

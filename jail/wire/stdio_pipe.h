@@ -5,3 +5,5 @@
 
 // As pipe2(). Returns -1 with errno.
 int stdio_pipe(int ends[2]) MUST_CHECK;
+// Lets the jail's user reopen a pipe that was made elsewhere. Returns -1 with errno.
+int stdio_pipe_share(int end) MUST_CHECK;

@@ -1,0 +1,11 @@
+// Sends a process's kept output to the clients that are attached to it, each from its own offset
+// and only as fast as it reads. So a slow client costs no memory, and holds up nobody.
+#pragma once
+
+#include "jail/supervisor/clients.h"
+
+// Serves an `attach`.
+void follow_attach(Client *client, const Stockade__Attach *attach);
+// Sends what the client's socket has room for, and `ended` after the last of it. Does nothing for
+// a client that is not attached.
+void follow_send(Client *client);

@@ -1,0 +1,16 @@
+// Pausing and resuming the jail.
+//
+// Init is asked first, because it has to stop its timers. If the jail has a cgroup, the supervisor
+// then freezes that, init included. Otherwise init stops the processes with signals.
+#pragma once
+
+#include "jail/supervisor/clients.h"
+
+void pause_open(Server *server);
+// Serves a `pause` or a `resume`.
+void pause_serve(Client *client, bool paused);
+// Lets the jail run again, if it is paused.
+void pause_resume(Server *server);
+// Takes init's answer to the order with this serial number.
+void pause_confirm(Server *server, uint32_t serial);
+void pause_close(Server *server);

@@ -1,0 +1,8 @@
+// Reads a client's requests, checks that each is allowed at this point, and hands it to the part
+// that serves it. docs/protocol.md has the rules.
+#pragma once
+
+#include "jail/supervisor/clients.h"
+
+// The callback of a Client's watch.
+void requests_serve(void *owner, short revents);
