@@ -1,0 +1,123 @@
+"""The supervisor when things go wrong around it, and a jail that a restricted caller has woken."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from harness import descendants, wait_until
+from named import Jail
+from wire import Connection
+
+RESTRICTED = ["nice", "-n", "15", "prlimit", "--fsize=1000000"]
+SETTINGS = "ulimit -f; nice"
+
+
+def supervisor_and_init(client):
+    supervisor = client.ask(inspect={})["status"]["pid"]
+    return supervisor, descendants(supervisor)[0]
+
+
+def test_a_stop_is_named_in_the_result(stockade):
+    jail = Jail(stockade).start()
+    polite, stubborn = Connection(jail), Connection(jail)
+    polite.start("exec sleep 999", "ATTACHED")
+    stubborn.start("trap '' TERM; echo up; exec sleep 999", "ATTACHED")
+    stubborn.output_until(b"up")
+    Connection(jail).do(stop={"grace_ms": 200})
+    for client in polite, stubborn:
+        assert client.follow()[2]["error"] == "the jail was stopped while the command ran"
+
+
+def test_the_death_of_init_is_named_in_the_result(stockade):
+    client = Connection(Jail(stockade).start())
+    _, init = supervisor_and_init(client)
+    client.start("sleep 999", "ATTACHED")
+    os.kill(init, signal.SIGKILL)
+    assert "init was killed by signal 9" in client.follow()[2]["error"]
+
+
+def test_a_timeout_is_reported_although_init_has_stalled(stockade):
+    jail = Jail(stockade).start()
+    client = Connection(jail)
+    _, init = supervisor_and_init(client)
+    client.start("sleep 999", "ATTACHED", timeout_ms=500)
+    os.kill(init, signal.SIGSTOP)
+    assert client.follow()[2]["reason"] == "REASON_TIMEOUT"
+    client.do(stop={"grace_ms": 0})
+    assert client.receive() is None
+
+
+def test_a_client_that_never_reads_holds_up_nobody(stockade):
+    jail = Jail(stockade).start()
+    deaf = Connection(jail)
+    deaf.socket.settimeout(0.5)
+
+    def flood():
+        for _ in range(100000):
+            deaf.send(ping={})
+
+    with pytest.raises(TimeoutError):  # the supervisor stops reading, so its queue is bounded
+        flood()
+    assert Connection(jail).run("echo served") == "served\n"
+
+
+def test_a_lost_socket_is_made_again(stockade):
+    jail = Jail(stockade).start()
+    supervisor, _ = supervisor_and_init(Connection(jail))
+    socket = stockade.dir / "state/jails/box/socket"
+    socket.unlink()
+    os.kill(supervisor, signal.SIGUSR1)
+    jail.wait_for_log("socket was lost")
+    assert Connection(jail).run("echo served") == "served\n"
+
+
+def test_what_happens_is_written_to_the_events(stockade):
+    jail = Jail(stockade).start()
+    client = Connection(jail)
+    number = client.start("sleep 999", env=["TOKEN=hush-hush"])
+    client.do(pause={})
+    client.do(resume={})
+    client.do(kill={"id": number})
+    client.ask(attach={"id": number})
+    client.follow()
+    client.file("STAT", path="/tmp")
+    client.do(stop={})
+    assert client.receive() is None
+    text = "".join(path.read_text() for path in stockade.dir.glob("state/jails/box/events/*"))
+    events = sorted(map(json.loads, text.splitlines()), key=lambda event: event["time"])
+    order = ["start", "exec", "pause", "resume", "kill", "exit", "file", "stop"]
+    assert [event["type"] for event in events] == order
+    assert (events[5]["exit_code"], events[7]["reason"]) == (137, "requested")
+    assert "hush-hush" not in text
+
+
+def woken(stockade, via, script="true"):
+    jail = Jail(stockade).start()
+    jail("stop").ok()
+    jail.sh(script, via=via).ok()
+    return jail
+
+
+def test_each_command_gets_its_own_callers_soft_limits(stockade):
+    jail = woken(stockade, ["prlimit", "--fsize=4096:"], "touch /tmp/kept")
+    assert jail.sh(SETTINGS).ok() == stockade.program("sh", "-c", SETTINGS).ok()
+    expected = stockade.program("sh", "-c", SETTINGS, via=RESTRICTED).ok()
+    assert jail.sh(SETTINGS, via=RESTRICTED).ok() == expected
+    assert Connection(jail).file("WRITE", b"x" * 10000, path="big")["bytes"] == 10000
+
+
+def test_an_empty_jail_starts_afresh_for_a_less_restricted_caller(stockade):
+    jail = woken(stockade, RESTRICTED)
+    expected = stockade.program("sh", "-c", SETTINGS).ok()
+    wait_until(lambda: jail.sh(SETTINGS).stdout == expected)
+
+
+@pytest.mark.parametrize("script", ["touch /tmp/x", "touch /dev/shm/x", "sleep 999 >&- 2>&- &"])
+def test_a_jail_with_something_to_lose_only_warns(stockade, script):
+    jail = woken(stockade, RESTRICTED, script)
+    supervisor = jail.inspect()["pid"]
+    result = jail.sh("true", "--json").json()
+    assert any("woken by a caller" in warning for warning in result["warnings"])
+    assert jail.inspect()["pid"] == supervisor
