@@ -11,6 +11,7 @@
 #include "jail/base/path.h"
 #include "jail/launch/spawn.h"
 #include "jail/stage/bases.h"
+#include "jail/wire/protocol.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -105,6 +106,27 @@ static void check_frames(Arena *arena, Input input) {
     check_file_message(arena, &payload);
 }
 
+// Whatever the strict decoder takes has no unknown field, and can be packed and decoded again.
+static void check_strict(Arena *arena, Input input) {
+    const ProtobufCMessageDescriptor *types[] = {
+        &stockade__client_request__descriptor, &stockade__client_reply__descriptor,
+        &stockade__file_reply__descriptor, &stockade__event__descriptor,
+        &stockade__tool_done__descriptor};
+    AUTO_BUFFER Buffer packed = {0};
+    buffer_add(&packed, input.data, input.length);
+    for (size_t i = 0; i < COUNT(types); i++) {
+        Error err;
+        const ProtobufCMessage *message = protocol_unpack(arena, types[i], &packed, &err);
+        REQUIRE(message ? !message->n_unknown_fields : err.code == ENOTSUP || err.code == EBADMSG);
+        if (!message)
+            continue;
+        AUTO_BUFFER Buffer again = {0};
+        char *room = buffer_reserve(&again, protobuf_c_message_get_packed_size(message));
+        buffer_set_length(&again, protobuf_c_message_pack(message, (uint8_t *)room));
+        REQUIRE(protocol_unpack(arena, types[i], &again, &err));
+    }
+}
+
 // Whatever was read can be saved, and each of its paths is found afterwards.
 static void check_layer(Arena *arena, const char *folder) {
     Error err = {0};
@@ -137,6 +159,8 @@ void fuzz(Arena *arena, Input input) {
         check_control(arena, input, letter == 'e');
     else if (letter == 'f')
         check_frames(arena, input);
+    else if (letter == 'p')
+        check_strict(arena, input);
     else if (letter == 'b')
         check_bases(arena, input);
 }
