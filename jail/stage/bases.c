@@ -23,7 +23,16 @@ static int compare_bases(const void *left, const void *right) {
                         (*(Stockade__Base *const *)right)->path);
 }
 
+static int compare_inodes(const void *left, const void *right) {
+    uint64_t first = (*(Stockade__Base *const *)left)->host_inode,
+             second = (*(Stockade__Base *const *)right)->host_inode;
+    return (first > second) - (first < second);
+}
+
 static void sort_bases(Layer *layer) {
+    if (layer->bases->n_unlinked)
+        qsort(layer->bases->unlinked, layer->bases->n_unlinked, sizeof(Stockade__Base *),
+              compare_inodes);
     layer->sorted = layer->bases->n_items;
     if (layer->sorted)
         qsort(layer->bases->items, layer->sorted, sizeof(Stockade__Base *), compare_bases);
@@ -78,6 +87,9 @@ static void adopt(Layer *layer, const Stockade__Bases *stored) {
     for (size_t i = 0; i < stored->n_items; i++)
         if (stored->items[i]->path)
             bases_add(layer, stored->items[i]);
+    for (size_t i = 0; i < stored->n_unlinked; i++)
+        ARENA_PUSH(layer->arena, layer->bases->unlinked, layer->bases->n_unlinked,
+                   stored->unlinked[i]);
     sort_bases(layer);
     const Stockade__Noted *noted = read_noted(layer->arena, layer->folder);
     if (noted && layer->checksum && noted->bases_checksum == layer->checksum)
@@ -114,6 +126,15 @@ Stockade__Base *bases_find(const Layer *layer, const char *path) {
     Stockade__Base **found = layer->sorted ? bsearch(&key, layer->bases->items, layer->sorted,
                                                      sizeof(Stockade__Base *), compare_bases)
                                            : NULL;
+    return found ? *found : NULL;
+}
+
+const Stockade__Base *bases_find_unlinked(const Layer *layer, uint64_t inode) {
+    const Stockade__Bases *bases = layer->bases;
+    const Stockade__Base *key = &(Stockade__Base){.host_inode = inode};
+    Stockade__Base **found = bases->n_unlinked ? bsearch(&key, bases->unlinked, bases->n_unlinked,
+                                                         sizeof(Stockade__Base *), compare_inodes)
+                                               : NULL;
     return found ? *found : NULL;
 }
 

@@ -18,6 +18,9 @@ Stockade__Base **bases_below(const Layer *layer, const char *folder, size_t *cou
 // Adds a Base for a path that has none. It can be found once the bases are saved.
 void bases_add(Layer *layer, Stockade__Base *base);
 
+// One of the `unlinked` that was stored for an inode, or NULL.
+const Stockade__Base *bases_find_unlinked(const Layer *layer, uint64_t inode);
+
 // Replaces the file atomically. On a full disk it uses the room that it has set aside.
 int bases_save(Layer *layer, Error *err) MUST_CHECK;
 // Stores `noted_at` alone, at a cost that does not follow the number of bases.

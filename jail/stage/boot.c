@@ -108,6 +108,7 @@ static int refresh(Layer *layer, Error *err) {
     }
     Repositories repositories = repositories_find(layer, &changes);
     seen_boot(layer, &repositories);
+    layer->bases->n_unlinked = 0;
     layer->bases->booted_at = layer->bases->noted_at = stage_now();
     // What the host changes from here on, when the jail may have seen it, must get a later ctime.
     layer_wait_past(layer, layer->bases->noted_at);

@@ -176,6 +176,9 @@ static void settle(const Carry *carry, Change *change) {
     // The jail has not seen what is left, so its next change there is still in conflict.
     if (left)
         return;
+    // Nor has it seen into a folder that the host put where it had made one of its own.
+    if (!done && S_ISDIR(host->mode) && !S_ISDIR(base->host_mode))
+        PROTO_SET(base, since, 0);
     PROTO_SET(base, stale, false);
     base_set_host(base, host);
 }
@@ -189,6 +192,8 @@ int carry_begin(Carry *carry, Error *err) {
         bool is_carried = change->selected && !change->outcome;
         if (is_carried && change->staged.mode && wanted_of(carry, change)->mode)
             PROTO_SET(change->base, shared, true);
+        if (is_carried && carry->transfer.to_host)
+            base_note_unlinking(carry->layer, &change->host);
         bool will_hide = is_carried && carry->transfer.to_host && lacks_folder(carry, change);
         if ((change->hides || will_hide) && !change->unreadable)
             PROTO_SET(change->base, complete, true);

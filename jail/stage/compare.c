@@ -1,6 +1,7 @@
 #include "jail/stage/compare.h"
 
 #include "jail/base/fd.h"
+#include "jail/stage/bases.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,35 +16,83 @@ static bool is_swapped(const Change *folder) {
     return S_ISDIR(folder->host.mode) && folder->base->host_inode != folder->host.inode;
 }
 
+static int64_t earlier(int64_t left, int64_t right) {
+    return left < right ? left : right;
+}
+
+// The host's folder that holds the path. Returns -1 with errno.
+static int read_folder_above(const Layer *layer, const Change *change, Node *above) {
+    if (!change->parent)
+        return node_read(layer->host, "", false, above);
+    // It was read before its entries, one of which may have been replaced in between.
+    AUTO_CLOSE int folder = stage_open_parent(layer->host, change->path);
+    return folder < 0 ? -1 : node_read(folder, "", false, above);
+}
+
 // Moving a folder changes its ctime and its new parent's, and nothing in it. An entry that comes or
 // goes changes the mtime too; that excuses a folder unless all in it is about to be deleted.
 static bool may_have_moved_in(const Layer *layer, const Change *change, int64_t since) {
     const Node *host = &change->host;
     bool hidden = change->parent && change->parent->hides;
-    Node above = change->parent ? change->parent->host : (Node){0};
-    if (!S_ISDIR(host->mode) || (!change->parent && node_read(layer->host, "", false, &above) < 0))
+    Node above;
+    since = hidden ? earlier(since, layer->bases->booted_at) : layer->bases->booted_at;
+    return S_ISDIR(host->mode) && host->ctime > since && (hidden || host->ctime > host->mtime) &&
+           (read_folder_above(layer, change, &above) < 0 || above.ctime > since);
+}
+
+// Whether the host's file has had this name since boot. overlayfs goes on showing one that the host
+// has replaced, be it with a new file or with an old one that it moved or linked there. The latter
+// leaves the ctime past the mtime. If the host then edits it, nothing gives that away any more.
+static bool is_same_file(const Layer *layer, const Change *change) {
+    const Node *host = &change->host;
+    int64_t booted_at = layer->bases->booted_at;
+    Node above;
+    // A ctime in whole seconds does not tell an edit before a note from one after it.
+    if (!host->btime || host->btime > booted_at || host->ctime % SECOND == 0)
         return false;
-    since = hidden ? since : layer->bases->booted_at;
-    return host->ctime > since && above.ctime > since && (hidden || host->ctime > host->mtime);
+    return S_ISDIR(host->mode) || host->ctime <= booted_at ||
+           (host->ctime == host->mtime && host->links == 1) ||
+           (read_folder_above(layer, change, &above) == 0 && above.ctime <= booted_at);
 }
 
 // The path was not in the layer at the last note, so the jail started from the host's file as it
-// was then, provided that it is still the same file: overlayfs goes on showing one that the host
-// has replaced. Of any other file, only what it was at boot is sure. 0: nothing is.
+// was then, provided that it is still the same file. Of any other file, only what it was at boot is
+// sure. 0: nothing is.
 static int64_t seen_until(const Layer *layer, const Change *change) {
     const Change *parent = change->parent;
     if (change->unreadable || (parent && (!parent->base->since || is_swapped(parent))))
         return 0;
-    if (parent && (parent->hides || parent->base->unread || !S_ISDIR(parent->base->host_mode)))
-        return parent->base->since;
+    int64_t since = layer->bases->noted_at;
     int64_t entered_at = change->staged.mode ? change->staged.ctime : change->staged.deleted_at;
-    if (entered_at && entered_at < layer->expects_bases_until)
+    if (parent && (parent->hides || parent->base->unread || !S_ISDIR(parent->base->host_mode)))
+        since = parent->base->since;
+    else if (entered_at && entered_at < layer->expects_bases_until)
         return 0;
-    int64_t booted_at = layer->bases->booted_at;
-    // A ctime in whole seconds does not tell an edit before that note from one after it.
-    bool same_file =
-        change->host.btime && change->host.btime <= booted_at && change->host.ctime % SECOND;
-    return same_file || !change->host.mode ? layer->bases->noted_at : booted_at;
+    return !change->host.mode || is_same_file(layer, change)
+               ? since
+               : earlier(since, layer->bases->booted_at);
+}
+
+// Removing or replacing another of its hard links moves a file's ctime and nothing else.
+static bool only_lost_link(const Node *host, const Stockade__Base *base) {
+    return host->links < base->host_links && host->inode == base->host_inode &&
+           host->mode == base->host_mode && host->mtime == base->host_mtime &&
+           host->size == base->host_size;
+}
+
+// The ctime of a file or symlink, apart from what apply has done to its other names.
+static int64_t hosts_own_ctime(const Layer *layer, const Node *host) {
+    const Stockade__Base *before = bases_find_unlinked(layer, host->inode);
+    return before && only_lost_link(host, before) ? before->host_ctime : host->ctime;
+}
+
+void base_note_unlinking(const Layer *layer, const Node *host) {
+    if (S_ISDIR(host->mode) || host->links < 2 || host->ctime > layer->bases->booted_at)
+        return;
+    Stockade__Base *before = arena_alloc(layer->arena, sizeof *before);
+    stockade__base__init(before);
+    base_set_host(before, host);
+    ARENA_PUSH(layer->arena, layer->bases->unlinked, layer->bases->n_unlinked, before);
 }
 
 void base_set_host(Stockade__Base *base, const Node *host) {
@@ -68,7 +117,7 @@ Stockade__Base *base_for(const Layer *layer, const Change *change) {
     int64_t since = seen_until(layer, change);
     PROTO_SET(base, since, may_have_moved_in(layer, change, since) ? 0 : since);
     // A folder's ctime moves with its entries, which are judged on their own.
-    int64_t changed_at = S_ISDIR(host->mode) ? host->btime : host->ctime;
+    int64_t changed_at = S_ISDIR(host->mode) ? host->btime : hosts_own_ctime(layer, host);
     // A time in whole seconds stands for all of its second. Only a boot waits for that to end.
     if (changed_at && changed_at % SECOND == 0 && since > layer->bases->booted_at)
         changed_at += SECOND;
@@ -158,10 +207,8 @@ int change_is_equal(const Layer *layer, const Change *change) {
 }
 
 bool node_is_as_based(const Node *host, const Stockade__Base *base) {
-    // Removing or replacing another of its hard links moves a file's ctime and nothing else.
-    bool only_lost_link = host->links < base->host_links && host->inode == base->host_inode &&
-                          host->mtime == base->host_mtime && host->size == base->host_size;
-    return host->mode == base->host_mode && (host->ctime == base->host_ctime || only_lost_link);
+    return (host->mode == base->host_mode && host->ctime == base->host_ctime) ||
+           only_lost_link(host, base);
 }
 
 bool change_host_changed(const Change *change) {

@@ -7,6 +7,9 @@
 Stockade__Base *base_for(const Layer *layer, const Change *change);
 // Records `host` as the host's side.
 void base_set_host(Stockade__Base *base, const Node *host);
+// Call it before apply replaces or removes the host's file, and save the bases before the next
+// scan.
+void base_note_unlinking(const Layer *layer, const Node *host);
 // For a scan, once it knows whether a folder `hides`, and once it knows whether a path is
 // `unreadable`. Both decide how the entries of that folder are judged later.
 void base_note_hiding(const Layer *layer, Change *folder);
