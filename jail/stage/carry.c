@@ -202,7 +202,7 @@ int carry_begin(Carry *carry, Error *err) {
     carry->layer->bases->interrupted |= carry->transfer.to_host;
     if (bases_save(carry->layer, err) < 0)
         return -1;
-    carry->transfer.journal = carry->transfer.to_host ? journal_begin(carry->layer) : -1;
+    carry->transfer.journal = journal_begin(carry->layer);
     // From here on, a write to a file on either side changes the ctime that was scanned.
     layer_wait_past(carry->layer, stage_now());
     return 0;

@@ -19,6 +19,17 @@ int journal_begin(const Layer *layer) {
     return openat(layer->folder, JOURNAL, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 }
 
+static void append(int journal, const Stockade__Base *entry) {
+    AUTO_BUFFER Buffer bytes = {0};
+    uint32_t length = 0;
+    buffer_add(&bytes, &length, sizeof length);
+    checksum_pack(&bytes, &entry->base);
+    length = htole32((uint32_t)(bytes.length - sizeof length));
+    memcpy(bytes.data, &length, sizeof length);
+    if (journal >= 0)
+        (void)!fd_write_all(journal, bytes.data, bytes.length);
+}
+
 void journal_add(int journal, const Change *change, const Node *made) {
     Stockade__Base entry = STOCKADE__BASE__INIT;
     entry.path = (char *)change->path;
@@ -27,14 +38,16 @@ void journal_add(int journal, const Change *change, const Node *made) {
     PROTO_SET(&entry, host_mtime, made->mtime);
     PROTO_SET(&entry, host_size, made->size);
     PROTO_SET(&entry, staged_ctime, change->staged.ctime);
-    AUTO_BUFFER Buffer bytes = {0};
-    uint32_t length = 0;
-    buffer_add(&bytes, &length, sizeof length);
-    checksum_pack(&bytes, &entry.base);
-    length = htole32((uint32_t)(bytes.length - sizeof length));
-    memcpy(bytes.data, &length, sizeof length);
-    if (journal >= 0)
-        (void)!fd_write_all(journal, bytes.data, bytes.length);
+    append(journal, &entry);
+}
+
+void journal_add_copy(int journal, const Change *change, const Node *copy) {
+    Stockade__Base entry = STOCKADE__BASE__INIT;
+    entry.path = (char *)change->path;
+    base_set_host(&entry, &change->host);
+    PROTO_SET(&entry, copy_mtime, copy->mtime);
+    PROTO_SET(&entry, copy_size, copy->size);
+    append(journal, &entry);
 }
 
 void journal_end(const Layer *layer) {
@@ -64,6 +77,27 @@ static void replay_entry(const Layer *layer, const Stockade__Base *entry) {
     PROTO_SET(base, staged_ctime, entry->staged_ctime);
 }
 
+static void replay_copy(const Layer *layer, const Stockade__Base *entry) {
+    Stockade__Base *base = bases_find(layer, entry->path);
+    AUTO_CLOSE int parent = stage_open_parent(layer->upper, entry->path);
+    Node copy;
+    if (!base || node_read(parent, path_name(entry->path), true, &copy) < 0 ||
+        ((copy.mode ^ entry->host_mode) & (S_IFMT | ACCESSPERMS)) ||
+        copy.mtime != entry->copy_mtime || copy.size != entry->copy_size)
+        return;
+    base_set_host(base, &(Node){.mode = entry->host_mode,
+                                .size = entry->host_size,
+                                .inode = entry->host_inode,
+                                .mtime = entry->host_mtime,
+                                .ctime = entry->host_ctime,
+                                .links = entry->host_links});
+    PROTO_SET(base, stale, false);
+    PROTO_SET(base, settled, true);
+    PROTO_SET(base, left, false);
+    PROTO_SET(base, shared, true);
+    PROTO_SET(base, staged_ctime, copy.ctime);
+}
+
 int journal_replay(Layer *layer, Error *err) {
     AUTO_BUFFER Buffer bytes = {0};
     if (buffer_read_file(&bytes, layer->folder, JOURNAL, 1 << 30) < 0)
@@ -80,7 +114,10 @@ int journal_replay(Layer *layer, Error *err) {
                                           : NULL;
         if (!entry || !entry->path)
             break;
-        replay_entry(layer, entry);
+        if (entry->has_copy_mtime)
+            replay_copy(layer, entry);
+        else
+            replay_entry(layer, entry);
     }
     if (layer_flush_host(layer, err) < 0 || bases_save(layer, err) < 0)
         return -1;

@@ -43,7 +43,7 @@ int layer_note(Layer *layer, bool quick, Error *err) {
     int64_t began = stage_now();
     Changes changes;
     if (quick && journal_exists(layer))
-        return fail(err, EAGAIN, "an apply was cut short");
+        return fail(err, EAGAIN, "an apply or discard was cut short");
     if (journal_replay(layer, err) < 0 ||
         changes_skim(layer, quick ? MOST_QUICK_PATHS : SIZE_MAX, &changes, err) < 0 ||
         note_repositories(layer, &changes, quick, err) < 0)

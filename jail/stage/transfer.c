@@ -28,6 +28,14 @@ static int check_unchanged(const Transfer *transfer, int parent, const char *nam
     return -1;
 }
 
+// Of discard's steps, only a copy of the host's file could pass for a change that the jail made.
+static void announce(const Transfer *transfer, const Change *change, const Node *made) {
+    if (transfer->to_host)
+        journal_add(transfer->journal, change, made);
+    else if (made->mode && !S_ISDIR(made->mode))
+        journal_add_copy(transfer->journal, change, made);
+}
+
 int transfer_remove(const Transfer *transfer, const Change *change, const Node *old) {
     const char *name = path_name(change->path);
     AUTO_CLOSE int parent = stage_open_parent(transfer->to, change->path);
@@ -36,7 +44,7 @@ int transfer_remove(const Transfer *transfer, const Change *change, const Node *
     // The scan has not listed what is in it. Only discard comes here with such a folder.
     if (change->unreadable && S_ISDIR(old->mode) && folder_empty(parent, name, NULL) < 0)
         return -1;
-    journal_add(transfer->journal, change, &(Node){0});
+    announce(transfer, change, &(Node){0});
     return unlinkat(parent, name, S_ISDIR(old->mode) ? AT_REMOVEDIR : 0);
 }
 
@@ -130,7 +138,7 @@ static int change_mode(const Transfer *transfer, const Change *change, const Nod
         return -1;
     Node made = *old;
     made.mode = (old->mode & (S_IFMT | S_ISGID | S_ISVTX)) | (wanted->mode & ACCESSPERMS);
-    journal_add(transfer->journal, change, &made);
+    announce(transfer, change, &made);
     return fchmod(folder, made.mode & ALLPERMS);
 }
 
@@ -150,7 +158,7 @@ static int replace(const Transfer *transfer, const Change *change, int parent, c
     if (draft(transfer, change, parent, wanted->mode) < 0 ||
         give_owner(transfer, parent, old) < 0 || node_read(parent, DRAFT, false, made) < 0)
         return -1;
-    journal_add(transfer->journal, change, made);
+    announce(transfer, change, made);
     return check_unchanged(transfer, parent, name, old) < 0
                ? -1
                : rename_draft(transfer, parent, name, old);

@@ -1,7 +1,9 @@
 """Faults that the models in tests/soak found, each reduced to a fixed order of steps."""
 
+import signal
+
 import pytest
-from staged import Project
+from staged import Project, killed_at
 
 GIT = "git -c user.name=Tester -c user.email=tester@localhost"
 
@@ -39,3 +41,12 @@ def test_replacing_one_hard_link_puts_no_other_in_conflict(stockade):
     for name in "abc":
         project.sh(f"echo jail >>{name}").ok()
         assert project.carry("apply")["applied"] == [name]
+
+
+def test_what_a_killed_discard_brought_back_is_not_the_jails_change(stockade):
+    project = Project(stockade, {"a": "old\n", "b": "old\n"})
+    project.sh("echo jail >a; echo jail >b").ok()
+    assert project("discard", **killed_at("sendfile", 2)).status == -signal.SIGKILL
+    project.write("a", "host\n")
+    assert project.carry("apply", "--force")["applied"] == ["b"]
+    assert (project.dir / "a").read_text() == "host\n"
