@@ -4,6 +4,7 @@
 #include "jail/base/path.h"
 #include "jail/stage/carry.h"
 #include "jail/stage/git/deliver.h"
+#include "jail/stage/git/transaction.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -182,6 +183,21 @@ static void clear_drafts(const Layer *layer, const Changes *changes) {
     }
 }
 
+static void recover_repository(const Layer *layer, const char *path) {
+    AUTO_CLOSE int folder = stage_open(layer->host, path, O_PATH | O_DIRECTORY);
+    if (git_is_repository(folder))
+        (void)!git_recover(folder); // a transaction meets the failure again, and tells
+}
+
+// The apply that was killed may have been another jail's. Its locks block the host's git whether or
+// not this one has anything for that repository.
+static void recover_repositories(const Layer *layer, const Repositories *repositories) {
+    recover_repository(layer, "");
+    recover_repository(layer, ".git");
+    for (size_t i = 0; i < repositories->count; i++)
+        recover_repository(layer, repositories->items[i]->path);
+}
+
 static void check_all_copies(const Layer *layer, const Repositories *repositories) {
     for (size_t i = 0; i < repositories->count; i++)
         if (is_due(repositories->items[i]))
@@ -193,6 +209,7 @@ int changes_apply(Layer *layer, const Changes *changes, const Repositories *repo
     Carry carry = {layer, changes, {layer->upper, layer->host, true, -1}, options->force};
     if (layer->bases->interrupted)
         clear_drafts(layer, changes);
+    recover_repositories(layer, repositories);
     for (size_t i = 0; i < repositories->count; i++)
         plan(layer, repositories->items[i], options);
     if (carry_begin(&carry, err) < 0)

@@ -188,7 +188,7 @@ int merge_deliver(const Merge *merge, Error *err) {
     Delivery delivery = {.merge = merge, .arena = merge->layer->arena};
     delivery.transaction = (GitTransaction){.folder = folder, .verify = verify, .owner = &delivery};
     int status = add_writes(&delivery, err) < 0 ? -1 : merge_send_objects(merge, folder, err);
-    if (status == 0 && (delivery.transaction.count || host_has(&delivery, GIT_DRAFTS)))
+    if (status == 0 && delivery.transaction.count)
         status = git_transact(&delivery.transaction, err);
     merge_release_objects(folder);
     if (status == 0 && merge->is_deepened) {

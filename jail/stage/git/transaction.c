@@ -17,6 +17,11 @@
 #include <unistd.h>
 
 #define LIST GIT_DRAFTS "/list"
+// Made once all the locks are held and the checks have passed. From then on the writes are due.
+#define DECIDED GIT_DRAFTS "/decided"
+
+// In LIST, one of these comes before each path.
+enum { REPLACES = '=', REMOVES = '-', APPENDS = '+' };
 
 enum { LOCK_WAIT_MS = 1000, LOCK_PAUSE_US = 1000 };
 
@@ -67,25 +72,83 @@ static const char *lock_name(Arena *arena, const char *path) {
     return arena_printf(arena, "%s.lock", path_name(path));
 }
 
-// Removes the locks that are still links to the drafts, and then the drafts.
-static int clear_drafts(int folder) {
+static int commit(int folder, const GitWrite *write) {
     AUTO_ARENA Arena arena = {0};
+    if (write->appends) {
+        (void)write_file(folder, write->path, write);
+        return 0;
+    }
+    const char *name = path_name(write->path);
+    AUTO_CLOSE int parent = stage_open_parent(folder, write->path);
+    if (parent < 0)
+        return -1;
+    if (write->contents)
+        return renameat(parent, lock_name(&arena, write->path), parent, name);
+    return unlinkat(parent, name, 0) < 0 && errno != ENOENT ? -1 : 0;
+}
+
+// A write in LIST.
+typedef struct {
+    GitWrite write; // its `contents` only tells a removal from the rest
+    bool is_locked; // its lock is still a link to its draft
+} Listed;
+
+static int read_list(Arena *arena, int folder, Listed **listed, size_t *count) {
     AUTO_BUFFER Buffer list = {0};
     AUTO_CLOSE int drafts = stage_open(folder, GIT_DRAFTS, O_PATH | O_DIRECTORY);
-    if (drafts < 0)
-        return errno == ENOENT ? 0 : -1;
-    if (git_read_file(folder, LIST, &list, NULL) < 0)
+    if (drafts < 0 || git_read_file(folder, LIST, &list, NULL) < 0)
         return -1;
     for (size_t at = 0, number = 0; at < list.length; at += strlen(list.data + at) + 1, number++) {
-        const char *name = lock_name(&arena, list.data + at);
-        AUTO_CLOSE int parent = stage_open_parent(folder, list.data + at);
+        char kind = list.data[at];
+        if (kind != REPLACES && kind != REMOVES)
+            continue;
+        const char *path = arena_strdup(arena, list.data + at + 1);
+        AUTO_CLOSE int parent = stage_open_parent(folder, path);
         Node draft, lock;
-        if (node_read(drafts, arena_printf(&arena, "%zu", number), false, &draft) < 0 ||
-            node_read(parent, name, false, &lock) < 0 ||
-            (lock.mode && lock.inode == draft.inode && unlinkat(parent, name, 0) < 0))
+        if (node_read(drafts, arena_printf(arena, "%zu", number), false, &draft) < 0 ||
+            node_read(parent, lock_name(arena, path), false, &lock) < 0)
+            return -1;
+        ARENA_PUSH(arena, *listed, *count,
+                   (Listed){{.path = path, .contents = kind == REMOVES ? NULL : ""},
+                            lock.mode && lock.inode == draft.inode});
+    }
+    return 0;
+}
+
+// Not if somebody has removed a lock by hand: a branch must not move without the index after it.
+static bool can_finish(const Listed *listed, size_t count) {
+    bool any_left = false;
+    for (size_t i = 0; i < count; i++) {
+        if (any_left && !listed[i].is_locked)
+            return false;
+        any_left |= listed[i].is_locked && listed[i].write.contents;
+    }
+    return true;
+}
+
+int git_recover(int folder) {
+    AUTO_ARENA Arena arena = {0};
+    Listed *listed = NULL;
+    size_t count = 0;
+    if (read_list(&arena, folder, &listed, &count) < 0)
+        return errno == ENOENT ? 0 : -1;
+    bool goes_on =
+        faccessat(folder, DECIDED, F_OK, AT_SYMLINK_NOFOLLOW) == 0 && can_finish(listed, count);
+    for (size_t i = 0; goes_on && i < count; i++) {
+        if (!listed[i].is_locked)
+            continue;
+        goes_on = commit(folder, &listed[i].write) == 0;
+        listed[i].is_locked = !goes_on || !listed[i].write.contents; // else it has become the file
+    }
+    if (unlinkat(folder, DECIDED, 0) < 0 && errno != ENOENT)
+        return -1;
+    for (size_t i = 0; i < count; i++) {
+        AUTO_CLOSE int parent = stage_open_parent(folder, listed[i].write.path);
+        if (listed[i].is_locked && unlinkat(parent, lock_name(&arena, listed[i].write.path), 0) < 0)
             return -1;
     }
-    return folder_empty(drafts, ".", NULL) < 0 ? -1 : unlinkat(folder, GIT_DRAFTS, AT_REMOVEDIR);
+    return folder_empty(folder, GIT_DRAFTS, NULL) < 0 ? -1
+                                                      : unlinkat(folder, GIT_DRAFTS, AT_REMOVEDIR);
 }
 
 static int write_drafts(const GitTransaction *transaction) {
@@ -93,7 +156,8 @@ static int write_drafts(const GitTransaction *transaction) {
     AUTO_BUFFER Buffer list = {0};
     for (size_t i = 0; i < transaction->count; i++) {
         const GitWrite *write = &transaction->writes[i];
-        buffer_add(&list, write->path, strlen(write->path) + 1);
+        int kind = write->contents ? REPLACES : REMOVES;
+        buffer_printf(&list, "%c%s%c", write->appends ? APPENDS : kind, write->path, '\0');
         if (!write->appends &&
             write_file(transaction->folder, arena_printf(&arena, GIT_DRAFTS "/%zu", i), write) < 0)
             return -1;
@@ -129,23 +193,8 @@ static int take_lock(int folder, size_t number, const char *path, Error *err) {
     return 0;
 }
 
-static int commit(int folder, const GitWrite *write) {
-    AUTO_ARENA Arena arena = {0};
-    if (write->appends) {
-        (void)write_file(folder, write->path, write);
-        return 0;
-    }
-    const char *name = path_name(write->path);
-    AUTO_CLOSE int parent = stage_open_parent(folder, write->path);
-    if (parent < 0)
-        return -1;
-    if (write->contents)
-        return renameat(parent, lock_name(&arena, write->path), parent, name);
-    return unlinkat(parent, name, 0) < 0 && errno != ENOENT ? -1 : 0;
-}
-
 static int lock_and_commit(const GitTransaction *transaction, Error *err) {
-    if (clear_drafts(transaction->folder) < 0 || write_drafts(transaction) < 0)
+    if (git_recover(transaction->folder) < 0 || write_drafts(transaction) < 0)
         return fail_errno(err, "cannot write in " GIT_DRAFTS);
     // The index is written last and locked first, as git does for a commit.
     for (size_t i = transaction->count; i-- > 0;)
@@ -154,6 +203,8 @@ static int lock_and_commit(const GitTransaction *transaction, Error *err) {
             return -1;
     if (transaction->verify(transaction->owner, err) < 0)
         return -1;
+    if (write_file(transaction->folder, DECIDED, &(GitWrite){0}) < 0)
+        return fail_errno(err, "cannot write in " GIT_DRAFTS);
     for (size_t i = 0; i < transaction->count; i++)
         if (commit(transaction->folder, &transaction->writes[i]) < 0)
             return fail_errno(err, "cannot write %s", transaction->writes[i].path);
@@ -171,7 +222,7 @@ int git_transact(const GitTransaction *transaction, Error *err) {
         Error outcome = {0};
         if (lock_and_commit(transaction, &outcome) == 0)
             outcome.code = 0;
-        (void)clear_drafts(transaction->folder);
+        (void)!git_recover(transaction->folder);
         _exit(fd_write_all(ends[1], &outcome, sizeof outcome) < 0);
     }
     fd_close(&ends[1]);
@@ -179,7 +230,8 @@ int git_transact(const GitTransaction *transaction, Error *err) {
         return fail_errno(err, "cannot start a process");
     ssize_t length = fd_read(answer, err, sizeof *err);
     TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
-    if (length != sizeof *err)
-        return fail(err, EINTR, "the process that writes its refs was killed");
-    return err->code ? -1 : 0;
+    if (length == sizeof *err)
+        return err->code ? -1 : 0;
+    (void)!git_recover(transaction->folder);
+    return fail(err, EINTR, "the process that writes its refs was killed; apply again");
 }

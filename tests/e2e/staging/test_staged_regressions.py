@@ -1,8 +1,11 @@
 """Faults that the models in tests/soak found, each reduced to a fixed order of steps."""
 
+import os
 import signal
 
 import pytest
+from harness import descendants, wait_until
+from named import Jail
 from staged import Project, killed_at
 
 GIT = "git -c user.name=Tester -c user.email=tester@localhost"
@@ -50,3 +53,31 @@ def test_what_a_killed_discard_brought_back_is_not_the_jails_change(stockade):
     project.write("a", "host\n")
     assert project.carry("apply", "--force")["applied"] == ["b"]
     assert (project.dir / "a").read_text() == "host\n"
+
+
+@pytest.mark.parametrize("by", ["same jail", "idle jail", "jail with a tag"])
+@pytest.mark.parametrize(("call", "subject"), [("linkat", "first"), ("renameat", "jail")])
+def test_any_apply_clears_up_after_a_killed_write_of_refs(stockade, call, subject, by):
+    project = Project(stockade, {"a": "old\n"})
+    on_host(project, f"git init -qb main; git add a; {GIT} commit -qm first")
+    project("stop").ok()
+    project.sh(f"echo jail >a; {GIT} commit -qam jail").ok()
+    other = Jail(stockade, "other").start("--stage", project.dir)
+    other.sh("git tag mark" if by == "jail with a tag" else "true").ok()
+
+    # Once the branch is locked, or has moved, kill apply and its helper that writes the refs.
+    log, heads = stockade.file("strace.log"), project.dir / ".git/refs/heads"
+    via = ["strace", f"-o{log}", "-f", "-bexecve", f"-P{heads}", f"-einject={call}:signal=STOP"]
+    tracer = stockade.spawn("apply", project.name, via=via, env={"LSAN_OPTIONS": "detect_leaks=0"})
+    wait_until(lambda: "stopped by SIGSTOP" in log.read_text())
+    for pid in descendants(tracer.pid):
+        os.kill(pid, signal.SIGKILL)
+    tracer.finish()
+    assert (project.dir / ".git/index.lock").exists()
+
+    assert (project if by == "same jail" else other)("apply").status == 0
+    assert list(project.dir.glob(".git/**/*.lock")) == []
+    assert on_host(project, "git diff --cached --name-only") == ""
+    assert on_host(project, "git log -1 --format=%s").strip() == (
+        "jail" if by == "same jail" else subject
+    )
