@@ -166,7 +166,7 @@ static void settle(const Carry *carry, Change *change) {
         PROTO_SET(base, complete, true);
     // One that only the host has moved on from keeps the base that says so.
     bool host_moved_on = (base->settled && base->staged_ctime == staged->ctime) ||
-                         ((host->mode ^ staged->mode) & ACCESSPERMS);
+                         ((host->mode ^ staged->mode) & (S_IFMT | ACCESSPERMS));
     if (!done && !left && (change->differs || host_moved_on))
         return;
     PROTO_SET(base, settled, true);

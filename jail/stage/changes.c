@@ -134,6 +134,8 @@ bool layer_covers(const Layer *layer, const char *path) {
 }
 
 static void classify(Change *change) {
+    if (!change->has_changes && change_is_outlived_folder(change))
+        change->differs = change->conflict = false;
     change->kind = CHANGE_MODIFIED;
     if (!change->host.mode || !change->staged.mode)
         change->kind = change->host.mode ? CHANGE_DELETED : CHANGE_ADDED;

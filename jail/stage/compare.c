@@ -222,6 +222,11 @@ bool change_host_changed(const Change *change) {
     return base->stale || !node_is_as_based(&change->host, base);
 }
 
+bool change_is_outlived_folder(const Change *change) {
+    return S_ISDIR(change->staged.mode) && !S_ISDIR(change->host.mode) && !change->unreadable &&
+           !change->base->stale && same_kind(change->base->host_mode, change->staged.mode);
+}
+
 // Whether the jail has deleted the path, but what the host has there is not what it deleted.
 static bool never_had(const Layer *layer, const Change *change) {
     const Stockade__Base *base = change->base;

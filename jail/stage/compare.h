@@ -20,6 +20,10 @@ bool node_is_as_based(const Node *host, const Stockade__Base *base);
 // Whether the host has changed the path since the jail last could have seen it.
 bool change_host_changed(const Change *change);
 
+// Whether the layer has a folder only as the host once had it, and the host has it no longer.
+// Unless something in it is a change, neither is the folder.
+bool change_is_outlived_folder(const Change *change);
+
 // Whether both sides are alike right now: 1, 0, or -1 with errno.
 int change_is_equal(const Layer *layer, const Change *change) MUST_CHECK;
 

@@ -14,7 +14,8 @@
 static void take_in_outdated(const Layer *layer, const Changes *changes) {
     for (size_t i = 0; i < changes->count; i++) {
         Change *change = changes->items[i];
-        if (change->selected && !change->differs && change->base->settled)
+        if (change->selected && !change->differs &&
+            (change->base->settled || change_is_outlived_folder(change)))
             change->differs = change_is_equal(layer, change) == 0;
     }
 }

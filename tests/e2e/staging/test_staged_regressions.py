@@ -81,3 +81,16 @@ def test_any_apply_clears_up_after_a_killed_write_of_refs(stockade, call, subjec
     assert on_host(project, "git log -1 --format=%s").strip() == (
         "jail" if by == "same jail" else subject
     )
+
+
+@pytest.mark.parametrize("in_jail", ["touch d/x; rm d/x", "rm d/a", "echo jail >d/a"])
+def test_force_leaves_a_file_in_the_place_of_a_folder_without_changes(stockade, in_jail):
+    project = Project(stockade, {"d/a": "old\n"})
+    project.sh(in_jail).ok()
+    if "echo" in in_jail:
+        project.carry("discard")
+    on_host(project, "rm -r d; echo host >d; chmod 755 d")
+    assert project.carry("apply", "--force")["applied"] == []
+    project.sh("echo jail >d/b").ok()
+    assert "d/b" in project.carry("apply", status=1)["conflicts"]
+    assert (project.dir / "d").read_text() == "host\n"
