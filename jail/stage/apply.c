@@ -206,7 +206,7 @@ static void check_all_copies(const Layer *layer, const Repositories *repositorie
 
 int changes_apply(Layer *layer, const Changes *changes, const Repositories *repositories,
                   const MergeOptions *options, Error *err) {
-    Carry carry = {layer, changes, {layer->upper, layer->host, true, -1}, options->force};
+    Carry carry = {layer, changes, {layer->upper, layer->host, true, -1}, options->force, false};
     if (layer->bases->interrupted)
         clear_drafts(layer, changes);
     recover_repositories(layer, repositories);

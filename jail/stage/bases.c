@@ -84,6 +84,7 @@ static void adopt(Layer *layer, const Stockade__Bases *stored) {
     layer->bases->noted_at = stored->noted_at;
     layer->bases->damaged = stored->damaged;
     layer->bases->interrupted = stored->interrupted;
+    layer->bases->discard_interrupted = stored->discard_interrupted;
     for (size_t i = 0; i < stored->n_items; i++)
         if (stored->items[i]->path)
             bases_add(layer, stored->items[i]);
@@ -173,6 +174,7 @@ int bases_save(Layer *layer, Error *err) {
     bases->has_booted_at = bases->has_noted_at = true;
     bases->has_damaged = bases->damaged;
     bases->has_interrupted = bases->interrupted;
+    bases->has_discard_interrupted = bases->discard_interrupted;
     AUTO_BUFFER Buffer packed = {0};
     uint32_t checksum = checksum_pack(&packed, &bases->base);
     int status = file_replace(layer->folder, BASES, &packed);

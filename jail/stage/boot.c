@@ -71,6 +71,21 @@ static void judge_as_one(const Layer *layer, const Repository *repository) {
             files->items[i]->differs = has_work;
 }
 
+// One would count as a change, and so keep its folder in the layer.
+static int drop_drafts(Layer *layer, Error *err) {
+    Changes changes;
+    if (!layer->bases->discard_interrupted)
+        return 0;
+    if (changes_scan(layer, NULL, &changes, err) < 0)
+        return -1;
+    for (size_t i = 0; i < changes.count; i++)
+        if (strcmp(path_name(changes.items[i]->path), DRAFT) == 0 &&
+            layer_drop(layer, changes.items[i]->path) < 0)
+            return fail_errno(err, "cannot remove %s", changes.items[i]->path);
+    layer->bases->discard_interrupted = false;
+    return 0;
+}
+
 // Below a folder that hides the host's, a missing entry would read as a deletion.
 static int prune(Layer *layer, Error *err) {
     Changes changes;
@@ -125,7 +140,7 @@ static int refresh(Layer *layer, Error *err) {
 int layer_boot(Layer *layer, Error *err) {
     // If the layer cannot be read, the old boot time stays, which errs to conflicts.
     Error unreadable;
-    if (layer_note(layer, false, &unreadable) == 0 &&
+    if (layer_note(layer, false, &unreadable) == 0 && drop_drafts(layer, &unreadable) == 0 &&
         (!may_have_needless(layer) || prune(layer, &unreadable) == 0))
         (void)!refresh(layer, &unreadable);
     return bases_save(layer, err);

@@ -200,6 +200,8 @@ int carry_begin(Carry *carry, Error *err) {
     }
     layer_keep_bases(carry->layer, changes);
     carry->layer->bases->interrupted |= carry->transfer.to_host;
+    carry->had_drafts = carry->layer->bases->discard_interrupted;
+    carry->layer->bases->discard_interrupted |= !carry->transfer.to_host;
     if (bases_save(carry->layer, err) < 0)
         return -1;
     carry->transfer.journal = journal_begin(carry->layer);
@@ -215,6 +217,7 @@ int carry_end(Carry *carry, Error *err) {
     for (size_t i = 0; i < carry->changes->count; i++)
         settle(carry, carry->changes->items[i]);
     carry->layer->bases->interrupted &= !carry->transfer.to_host;
+    carry->layer->bases->discard_interrupted = carry->had_drafts;
     if (bases_save(carry->layer, err) < 0)
         return -1;
     journal_end(carry->layer);

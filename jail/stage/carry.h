@@ -12,7 +12,8 @@ typedef struct {
     Layer *layer;
     const Changes *changes; // a whole scan
     Transfer transfer;
-    bool force; // towards the host: the jail's version wins a conflict
+    bool force;      // towards the host: the jail's version wins a conflict
+    bool had_drafts; // set by carry_begin(): an earlier discard may have left some in the layer
 } Carry;
 
 // The steps, in their order. The first and last fail only if the bases cannot be stored.

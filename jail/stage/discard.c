@@ -40,7 +40,7 @@ static bool goes_last(const Change *change) {
 
 int changes_discard(Layer *layer, const Changes *changes, const Repositories *repositories,
                     int view, Error *err) {
-    Carry carry = {layer, changes, {layer->host, view, false, -1}, false};
+    Carry carry = {layer, changes, {layer->host, view, false, -1}, false, false};
     take_in_outdated(layer, changes);
     if (carry_begin(&carry, err) < 0)
         return -1;

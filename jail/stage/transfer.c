@@ -44,6 +44,12 @@ int transfer_remove(const Transfer *transfer, const Change *change, const Node *
     // The scan has not listed what is in it. Only discard comes here with such a folder.
     if (change->unreadable && S_ISDIR(old->mode) && folder_empty(parent, name, NULL) < 0)
         return -1;
+    // The killed apply that left a draft here may have been another jail's.
+    AUTO_CLOSE int folder = transfer->to_host && S_ISDIR(old->mode)
+                                ? stage_open(parent, name, O_PATH | O_DIRECTORY)
+                                : -1;
+    if (folder >= 0)
+        transfer_remove_draft(folder);
     announce(transfer, change, &(Node){0});
     return unlinkat(parent, name, S_ISDIR(old->mode) ? AT_REMOVEDIR : 0);
 }

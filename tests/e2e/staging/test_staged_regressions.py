@@ -94,3 +94,18 @@ def test_force_leaves_a_file_in_the_place_of_a_folder_without_changes(stockade, 
     project.sh("echo jail >d/b").ok()
     assert "d/b" in project.carry("apply", status=1)["conflicts"]
     assert (project.dir / "d").read_text() == "host\n"
+
+
+def test_a_draft_from_another_jail_keeps_no_folder_from_being_deleted(stockade):
+    project = Project(stockade, {"d/a": "old\n", "d/.stockade-draft": "half"})
+    project.sh("rm -r d").ok()
+    project.carry("apply")
+    assert not (project.dir / "d").exists()
+
+
+def test_the_draft_of_a_killed_discard_goes_at_the_next_start(stockade):
+    project = Project(stockade, {"a": "old\n"})
+    project.sh("echo jail >a").ok()
+    assert project("discard", **killed_at("sendfile", 1)).status == -signal.SIGKILL
+    project("stop").ok()
+    assert project.sh("ls -A").ok() == "a\n"
