@@ -180,10 +180,13 @@ static const char *jails_value(const Layer *layer, const JailRefs *jail, const c
     const char *loose = table_get(&jail->layer.loose, name);
     if (loose)
         return loose;
-    if (ref && ref->loose && !is_covered(layer, jail->seen, name))
+    const char *packed = table_get(&jail->layer.packed, name);
+    // If the host has packed a ref meanwhile, the jail's own packing leaves no whiteout for it.
+    bool is_repacked = packed && ref && !same_text(packed, ref->packed);
+    if (ref && ref->loose && !is_repacked && !is_covered(layer, jail->seen, name))
         return ref->loose;
     if (jail->covers_packed)
-        return table_get(&jail->layer.packed, name);
+        return packed;
     return ref ? ref->packed : NULL;
 }
 
@@ -264,7 +267,8 @@ static int refresh(const Layer *layer, const char *path, Stockade__Seen *old, Er
         if (changed)
             continue;
         ref->loose = is_covered(layer, seen, name) ? NULL : (char *)table_get(&hosts.loose, name);
-        ref->packed = (char *)table_get(&hosts.packed, name);
+        ref->packed = (char *)table_get(
+            ref->loose && jail.covers_packed ? &jail.layer.packed : &hosts.packed, name);
         ref->value = (char *)jails_value(layer, &jail, name, ref);
         seen->n_refs -= !ref->value && !ref->packed;
     }

@@ -109,3 +109,17 @@ def test_the_draft_of_a_killed_discard_goes_at_the_next_start(stockade):
     assert project("discard", **killed_at("sendfile", 1)).status == -signal.SIGKILL
     project("stop").ok()
     assert project.sh("ls -A").ok() == "a\n"
+
+
+@pytest.mark.parametrize("then", [":", "git branch -f topic main"])
+def test_a_commit_arrives_after_both_sides_have_packed_its_branch(stockade, then):
+    project = Project(stockade, {"a": "old\n"})
+    commit = f"{GIT} commit -q --allow-empty -m"
+    on_host(project, f"git init -qb main; {commit} first; git branch topic; {commit} second")
+    project("stop").ok()
+    project.sh("true").ok()
+    on_host(project, "git pack-refs --all")
+    tip = project.sh(f"git switch -q topic; {commit} jail; git pack-refs --all; git rev-parse @")
+    on_host(project, then)
+    project("apply")
+    assert "topic" in on_host(project, f"git branch --contains {tip.ok()}")
