@@ -54,7 +54,8 @@ typedef struct {
     bool force;
     json_t *json;
     Buffer text;
-    size_t conflicts, failures, refs_left;
+    size_t conflicts, failures, refs_left, repositories_waiting;
+    const char *kept_branch; // the first
 } Report;
 
 static void add_outcome(Report *report, const Change *change) {
@@ -102,9 +103,14 @@ static void add_repository(Report *report, const Repository *repository) {
     Change folder = repository_as_change(repository);
     add_outcome(report, &folder);
     const Merge *merge = repository->outcome == OUTCOME_DONE ? repository->merge : NULL;
+    Strings lines = merge ? repository_lines(report->arena, repository) : (Strings){0};
+    for (size_t i = 0; i < lines.count; i++)
+        add_line(&report->text, "  ", lines.items[i]);
+    report->repositories_waiting += repository->outcome == OUTCOME_CONFLICT;
     for (size_t i = 0; merge && i < merge->update_count; i++) {
         const RefUpdate *update = &merge->updates[i];
-        add_line(&report->text, "  ", ref_update_line(report->arena, update));
+        if (update->kept_as && !report->kept_branch && path_below("refs/heads", update->kept_as))
+            report->kept_branch = path_below("refs/heads", update->kept_as);
         if (update->fate == REF_TAKEN)
             continue;
         // Nothing is left to settle, but a caller must not go on as if the branch had moved.
@@ -115,6 +121,9 @@ static void add_repository(Report *report, const Repository *repository) {
 }
 
 static const char *explain_failure(const Report *report) {
+    if (report->conflicts && report->conflicts == report->repositories_waiting)
+        return "there are conflicts: a repository waits for the reason given, and its commits stay "
+               "in the jail; `--force` overrules a doubt about its files or index";
     if (report->conflicts && report->force)
         return "there are conflicts that --force does not settle, because it removes nothing that "
                "the jail never had; `discard` takes the host's version";
@@ -123,9 +132,12 @@ static const char *explain_failure(const Report *report) {
                "host's";
     if (report->failures)
         return "some changes failed; run it again once the cause is mended";
-    return report->refs_left ? "both sides moved a ref, and nothing of either is lost; the rest is "
-                               "applied, and git can merge them"
-                             : NULL;
+    if (report->refs_left && report->kept_branch)
+        return arena_printf(report->arena,
+                            "a branch could not follow the jail's, so both are kept; to join them, "
+                            "`git stash -u` what is uncommitted, and `git merge %s`",
+                            report->kept_branch);
+    return report->refs_left ? "a ref did not follow the jail's; all else is applied" : NULL;
 }
 
 int review_carry(const Arguments *arguments, ReviewAction *action, const char *done, Error *err) {

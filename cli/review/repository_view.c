@@ -44,7 +44,7 @@ static const char *short_value(Arena *arena, const char *value) {
     return ref_target(value) ? short_name(ref_target(value)) : arena_printf(arena, "%.12s", value);
 }
 
-const char *ref_update_line(Arena *arena, const RefUpdate *update) {
+static const char *ref_update_line(Arena *arena, const RefUpdate *update) {
     const char *kind = path_below("refs/heads", update->name)  ? "branch "
                        : path_below("refs/tags", update->name) ? "tag "
                                                                : "";
@@ -53,8 +53,10 @@ const char *ref_update_line(Arena *arena, const RefUpdate *update) {
         return arena_printf(arena, "%s: the host's stays, and the jail's is kept as %s", name,
                             short_name(update->kept_as));
     if (update->fate == REF_LEFT && !update->jail)
-        return arena_printf(arena, "%s: the jail deleted it, but the host changed it, so it stays",
-                            name);
+        return arena_printf(
+            arena,
+            "%s: the jail deleted it, but the host has moved it or has it checked out, so it stays",
+            name);
     if (update->fate == REF_LEFT)
         return arena_printf(arena,
                             "%s: the jail switched to %s, but the host has moved on, so it stays",
@@ -63,8 +65,11 @@ const char *ref_update_line(Arena *arena, const RefUpdate *update) {
         return arena_printf(arena, "%s: deleted, was %s", name, short_value(arena, update->host));
     if (!update->host)
         return arena_printf(arena, "%s: new, at %s", name, short_value(arena, update->jail));
-    return arena_printf(arena, "%s: %s -> %s", name, short_value(arena, update->host),
-                        short_value(arena, update->jail));
+    const char *line = arena_printf(arena, "%s: %s -> %s", name, short_value(arena, update->host),
+                                    short_value(arena, update->jail));
+    return update->dropped ? arena_printf(arena, "%s, which takes %lu of its commits off it", line,
+                                          update->dropped)
+                           : line;
 }
 
 static void add_commit(Arena *arena, Strings *lines, const Commit *commit) {
@@ -87,7 +92,10 @@ Strings repository_lines(Arena *arena, const Repository *repository) {
     if (merge && merge->has_more_commits)
         strings_add(arena, &lines, "and earlier commits");
     for (size_t i = 0; merge && i < merge->update_count; i++)
-        strings_add(arena, &lines, ref_update_line(arena, &merge->updates[i]));
+        if (strcmp(merge->updates[i].name, GIT_STASH) != 0) // the remarks name each stash
+            strings_add(arena, &lines, ref_update_line(arena, &merge->updates[i]));
+    for (size_t i = 0; merge && i < merge->remarks.count; i++)
+        strings_add(arena, &lines, merge->remarks.items[i]);
     return lines;
 }
 
@@ -108,9 +116,11 @@ static json_t *repository_json(const Repository *repository) {
                                json_text(commit->author), "subject", json_text(commit->subject),
                                "paths", json_texts(commit->paths.items, commit->paths.count)));
     }
-    return json_pack("{so so so sb so}", "path", json_text(repository_as_change(repository).path),
-                     "refs", refs, "commits", commits, "more_commits",
-                     merge && merge->has_more_commits, "error", json_text(repository->error));
+    return json_pack(
+        "{so so so sb so so}", "path", json_text(repository_as_change(repository).path), "refs",
+        refs, "commits", commits, "more_commits", merge && merge->has_more_commits, "remarks",
+        json_texts(merge ? merge->remarks.items : NULL, merge ? merge->remarks.count : 0), "error",
+        json_text(repository->error));
 }
 
 json_t *repositories_json(const Repositories *repositories) {

@@ -11,10 +11,8 @@ bool repository_is_shown(const Repository *repository);
 // That entry: git's folder as one change. It points into `repository`.
 Change repository_as_change(const Repository *repository);
 
-// A line for each commit and then for each ref. They may hold any bytes.
+// A line for each commit, for each ref, and for each remark. They may hold any bytes.
 Strings repository_lines(Arena *arena, const Repository *repository);
-// What becomes of a ref, such as "branch main: 1a2b3c4d5e6f..6f5e4d3c2b1a".
-const char *ref_update_line(Arena *arena, const RefUpdate *update);
 
-// {"path", "refs", "commits", "more_commits", "error"} for each that is shown.
+// {"path", "refs", "commits", "more_commits", "remarks", "error"} for each that is shown.
 json_t *repositories_json(const Repositories *repositories);

@@ -203,8 +203,8 @@ static bool needs_override(const Review *review) {
     return false;
 }
 
-// The override comes only at need, because under it apply cannot give a file any group but the
-// primary one.
+// Scans again with the right to ignore the modes of the user's own files, but only if a mode was in
+// the way: with that right, apply cannot give a file any group but the primary one.
 static int scan_all(const Context *context, Error *err) {
     if (scan(context, err) == 0 && !needs_override(context->review))
         return 0;

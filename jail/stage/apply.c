@@ -5,6 +5,7 @@
 #include "jail/stage/carry.h"
 #include "jail/stage/git/deliver.h"
 #include "jail/stage/git/transaction.h"
+#include "jail/stage/git/work_tree.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -59,9 +60,8 @@ static void check_copies(const Layer *layer, Repository *repository) {
         if (!repository_holds(repository, change) || !has_failed(change))
             continue;
         repository->outcome = change->outcome;
-        repository->error =
-            arena_printf(layer->arena, "%s: %s", repository_inner_path(repository, change),
-                         change->error ? change->error : "the host changed it too");
+        repository->error = arena_printf(layer->arena, "%s: %s", change->path,
+                                         change->error ? change->error : "the host changed it too");
     }
     for (size_t i = 0; repository->outcome && i < repository->files.count; i++) {
         Change *change = repository->files.items[i];
@@ -83,29 +83,11 @@ static void take_turn(const Carry *carry, const Repository *only, Turn turn) {
     carry_paths(carry, &some);
 }
 
-// If the branch moved without a file that its commits change, the host's next `git commit -a` would
-// undo that part of them. `planned` asks about an apply that has not begun.
-static int check_work_tree(const Changes *changes, const Merge *merge, bool planned, Error *err) {
-    const char *work_tree = merge->repository->work_tree;
-    const Checkout *checkout = merge_checkout_of(merge, "");
-    for (size_t i = 0; work_tree && checkout && i < checkout->committed.count; i++) {
-        AUTO_ARENA Arena arena = {0};
-        const Change *change =
-            changes_find(changes, path_join(&arena, work_tree, checkout->committed.items[i]));
-        if (!change || !change->differs || change->denied)
-            continue;
-        if (planned ? change->conflict : !change->outcome || has_failed(change))
-            return fail(err, REPOSITORY_CONFLICT, "its commits change %s, which %s", change->path,
-                        planned || change->outcome == OUTCOME_CONFLICT ? "is in conflict"
-                                                                       : "is not applied");
-    }
-    return 0;
-}
-
-static void deliver(const Carry *carry, Repository *repository, const MergeOptions *options) {
+static void deliver(const Carry *carry, const Repositories *all, Repository *repository,
+                    const MergeOptions *options) {
     Error err;
     for (int tries = 1; !repository->outcome; tries++) {
-        if (check_work_tree(carry->changes, repository->merge, false, &err) == 0 &&
+        if (work_tree_check(repository->merge, carry->changes, all, false, &err) == 0 &&
             merge_deliver(repository->merge, &err) == 0)
             return;
         if (err.code == EAGAIN && tries < MOST_DELIVERIES)
@@ -116,7 +98,7 @@ static void deliver(const Carry *carry, Repository *repository, const MergeOptio
 }
 
 // From now on the jail's changes to the repository count from what was applied.
-static void settle_repository(const Layer *layer, Repository *repository) {
+static void record_applied(const Layer *layer, Repository *repository) {
     for (size_t i = 0; i < repository->files.count; i++) {
         Change *change = repository->files.items[i];
         if (repository_holds(repository, change) && change->differs && !change->outcome)
@@ -137,18 +119,18 @@ static void settle_repository(const Layer *layer, Repository *repository) {
     seen_advance(layer, &merge->jail);
 }
 
-static void apply_repository(const Carry *carry, Repository *repository,
+static void apply_repository(const Carry *carry, const Repositories *all, Repository *repository,
                              const MergeOptions *options) {
     check_copies(carry->layer, repository);
     if (repository->kind == REPOSITORY_MERGED)
-        deliver(carry, repository, options);
+        deliver(carry, all, repository, options);
     for (Turn turn = TURN_OBJECTS; turn < TURN_COUNT; turn++) {
         check_copies(carry->layer, repository);
         take_turn(carry, repository, turn);
     }
     check_copies(carry->layer, repository);
     if (!repository->outcome || repository->outcome == OUTCOME_KEPT)
-        settle_repository(carry->layer, repository);
+        record_applied(carry->layer, repository);
     if (!repository->outcome)
         repository->outcome = OUTCOME_DONE;
 }
@@ -198,10 +180,25 @@ static void recover_repositories(const Layer *layer, const Repositories *reposit
         recover_repository(layer, repositories->items[i]->path);
 }
 
+// A deleted repository may be one that the jail has moved, so it waits for every new one.
 static void check_all_copies(const Layer *layer, const Repositories *repositories) {
-    for (size_t i = 0; i < repositories->count; i++)
-        if (is_due(repositories->items[i]))
-            check_copies(layer, repositories->items[i]);
+    const Repository *waiting = NULL;
+    for (size_t i = 0; i < repositories->count; i++) {
+        Repository *repository = repositories->items[i];
+        if (is_due(repository))
+            check_copies(layer, repository);
+        if (repository->kind == REPOSITORY_NEW && (!repository->selected || repository->outcome))
+            waiting = repository;
+    }
+    for (size_t i = 0; waiting && i < repositories->count; i++) {
+        Repository *repository = repositories->items[i];
+        if (repository->kind != REPOSITORY_DELETED || !is_due(repository) || repository->outcome)
+            continue;
+        repository->outcome = OUTCOME_CONFLICT;
+        repository->error = arena_printf(
+            layer->arena, "the jail may have moved it to %s, which is not applied", waiting->path);
+        check_copies(layer, repository);
+    }
 }
 
 int changes_apply(Layer *layer, const Changes *changes, const Repositories *repositories,
@@ -221,20 +218,20 @@ int changes_apply(Layer *layer, const Changes *changes, const Repositories *repo
     // A submodule's commits arrive before the commit that names them.
     for (size_t i = repositories->count; i-- > 0;)
         if (is_due(repositories->items[i]))
-            apply_repository(&carry, repositories->items[i], options);
+            apply_repository(&carry, repositories, repositories->items[i], options);
     return carry_end(&carry, err);
 }
 
 void changes_preview(const Layer *layer, const Changes *changes, const Repositories *repositories,
                      const MergeOptions *options) {
-    for (size_t i = 0; i < repositories->count; i++) {
+    for (size_t i = repositories->count; i-- > 0;) {
         Repository *repository = repositories->items[i];
         Error err;
         if (!is_due(repository))
             continue;
         merge_plan(layer, repository, options);
         bool failed = merge_list_commits(repository->merge, &err) < 0 ||
-                      check_work_tree(changes, repository->merge, true, &err) < 0;
+                      work_tree_check(repository->merge, changes, repositories, true, &err) < 0;
         if (failed && !repository->outcome)
             repository_refuse(layer, repository, &err);
     }

@@ -3,7 +3,7 @@
 #include "jail/base/fd.h"
 #include "jail/base/path.h"
 #include "jail/stage/bases.h"
-#include "jail/stage/git/index.h"
+#include "jail/stage/git/restart.h"
 #include "jail/stage/git/seen.h"
 #include "jail/stage/note.h"
 
@@ -15,7 +15,8 @@
 static bool may_have_needless(const Layer *layer) {
     for (size_t i = 0; i < layer->bases->n_items; i++) {
         const Stockade__Base *base = layer->bases->items[i];
-        if (base->settled || base->shared || strcmp(path_name(base->path), "index") == 0)
+        if (base->settled || base->shared || git_part(path_name(base->path)) == GIT_INDEX ||
+            strcmp(path_name(base->path), "packed-refs") == 0)
             return true;
     }
     return false;
@@ -28,7 +29,8 @@ static int make_whiteout(const Layer *layer, const char *path) {
 }
 
 // Gives a whiteout to each deletion that only the bases know of, so that the next overlay knows it
-// too. That is stored before anything is pruned, which would read as deleted while it is shared.
+// too. Every other path stops being `shared`. That is stored before anything is pruned, because a
+// `shared` path that the layer lacks counts as deleted.
 static int record_deletions(Layer *layer, const Changes *changes, Error *err) {
     for (size_t i = 0; i < changes->count; i++) {
         const Change *change = changes->items[i];
@@ -41,34 +43,6 @@ static int record_deletions(Layer *layer, const Changes *changes, Error *err) {
     }
     layer_keep_bases(layer, changes);
     return bases_save(layer, err);
-}
-
-// Even `git status` rewrites the index. Kept, it would not fit the commits that the host makes.
-static bool is_refreshed_index(const Layer *layer, const Change *change) {
-    const Repository *repository = change->repository;
-    AUTO_BUFFER Buffer seen = {0};
-    AUTO_BUFFER Buffer staged = {0};
-    AUTO_CLOSE int host = stage_open(layer->host, repository->path, O_PATH | O_DIRECTORY);
-    JailRefs jail;
-    Error ignored;
-    return change->part == GIT_INDEX && seen_read(layer, repository, &jail, &ignored) == 0 &&
-           seen_file(jail.seen, repository_inner_path(repository, change), &seen) &&
-           git_read_file(layer->upper, change->path, &staged, NULL) > 0 &&
-           index_is_same(&seen, &staged, git_uses_sha256(host));
-}
-
-// A repository's files leave the layer together: a new commit may need the objects of an old one.
-static void judge_as_one(const Layer *layer, const Repository *repository) {
-    const Changes *files = &repository->files;
-    bool has_work = repository->differs && repository->kind != REPOSITORY_MERGED;
-    for (size_t i = 0; !has_work && i < files->count; i++) {
-        const Change *change = files->items[i];
-        has_work = repository_holds(repository, change) && change->differs &&
-                   change->part != GIT_SCRATCH && !is_refreshed_index(layer, change);
-    }
-    for (size_t i = 0; i < files->count; i++)
-        if (repository_holds(repository, files->items[i]))
-            files->items[i]->differs = has_work;
 }
 
 // One would count as a change, and so keep its folder in the layer.
@@ -87,13 +61,18 @@ static int drop_drafts(Layer *layer, Error *err) {
 }
 
 // Below a folder that hides the host's, a missing entry would read as a deletion.
+static bool is_needless(const Change *change) {
+    return change && !change->differs && !change->has_changes &&
+           !(change->parent && change->parent->hides);
+}
+
 static int prune(Layer *layer, Error *err) {
     Changes changes;
     if (changes_scan(layer, NULL, &changes, err) < 0 || record_deletions(layer, &changes, err) < 0)
         return -1;
     Repositories repositories = repositories_find(layer, &changes);
     for (size_t i = 0; i < repositories.count; i++)
-        judge_as_one(layer, repositories.items[i]);
+        repository_choose_files(layer, repositories.items[i]);
     for (size_t i = 0; i < changes.count; i++)
         changes.items[i]->has_changes = false;
     for (size_t i = changes.count; i-- > 0;) {
@@ -101,12 +80,21 @@ static int prune(Layer *layer, Error *err) {
         if (change->parent && (change->differs || change->has_changes))
             change->parent->has_changes = true;
     }
-    for (size_t i = 0; i < changes.count; i++) {
-        Change *change = changes.items[i];
-        const Change *parent = change->parent;
-        bool needless = !change->differs && !change->has_changes && !(parent && parent->hides);
-        if ((parent && !parent->base) || (needless && layer_drop(layer, change->path) == 0))
-            change->base = NULL;
+    // Backwards, a repository loses its "refs" before its "packed-refs", without which the
+    // whiteouts that `git gc` left there would read as deleted branches.
+    const Repository *stuck = NULL;
+    for (size_t i = changes.count; i-- > 0;) {
+        const Change *change = changes.items[i];
+        if (!is_needless(change) || is_needless(change->parent) ||
+            (stuck && change->repository == stuck))
+            continue;
+        Changes dropped = changes_below(&changes, change->path);
+        if (layer_drop(layer, change->path) < 0) {
+            stuck = change->repository;
+            continue;
+        }
+        for (size_t j = 0; j < dropped.count; j++)
+            dropped.items[j]->base = NULL;
     }
     layer_keep_bases(layer, &changes);
     return 0;
@@ -122,6 +110,8 @@ static int refresh(Layer *layer, Error *err) {
         layer->bases->damaged = false;
     }
     Repositories repositories = repositories_find(layer, &changes);
+    for (size_t i = 0; i < repositories.count; i++)
+        repository_pin_head(layer, repositories.items[i]);
     seen_boot(layer, &repositories);
     layer->bases->n_unlinked = 0;
     layer->bases->booted_at = layer->bases->noted_at = stage_now();

@@ -76,7 +76,7 @@ bool changes_can_all_drop(const Changes *changes) {
 }
 
 // A `shared` path that the layer lacks is a deletion too. Returns whether there was any.
-static bool unshare(const Changes *dropped) {
+static bool clear_shared(const Changes *dropped) {
     bool any = false;
     for (size_t i = 0; i < dropped->count; i++) {
         any |= dropped->items[i]->base->shared;
@@ -107,7 +107,7 @@ int changes_drop(Layer *layer, const Changes *changes, const Repositories *repos
         Change *change = changes->items[i];
         if (is_outermost(change) && can_drop(change)) {
             Changes dropped = changes_below(changes, change->path);
-            any_shared |= unshare(&dropped);
+            any_shared |= clear_shared(&dropped);
             ARENA_PUSH(layer->arena, tops.items, tops.count, change);
         } else if (is_outermost(change)) {
             strings_add(layer->arena, rest, change->path);

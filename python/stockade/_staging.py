@@ -59,6 +59,7 @@ class Repository:
     refs: tuple[RefChange, ...]
     commits: tuple[Commit, ...]
     more_commits: bool
+    remarks: tuple[str, ...]
     error: str | None
 
 
@@ -111,7 +112,7 @@ class StageResult:
 def _parse_repository(data: Json) -> Repository:
     refs = tuple(from_json(RefChange, ref) for ref in data["refs"])
     commits = tuple(from_json(Commit, c, paths=tuple(c["paths"])) for c in data["commits"])
-    return from_json(Repository, data, refs=refs, commits=commits)
+    return from_json(Repository, data, refs=refs, commits=commits, remarks=tuple(data["remarks"]))
 
 
 def _shared_fields(data: Json) -> Json:

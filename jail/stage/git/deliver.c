@@ -66,7 +66,7 @@ static const char *written_name(const RefUpdate *update) {
 static void add_ref(Delivery *delivery, const RefUpdate *update) {
     const char *name = written_name(update);
     const char *before = name ? table_get(&delivery->merge->host.all, name) : NULL;
-    if (!name || !update->jail || same_text(before, update->jail))
+    if (!name || !update->jail || update->is_packed || same_text(before, update->jail))
         return;
     if (path_below("refs", name) && strcmp(name, GIT_STASH) != 0)
         add_to_log(delivery, name, before, update->jail);
@@ -76,10 +76,14 @@ static void add_ref(Delivery *delivery, const RefUpdate *update) {
 // The packed value goes first, or removing the loose one would uncover it.
 static int add_deletions(Delivery *delivery, Error *err) {
     const Merge *merge = delivery->merge;
-    Table deleted = {0};
-    for (size_t i = 0; i < merge->update_count; i++)
-        if (merge->updates[i].fate == REF_TAKEN && !merge->updates[i].jail)
-            table_add(delivery->arena, &deleted, merge->updates[i].name, "");
+    Table deleted = {0}, added = {0};
+    for (size_t i = 0; i < merge->update_count; i++) {
+        const RefUpdate *update = &merge->updates[i];
+        if (update->fate == REF_TAKEN && !update->jail)
+            table_add(delivery->arena, &deleted, update->name, "");
+        if (update->is_packed)
+            table_add(delivery->arena, &added, update->name, update->jail);
+    }
     table_sort(&deleted);
     delivery->deletes_refs = deleted.count > 0;
     if (!deleted.count)
@@ -88,9 +92,9 @@ static int add_deletions(Delivery *delivery, Error *err) {
     if (found < 0)
         return -1;
     AUTO_BUFFER Buffer rest = {0};
-    refs_filter_packed(&rest, delivery->packed.data, &deleted);
-    Buffer kept = merge_keep(merge, &rest);
-    add_write(delivery, "packed-refs", found ? &kept : NULL);
+    refs_filter_packed(&rest, delivery->packed.data, &deleted, &added);
+    Buffer kept = merge_copy(merge, &rest);
+    add_write(delivery, "packed-refs", found || added.count ? &kept : NULL);
     for (size_t i = 0; i < deleted.count; i++) {
         const char *name = deleted.rows[i].name, *log = log_of(delivery->arena, name);
         add_write(delivery, name, NULL);
@@ -113,12 +117,12 @@ static void add_index(Delivery *delivery, const Checkout *checkout) {
 static int add_writes(Delivery *delivery, Error *err) {
     const Merge *merge = delivery->merge;
     Buffer shallow;
-    int found = merge->is_deepened
+    int found = merge->shallow_differs
                     ? merge_read_file(merge, merge->layer->upper, "shallow", &shallow, err)
                     : 0;
     if (found < 0)
         return -1;
-    if (merge->is_deepened)
+    if (merge->shallow_differs)
         add_write(delivery, "shallow", found ? &shallow : NULL);
     if (merge->writes_stashes)
         add_write(delivery, GIT_STASH_LOG,
@@ -191,7 +195,7 @@ int merge_deliver(const Merge *merge, Error *err) {
     if (status == 0 && delivery.transaction.count)
         status = git_transact(&delivery.transaction, err);
     merge_release_objects(folder);
-    if (status == 0 && merge->is_deepened) {
+    if (status == 0 && merge->shallow_differs) {
         Change *shallow = repository_file(delivery.arena, merge->repository, "shallow");
         if (node_read(folder, "shallow", false, &shallow->carried) == 0)
             shallow->outcome = OUTCOME_DONE;

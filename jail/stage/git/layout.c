@@ -8,8 +8,9 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { MOST_FILE_BYTES = 512 << 20 };
+enum { MOST_FILE_BYTES = 512 << 20, SMALL_FILE_BYTES = 64 << 10 };
 
 typedef struct {
     char pattern[32]; // covers what is in a folder too
@@ -25,14 +26,18 @@ static const Rule shared_rules[] = {
     {"objects", GIT_OBJECTS},
     {"packed-refs", GIT_REFS},
     {"shallow", GIT_STATE},
-    {"worktrees", GIT_STATE},
+    {"worktrees/*/gitdir", GIT_STATE},
+    {"worktrees/*/commondir", GIT_STATE},
+    {"worktrees/*/locked", GIT_STATE},
     {"gc.pid", GIT_SCRATCH},
     {"gc.log", GIT_SCRATCH},
     {"info/refs", GIT_SCRATCH},
     {GIT_DRAFTS, GIT_SCRATCH},
-    {"lfs", GIT_CACHE},
+    {"lfs/objects", GIT_CACHE},
+    {"lfs/cache", GIT_CACHE},
+    {"lfs/tmp", GIT_CACHE},
+    {"lfs/incomplete", GIT_CACHE},
     {"rr-cache", GIT_CACHE},
-    {"branches", GIT_CACHE},
     {"description", GIT_CACHE},
 };
 
@@ -61,11 +66,13 @@ GitPart git_part(const char *path) {
     size_t length = strlen(path), worktree = git_checkout_length(path);
     bool is_lock =
         length > strlen(".lock") && strcmp(path + length - strlen(".lock"), ".lock") == 0;
-    const char *own = worktree && path[worktree] ? path + worktree + 1 : path;
+    if (length && (length == worktree || strcmp(path, "worktrees") == 0))
+        return GIT_STATE;
+    const char *own = worktree ? path + worktree + 1 : path;
     const Rule *rule = find_rule(checkout_rules, COUNT(checkout_rules), own);
     if (!rule)
         rule = find_rule(shared_rules, COUNT(shared_rules), path);
-    if (is_lock && (rule || !strchr(path, '/')))
+    if (is_lock && (rule || !strchr(own, '/')))
         return GIT_SCRATCH;
     return rule ? rule->part : GIT_PLAIN;
 }
@@ -90,6 +97,13 @@ bool git_uses_sha256(int folder) {
            strcasestr(buffer_text(&config), "objectformat = sha256");
 }
 
+// None of git's files has holes, and a jail can make any number of those for free.
+static bool has_holes(int entry, uint64_t size) {
+    AUTO_CLOSE int file = open(fd_path(entry).text, O_RDONLY | O_CLOEXEC);
+    off_t hole = lseek(file, 0, SEEK_HOLE);
+    return hole >= 0 && (uint64_t)hole < size;
+}
+
 int git_read_file(int folder, const char *path, Buffer *out, int64_t *ctime) {
     Node node;
     buffer_set_length(out, 0);
@@ -102,8 +116,10 @@ int git_read_file(int folder, const char *path, Buffer *out, int64_t *ctime) {
         return -1;
     if (!node.mode || S_ISDIR(node.mode))
         return 0;
-    errno = S_ISREG(node.mode) ? EFBIG : EINVAL;
-    if (!S_ISREG(node.mode) || node.size > MOST_FILE_BYTES ||
+    bool is_odd =
+        !S_ISREG(node.mode) || (node.size > SMALL_FILE_BYTES && has_holes(entry, node.size));
+    errno = is_odd ? EBADMSG : EFBIG;
+    if (is_odd || node.size > MOST_FILE_BYTES ||
         buffer_read_file(out, AT_FDCWD, fd_path(entry).text, MOST_FILE_BYTES) < 0 ||
         node_read(entry, "", true, &node) < 0)
         return -1;

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-Buffer merge_keep(const Merge *merge, const Buffer *bytes) {
+Buffer merge_copy(const Merge *merge, const Buffer *bytes) {
     return (Buffer){.data = arena_strndup(merge->layer->arena, bytes->data, bytes->length),
                     .length = bytes->length};
 }
@@ -21,7 +21,7 @@ int merge_read_file(const Merge *merge, int side, const char *path, Buffer *cont
     if (found < 0)
         return fail_errno(err, "cannot read the %s's %s",
                           side == merge->layer->host ? "host" : "jail", path);
-    *contents = merge_keep(merge, &bytes);
+    *contents = merge_copy(merge, &bytes);
     return found;
 }
 
@@ -68,7 +68,8 @@ static bool is_copied(const Merge *merge, const Change *change, const char *inne
 static bool is_in_conflict(const Merge *merge, const Change *change, const char *inner) {
     bool holds_history =
         change->part == GIT_REFS || change->part == GIT_OBJECTS || strcmp(inner, "shallow") == 0;
-    return change->conflict && (holds_history || !merge->options->force);
+    return change->conflict && (holds_history || !merge->options->force ||
+                                merge->repository->kind == REPOSITORY_DELETED);
 }
 
 static int check_file(const Merge *merge, Change *change, Error *err) {
@@ -77,12 +78,24 @@ static int check_file(const Merge *merge, Change *change, Error *err) {
         return fail(err, EIO, "cannot examine %s: %s", inner, change->error);
     if (change->denied && (merge->repository->kind == REPOSITORY_DELETED ||
                            (change->part != GIT_STATE && change->part != GIT_SCRATCH)))
-        return fail(err, REPOSITORY_DENIED, "it may not write %s", inner);
+        return fail(err, REPOSITORY_DENIED, "a rule denies %s", inner);
     if (change->part == GIT_INDEX && change->conflict && was_only_refreshed(merge, inner))
         change->conflict = change->never_had = false;
     change->is_copied = is_copied(merge, change, inner);
     if (change->is_copied && is_in_conflict(merge, change, inner))
-        return fail(err, REPOSITORY_CONFLICT, "the host changed %s too", inner);
+        return fail(err, REPOSITORY_CONFLICT, "the host changed %s too%s", change->path,
+                    merge->repository->kind == REPOSITORY_REFTABLE
+                        ? ", and a reftable cannot be merged; `git bundle` in the jail can take "
+                          "the commits out"
+                        : "");
+    // Its files may hold conflict markers, and its state the user's own stashed changes.
+    const Checkout *checkout = merge_checkout_of(merge, inner);
+    if (change->part == GIT_STATE && !change->is_copied && S_ISREG(change->staged.mode) &&
+        checkout && checkout->before)
+        return fail(err, REPOSITORY_CONFLICT,
+                    "the jail is in the middle of a merge or rebase (%s), and the host has moved "
+                    "on; finish or abort that in the jail",
+                    inner);
     return 0;
 }
 
@@ -110,11 +123,24 @@ static int check_for_special_files(const Repository *repository, Error *err) {
 
 // The scan passes over what the host adds to a folder that the jail had deleted.
 static int check_for_gained_refs(const Merge *merge, Error *err) {
-    for (size_t i = 0; i < merge->host.loose.count; i++) {
-        const char *name = merge->host.loose.rows[i].name;
-        if (!repository_file(merge->layer->arena, merge->repository, name))
-            return fail(err, REPOSITORY_CONFLICT, "the host has gained %s", name);
+    for (size_t i = 0; i < merge->host.all.count; i++) {
+        const Row *ref = &merge->host.all.rows[i];
+        const Stockade__SeenRef *seen = seen_ref(merge->jail.seen, ref->name);
+        const char *file = table_get(&merge->host.loose, ref->name) ? ref->name : "packed-refs";
+        if (!seen || !same_text(seen->value, ref->value) ||
+            !repository_file(merge->layer->arena, merge->repository, file))
+            return fail(err, REPOSITORY_CONFLICT, "the host has written %s since", ref->name);
     }
+    return 0;
+}
+
+// Without its config, git would misread any but the default formats.
+static int check_new_config(const Merge *merge, Error *err) {
+    Arena *arena = merge->layer->arena;
+    const Change *config = repository_file(arena, merge->repository, "config");
+    if (merge->repository->kind == REPOSITORY_NEW && config && config->denied &&
+        (merge->tool.sha256 || repository_file(arena, merge->repository, "reftable")))
+        return fail(err, REPOSITORY_DENIED, "it needs its config, which a rule denies");
     return 0;
 }
 
@@ -127,7 +153,7 @@ static int check_rules(const Merge *merge, Error *err) {
         if (update->fate == REF_TAKEN &&
             !permissions_allow(merge->options->rules, path_join(arena, folder, update->name),
                                OP_WRITE))
-            return fail(err, REPOSITORY_DENIED, "it may not write %s", update->name);
+            return fail(err, REPOSITORY_DENIED, "a rule denies %s", update->name);
     }
     return 0;
 }
@@ -147,11 +173,11 @@ static int read_both_sides(Merge *merge, Error *err) {
     if (merge->options->scanned_at && merge->jail.layer.newest > merge->options->scanned_at)
         return fail(err, EAGAIN, "the jail has just moved a ref; apply again");
     const Change *shallow = repository_file(layer->arena, repository, "shallow");
-    merge->is_deepened = shallow && shallow->differs;
+    merge->shallow_differs = shallow && shallow->differs;
     merge->tool = (GitTool){.layer = layer,
                             .path = repository->path,
                             .sha256 = git_uses_sha256(is_new ? staged : host),
-                            .shallow_side = merge->is_deepened ? "layer" : "host"};
+                            .shallow_side = merge->shallow_differs ? "layer" : "host"};
     if (faccessat(host, "objects/info/alternates", F_OK, 0) == 0)
         merge->tool.borrowed = merge->options->borrowed;
     return 0;
@@ -164,8 +190,9 @@ static int work_out(Merge *merge, Error *err) {
     if (kind == REPOSITORY_DELETED)
         return check_files(merge, err) < 0 ? -1 : check_for_gained_refs(merge, err);
     if (kind == REPOSITORY_REFTABLE)
-        return check_files(merge, err);
-    if (merge_refs(merge, err) < 0 || merge_stashes(merge, err) < 0 ||
+        return merge_list_checkouts(merge, err) < 0 ? -1 : check_files(merge, err);
+    if (check_new_config(merge, err) < 0 || merge_refs(merge, err) < 0 ||
+        merge_count_dropped(merge, err) < 0 || merge_stashes(merge, err) < 0 ||
         check_rules(merge, err) < 0 || check_files(merge, err) < 0)
         return -1;
     for (size_t i = 0; kind == REPOSITORY_MERGED && i < merge->checkout_count; i++)
@@ -176,12 +203,13 @@ static int work_out(Merge *merge, Error *err) {
 
 static bool changes_anything(const Merge *merge) {
     const Repository *repository = merge->repository;
-    bool any = merge->update_count > 0;
+    bool any = merge->update_count || merge->remarks.count;
     for (size_t i = 0; i < merge->checkout_count; i++)
         any |= merge->checkouts[i].writes_index;
     for (size_t i = 0; i < repository->files.count; i++) {
         const Change *change = repository->files.items[i];
-        any |= change->repository == repository && change->is_copied && change->differs;
+        any |= change->repository == repository && change->is_copied && change->differs &&
+               !change->denied;
     }
     return any;
 }

@@ -27,16 +27,30 @@ typedef struct {
     const char *host, *jail; // values; NULL where there is no such ref
     RefFate fate;
     const char *kept_as;
+    bool is_packed;        // it goes into packed-refs, because a ref that is deleted is in its way
+    unsigned long dropped; // how many commits leave the branch
 } RefUpdate;
+
+// A path that differs between the commits of the host's HEAD before and after the apply.
+typedef struct {
+    const char *path;
+    const char *old_id; // NULL if it is new
+    bool is_submodule;
+    // git can make this change without touching the file: that of `git rm --cached`, of a mode
+    // alone, or to a path outside a sparse checkout.
+    bool needs_no_file;
+} CommittedPath;
 
 typedef struct {
     const char *name;           // as git_checkout_of() gives it
     const char *before, *after; // the commit of the host's HEAD; NULL if it has none
     bool follows;               // the host's HEAD ends up as the jail's
     bool host_moved_on;         // only the host has moved HEAD since the jail saw it
-    Strings committed;          // the paths that differ between `before` and `after`
-    bool has_index;             // the layer has one, which is `jails_index`
-    bool is_locked;             // the jail's git is changing that, or was killed at it
+    const char *jails;          // the commit of the jail's HEAD
+    CommittedPath *committed;
+    size_t committed_count;
+    bool has_index; // the layer has one, which is `jails_index`
+    bool is_locked; // the jail's git is changing that, or was killed at it
     bool writes_index;
     // These point into the arena.
     Buffer jails_index, hosts_index, merged_index;
@@ -62,9 +76,10 @@ typedef struct Merge {
     size_t checkout_count;
     bool has_stashes, writes_stashes;                    // the first: the layer has their list
     Buffer jails_stashes, hosts_stashes, merged_stashes; // these point into the arena
-    Strings objects;  // ids besides those of `updates` that the host has to have
-    bool is_deepened; // the jail has changed which commits are shallow
-    Commit *commits;  // newest first; see merge_list_commits()
+    Strings objects;      // ids besides those of `updates` that the host has to have
+    bool shallow_differs; // the jail has changed which commits are shallow
+    Strings remarks;      // what a reader has to know besides commits and refs
+    Commit *commits;      // newest first; see merge_list_commits()
     size_t commit_count;
     bool has_more_commits;
 } Merge;
@@ -81,12 +96,15 @@ const Checkout *merge_checkout_of(const Merge *merge, const char *path);
 int merge_read_file(const Merge *merge, int side, const char *path, Buffer *contents, Error *err)
     MUST_CHECK;
 // A copy of a buffer in the arena, which must be neither changed nor freed.
-Buffer merge_keep(const Merge *merge, const Buffer *bytes);
+Buffer merge_copy(const Merge *merge, const Buffer *bytes);
 
 // merge_refs.c
 int merge_refs(Merge *merge, Error *err) MUST_CHECK;
 // The id that a ref leads to in `refs`, through any symbolic ones; or NULL.
 const char *refs_resolve(const Table *refs, const char *name);
+
+// For a repository whose refs are not merged: only fills in `checkouts`.
+int merge_list_checkouts(Merge *merge, Error *err) MUST_CHECK;
 
 // merge_stashes.c
 int merge_stashes(Merge *merge, Error *err) MUST_CHECK;
@@ -97,8 +115,11 @@ int merge_index(Merge *merge, Checkout *checkout, Error *err) MUST_CHECK;
 // objects.c
 // Lists the commits that the updates bring and the host lacks.
 int merge_list_commits(Merge *merge, Error *err) MUST_CHECK;
+// Sets each update's `dropped`.
+int merge_count_dropped(Merge *merge, Error *err) MUST_CHECK;
 // Gives the host, in one pack, the objects that the merge needs, once git has checked them.
-// `folder` is git's on the host. The pack is shielded from `git gc` until the refs have moved.
+// `folder` is git's on the host. The pack has a .keep file against `git gc` until the refs have
+// moved.
 int merge_send_objects(const Merge *merge, int folder, Error *err) MUST_CHECK;
-// Takes that shield off, and any that a killed apply has left.
+// Removes that file, and any that a killed apply has left.
 void merge_release_objects(int folder);

@@ -64,8 +64,8 @@ static bool is_certain(const Merge *merge, const char *name) {
     return !ref || !ref->uncertain;
 }
 
-// Whether the jail went on from where the host is now. It did not if the host has gone back from
-// `seen`, which may be NULL. 1, 0, or -1 with `err`.
+// Whether the jail's commit descends from the host's, and the host did not get to its own by going
+// back from `seen`, which may be NULL. Returns 1, 0, or -1 with `err`.
 static int builds_on(const Merge *merge, const char *host, const char *jail, const char *seen,
                      Error *err) {
     int follows = git_is_ancestor(&merge->tool, host, jail, err);
@@ -75,12 +75,14 @@ static int builds_on(const Merge *merge, const char *host, const char *jail, con
     return went_back < 0 ? -1 : !went_back;
 }
 
-// When the host packs a ref under a running jail, the jail can lose sight of it, and its next
-// `git gc` then looks like a deletion.
+// When the host packs a ref under a running jail, the jail can lose sight of it. Its own `git gc`
+// then removes the ref's folder, which looks like a deletion. A whiteout on the ref itself is sure.
 static bool may_delete(const Merge *merge, const RefUpdate *update) {
     const Stockade__SeenRef *ref = seen_ref(merge->jail.seen, update->name);
+    const Change *file = repository_file(merge->layer->arena, merge->repository, update->name);
     return same_text(ref->value, update->host) &&
-           (!ref->loose || table_get(&merge->host.loose, update->name));
+           (!ref->loose || table_get(&merge->host.loose, update->name) ||
+            !merge->jail.covers_packed || (file && file->staged.deleted_at));
 }
 
 // Sets the fate of a ref on which the sides differ. Returns 1, or 0 if there is nothing to tell.
@@ -95,8 +97,7 @@ static int decide(const Merge *merge, RefUpdate *update, Error *err) {
         return 1;
     }
     update->fate = ref_is_id(update->jail) ? REF_KEPT_APART : REF_LEFT;
-    if (certain && same_text(seen, update->host) &&
-        (update->host || !table_blocks(&merge->host.all, update->name)))
+    if (certain && same_text(seen, update->host))
         update->fate = REF_TAKEN;
     bool is_branch =
         path_below("refs/heads", update->name) || path_below("refs/remotes", update->name);
@@ -125,8 +126,8 @@ static bool is_valid(const Merge *merge, const char *name, const char *value) {
 static int collect_updates(Merge *merge, Error *err) {
     for (size_t i = 0; i < merge->jail.refs.count; i++) {
         const Row *row = &merge->jail.refs.rows[i];
-        RefUpdate update = {row->name, table_get(&merge->host.all, row->name), row->value,
-                            REF_TAKEN, NULL};
+        RefUpdate update = {
+            .name = row->name, .host = table_get(&merge->host.all, row->name), .jail = row->value};
         if (same_text(row->value, as_seen(merge, row->name)) ||
             same_text(update.jail, update.host) || strcmp(row->name, GIT_STASH) == 0)
             continue;
@@ -169,9 +170,9 @@ static int may_move(const Merge *merge, const Checkout *checkout, const char *he
 }
 
 // Returns 1 if it had to take an update back, which may bear on the other checkouts.
-static int settle_checkout(const Merge *merge, Checkout *checkout, Error *err) {
+static int fit_checkout(const Merge *merge, Checkout *checkout, Error *err) {
     const char *head = path_join(merge->layer->arena, checkout->name, "HEAD");
-    const char *jails = resolve(in_jail, merge, head);
+    const char *jails = checkout->jails = resolve(in_jail, merge, head);
     checkout->before = refs_resolve(&merge->host.all, head);
     checkout->after = resolve(once_merged, merge, head);
     checkout->follows = same_text(once_merged(merge, head), in_jail(merge, head)) &&
@@ -186,7 +187,7 @@ static int settle_checkout(const Merge *merge, Checkout *checkout, Error *err) {
     return take_back(merge, head) || take_back(merge, ref_target(once_merged(merge, head)));
 }
 
-static int list_checkouts(Merge *merge, Error *err) {
+int merge_list_checkouts(Merge *merge, Error *err) {
     Arena *arena = merge->layer->arena;
     Table names = {0};
     for (size_t i = 0; i < merge->host.checkouts.count; i++)
@@ -237,19 +238,19 @@ static const char *kept_name(const Merge *merge, const char *name, int attempt) 
     if (rest)
         return arena_printf(arena, "refs/heads/%s/%s", label, rest);
     if (is_head(name))
-        return arena_printf(arena, "refs/heads/%s/%.*sdetached", label,
-                            (int)(path_name(name) - name), name);
+        return arena_printf(arena, "refs/heads/%s-detached%s%s", label,
+                            git_checkout_length(name) ? "-" : "",
+                            path_name(git_checkout_of(arena, name)));
     return arena_printf(arena, "refs/%s/%s", label, name + strcspn(name, "/") + 1);
 }
 
 // A name from an earlier apply is used again if that loses nothing.
-static int name_kept_ref(const Merge *merge, RefUpdate *update, Table *used, Error *err) {
+static int name_kept_ref(const Merge *merge, RefUpdate *update, Error *err) {
     for (int attempt = 1; attempt <= MOST_KEPT_NAMES; attempt++) {
         const char *name = kept_name(merge, update->name, attempt);
         const char *value = table_get(&merge->host.all, name);
         if (find_update(merge, name) || table_blocks(&merge->host.all, name) ||
-            table_blocks(&merge->jail.layer.all, name) || table_get(used, name) ||
-            table_blocks(used, name))
+            table_blocks(&merge->jail.layer.all, name))
             continue;
         int usable = !value || same_text(value, update->jail);
         if (!usable && ref_is_id(value) && !is_checked_out(merge, name) &&
@@ -258,28 +259,83 @@ static int name_kept_ref(const Merge *merge, RefUpdate *update, Table *used, Err
         if (!usable)
             continue;
         update->kept_as = name;
-        table_add(merge->layer->arena, used, name, "");
-        table_sort(used);
         return 0;
     }
     return fail(err, EEXIST, "no name is free under which to keep the jail's %s", update->name);
 }
 
+// The host's `git rebase` or `git bisect` will reset its branch when it ends. That does not hold
+// for one that the jail has carried on with.
+static int spare_busy_branches(const Merge *merge, const Checkout *checkout, Error *err) {
+    static const char files[][24] = {"rebase-merge/head-name", "rebase-apply/head-name",
+                                     "BISECT_START"};
+    Arena *arena = merge->layer->arena;
+    for (size_t i = 0; i < COUNT(files); i++) {
+        const char *path = path_join(arena, checkout->name, files[i]);
+        const Change *change = repository_file(arena, merge->repository, path);
+        Buffer name;
+        if (merge_read_file(merge, merge->layer->host, path, &name, err) < 0)
+            return -1;
+        name.data[strcspn(name.data, "\n")] = '\0';
+        if (name.data[0] && !(change && change->differs && !change->conflict))
+            take_back(merge, path_below("refs", name.data)
+                                 ? name.data
+                                 : path_join(arena, "refs/heads", name.data));
+    }
+    return 0;
+}
+
+// git cannot have both the branches "a" and "a/b". Returns whether it took an update back.
+static bool make_way(const Merge *merge) {
+    AUTO_ARENA Arena arena = {0};
+    Table staying = {0};
+    for (size_t i = 0; i < merge->host.all.count; i++)
+        if (once_merged(merge, merge->host.all.rows[i].name))
+            table_add(&arena, &staying, merge->host.all.rows[i].name, "");
+    bool took_back = false;
+    for (size_t i = 0; i < merge->update_count; i++) {
+        RefUpdate *update = &merge->updates[i];
+        if (!update->host && table_blocks(&merge->host.all, update->name) &&
+            (!ref_is_id(update->jail) || table_blocks(&staying, update->name)))
+            took_back |= take_back(merge, update->name);
+        update->is_packed = update->fate == REF_TAKEN && !update->host &&
+                            table_blocks(&merge->host.all, update->name);
+    }
+    return took_back;
+}
+
+static int fit_checkouts(Merge *merge, Error *err) {
+    for (size_t i = 0; i < merge->checkout_count; i++)
+        if (spare_busy_branches(merge, &merge->checkouts[i], err) < 0)
+            return -1;
+    for (bool again = true; again;) {
+        again = make_way(merge);
+        for (size_t i = 0; !again && i < merge->checkout_count; i++) {
+            int took_back = fit_checkout(merge, &merge->checkouts[i], err);
+            if (took_back < 0)
+                return -1;
+            again = took_back;
+        }
+    }
+    return 0;
+}
+
 int merge_refs(Merge *merge, Error *err) {
-    if (collect_updates(merge, err) < 0 || list_checkouts(merge, err) < 0)
+    if (collect_updates(merge, err) < 0 || merge_list_checkouts(merge, err) < 0)
         return -1;
     if (merge->repository->kind == REPOSITORY_NEW)
         return 0;
-    for (size_t i = 0; i < merge->checkout_count;) {
-        int took_back = settle_checkout(merge, &merge->checkouts[i], err);
-        if (took_back < 0)
-            return -1;
-        i = took_back ? 0 : i + 1;
-    }
-    Table used = {0};
+    if (fit_checkouts(merge, err) < 0)
+        return -1;
     for (size_t i = 0; i < merge->update_count; i++)
         if (merge->updates[i].fate == REF_KEPT_APART &&
-            name_kept_ref(merge, &merge->updates[i], &used, err) < 0)
+            name_kept_ref(merge, &merge->updates[i], err) < 0)
             return -1;
+    const Checkout *own = merge_checkout_of(merge, "");
+    if (own && !own->follows && merge->repository->work_tree &&
+        !same_text(own->jails, resolve(as_seen, merge, "HEAD")))
+        strings_add(
+            merge->layer->arena, &merge->remarks,
+            "the host stays on its own commit, where the jail's files are uncommitted changes");
     return 0;
 }

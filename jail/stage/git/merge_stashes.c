@@ -37,6 +37,14 @@ static void add_line(Buffer *out, const char **top, const Row *stash) {
     *top = stash->name;
 }
 
+static void note_change(Merge *merge, const char *what, const Row *stash) {
+    const char *text = strchr(stash->value, '\t');
+    merge->writes_stashes = true;
+    strings_add(merge->layer->arena, &merge->remarks,
+                arena_printf(merge->layer->arena, "%s stash %.12s %s", what, stash->name,
+                             text ? text + 1 : ""));
+}
+
 int merge_stashes(Merge *merge, Error *err) {
     const Layer *layer = merge->layer;
     merge->has_stashes =
@@ -54,7 +62,7 @@ int merge_stashes(Merge *merge, Error *err) {
           on_host = parse_sorted(merge, hosts), list = parse(merge, hosts);
     for (size_t i = 0; i < list.count; i++) {
         if (table_get(&seen, list.rows[i].name) && !table_get(&in_jail, list.rows[i].name))
-            merge->writes_stashes = true;
+            note_change(merge, "dropped", &list.rows[i]);
         else
             add_line(&merged, &top, &list.rows[i]);
     }
@@ -62,14 +70,15 @@ int merge_stashes(Merge *merge, Error *err) {
     for (size_t i = 0; i < list.count; i++) {
         if (table_get(&seen, list.rows[i].name) || table_get(&on_host, list.rows[i].name))
             continue;
-        merge->writes_stashes = true;
+        note_change(merge, "new", &list.rows[i]);
         add_line(&merged, &top, &list.rows[i]);
         strings_add(layer->arena, &merge->objects, top);
     }
-    merge->merged_stashes = merge_keep(merge, &merged);
+    merge->merged_stashes = merge_copy(merge, &merged);
     if (merge->writes_stashes)
-        ARENA_PUSH(
-            layer->arena, merge->updates, merge->update_count,
-            (RefUpdate){GIT_STASH, table_get(&merge->host.all, GIT_STASH), top, REF_TAKEN, NULL});
+        ARENA_PUSH(layer->arena, merge->updates, merge->update_count,
+                   (RefUpdate){.name = GIT_STASH,
+                               .host = table_get(&merge->host.all, GIT_STASH),
+                               .jail = top});
     return 0;
 }

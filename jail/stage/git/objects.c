@@ -18,14 +18,19 @@
 #define PACK_DRAFT "objects/pack/tmp_pack_stockade"
 #define INDEX_DRAFT "objects/pack/tmp_idx_stockade"
 // The text of a pack's .keep file, by which apply knows its own.
-#define SHIELD "stockade apply\n"
+#define KEEP_TEXT "stockade apply\n"
+
+enum { SHORTEST_ID = 7 }; // a list of steps abbreviates them
 
 // The scripts' input has a line for each id: "branch ID" and "want ID" for what is to arrive, and
-// "have ID" for the host's refs. This makes /tmp/revisions of it, without refs that are broken.
+// "have ID" for the host's refs, and "maybe ID" for what is to arrive if it is an object at all.
+// This makes /tmp/revisions of it, without refs that are broken.
 #define WITH_REVISIONS                                                                             \
     "cat >/tmp/ids\n"                                                                              \
     "sed -n 's/^have //p' /tmp/ids | git cat-file --batch-check='^%(objectname)' |\n"              \
     "  sed -n '/^\\^/p' >/tmp/revisions\n"                                                         \
+    "sed -n 's/^maybe //p' /tmp/ids | git cat-file --batch-check='%(objectname)' |\n"              \
+    "  sed '/ /d' >>/tmp/revisions\n"                                                              \
     "sed -n 's/^want //p; s/^branch //p' /tmp/ids >>/tmp/revisions\n"
 
 static void add_hosts_ids(const Merge *merge, const char *word, Buffer *ids) {
@@ -44,22 +49,21 @@ static void add_updated_ids(const Merge *merge, bool with_stash, Buffer *ids) {
     }
 }
 
-// Each commit starts with an empty field, which no path is.
+// Each commit is the fields "/ID", author and subject, and then its paths, which start with no
+// slash.
 static void parse_commits(Merge *merge, const Buffer *output) {
     Arena *arena = merge->layer->arena;
-    Buffer fields = merge_keep(merge, output);
+    Buffer fields = merge_copy(merge, output);
     Commit *commit = NULL;
     for (char *field = fields.data, *end = field + fields.length; field < end;
          field += strlen(field) + 1) {
         if (commit && !commit->subject) {
-            *(!commit->id       ? &commit->id
-              : !commit->author ? &commit->author
-                                : &commit->subject) = field;
+            *(commit->author ? &commit->subject : &commit->author) = field;
+        } else if (field[0] == '/') {
+            ARENA_PUSH(arena, merge->commits, merge->commit_count, (Commit){.id = field + 1});
+            commit = &merge->commits[merge->commit_count - 1];
         } else if (commit && field[0]) {
             strings_add(arena, &commit->paths, field + (!commit->paths.count && field[0] == '\n'));
-        } else {
-            ARENA_PUSH(arena, merge->commits, merge->commit_count, (Commit){0});
-            commit = &merge->commits[merge->commit_count - 1];
         }
     }
     merge->commit_count -= commit && !commit->subject;
@@ -74,13 +78,60 @@ int merge_list_commits(Merge *merge, Error *err) {
     if (!ids.length)
         return 0;
     add_hosts_ids(merge, "have", &ids);
-    const char *script = "use host layer\n" WITH_REVISIONS
-                         "git log --stdin -n \"$1\" -z --name-only --no-renames --topo-order \\\n"
-                         "  --format='%x00%H%x00%an <%ae>%x00%s' </tmp/revisions";
+    const char *script =
+        "use host layer\n" WITH_REVISIONS
+        "git log --stdin -n \"$1\" -z -c --name-only --no-renames --topo-order \\\n"
+        "  --format='/%H%x00%an <%ae>%x00%s' </tmp/revisions";
     const char *most = arena_printf(merge->layer->arena, "%d", MOST_COMMITS + 1);
     if (git_run(&merge->tool, &(GitCall){script, most, NULL, &ids, &output, -1}, err) < 0)
         return fail_context(err, "cannot read the jail's commits");
     parse_commits(merge, &output);
+    return 0;
+}
+
+int merge_count_dropped(Merge *merge, Error *err) {
+    AUTO_BUFFER Buffer ranges = {0};
+    AUTO_BUFFER Buffer counts = {0};
+    AUTO_FREE RefUpdate **moved = xcalloc(merge->update_count, sizeof(RefUpdate *));
+    size_t count = 0;
+    for (RefUpdate *update = merge->updates; update < merge->updates + merge->update_count;
+         update++)
+        if (update->fate == REF_TAKEN && path_below("refs/heads", update->name) &&
+            ref_is_id(update->host) && ref_is_id(update->jail)) {
+            moved[count++] = update;
+            buffer_printf(&ranges, "%s..%s\n", update->jail, update->host);
+        }
+    // What is wrong with the objects shows when they are packed.
+    const char *script = "use host layer\n"
+                         "while read -r range; do git rev-list --count \"$range\" || echo 0; done";
+    if (count &&
+        git_run(&merge->tool, &(GitCall){.script = script, .input = &ranges, .output = &counts},
+                err) < 0)
+        return -1;
+    char *rest = counts.data;
+    for (size_t i = 0; rest && i < count; i++)
+        moved[i]->dropped = strtoul(rest, &rest, 10);
+    return 0;
+}
+
+// A merge or rebase that is under way names commits that no ref may lead to, among them the one
+// that holds the user's own changes after --autostash.
+static int add_state_ids(const Merge *merge, Buffer *ids, Error *err) {
+    const Changes *files = &merge->repository->files;
+    for (size_t i = 0; i < files->count; i++) {
+        const Change *change = files->items[i];
+        AUTO_BUFFER Buffer text = {0};
+        if (change->repository != merge->repository || change->part != GIT_STATE ||
+            !change->is_copied || !S_ISREG(change->staged.mode))
+            continue;
+        if (git_read_file(merge->layer->upper, change->path, &text, NULL) < 0)
+            return fail_errno(err, "cannot read %s", change->path);
+        for (char *rest = text.data, *word; rest && (word = strtok_r(rest, " \t\n", &rest));) {
+            size_t digits = strspn(word, "0123456789abcdef");
+            if (!word[digits] && digits >= SHORTEST_ID)
+                buffer_printf(ids, "maybe %s\n", word);
+        }
+    }
     return 0;
 }
 
@@ -92,7 +143,7 @@ static int draft(const Merge *merge, int folder, const char *path, const char *s
         return fail_errno(err, "cannot create %s", path);
     if (git_run(&merge->tool, &(GitCall){.script = script, .input = ids, .output_fd = file}, err) <
         0)
-        return fail_context(err, "the jail's objects are damaged or incomplete");
+        return fail_context(err, "objects that it needs are damaged or missing");
     return fsync(file) < 0 ? fail_errno(err, "cannot write %s", path) : 0;
 }
 
@@ -121,8 +172,8 @@ static int put_in_place(const Merge *merge, int folder) {
         return -1;
     if (!name)
         return 0;
-    AUTO_CLOSE int shield = git_create(folder, arena_printf(arena, "%s.keep", name), O_EXCL, 0);
-    if ((shield < 0 ? errno != EEXIST : fd_write_all(shield, SHIELD, strlen(SHIELD)) < 0) ||
+    AUTO_CLOSE int keep = git_create(folder, arena_printf(arena, "%s.keep", name), O_EXCL, 0);
+    if ((keep < 0 ? errno != EEXIST : fd_write_all(keep, KEEP_TEXT, strlen(KEEP_TEXT)) < 0) ||
         renameat(folder, PACK_DRAFT, folder, arena_printf(arena, "%s.pack", name)) < 0)
         return -1;
     return renameat(folder, INDEX_DRAFT, folder, arena_printf(arena, "%s.idx", name));
@@ -143,10 +194,12 @@ int merge_send_objects(const Merge *merge, int folder, Error *err) {
     add_updated_ids(merge, true, &ids);
     for (size_t i = 0; i < merge->objects.count; i++)
         buffer_printf(&ids, "want %s\n", merge->objects.items[i]);
-    if (!ids.length && !merge->is_deepened)
+    if (add_state_ids(merge, &ids, err) < 0)
+        return -1;
+    if (!ids.length && !merge->shallow_differs)
         return 0;
     // Once it is less shallow, the host no longer has all that its own refs lead to.
-    add_hosts_ids(merge, merge->is_deepened ? "want" : "have", &ids);
+    add_hosts_ids(merge, merge->shallow_differs ? "want" : "have", &ids);
     int status = draft(merge, folder, PACK_DRAFT, pack, &ids, err) < 0
                      ? -1
                      : draft(merge, folder, INDEX_DRAFT, check, &ids, err);
@@ -163,6 +216,6 @@ void merge_release_objects(int folder) {
     AUTO_CLOSEDIR DIR *listing = dir_open(packs, ".");
     for (const struct dirent *entry; listing && (entry = dir_next(listing));)
         if (fnmatch("*.keep", entry->d_name, 0) == 0 &&
-            git_read_file(packs, entry->d_name, &text, NULL) > 0 && same_text(text.data, SHIELD))
+            git_read_file(packs, entry->d_name, &text, NULL) > 0 && same_text(text.data, KEEP_TEXT))
             unlinkat(packs, entry->d_name, 0);
 }

@@ -145,14 +145,17 @@ int refs_read(Arena *arena, int folder, Refs *refs, Error *err) {
     return 0;
 }
 
-void refs_filter_packed(Buffer *out, const char *packed, const Table *deleted) {
+void refs_filter_packed(Buffer *out, const char *packed, const Table *deleted, const Table *added) {
     AUTO_ARENA Arena arena = {0};
     bool kept = true;
     for (const char *line = packed; *line; line = next_line(line)) {
         const char *name = packed_name(&arena, line);
+        // The comment at the top promises an order, which the added ones break.
         if (line[0] != '^')
-            kept = !name || !table_get(deleted, name);
+            kept = name ? !table_get(deleted, name) : !added->count;
         if (kept)
             buffer_add(out, line, (size_t)(next_line(line) - line));
     }
+    for (size_t i = 0; i < added->count; i++)
+        buffer_printf(out, "%s %s\n", added->rows[i].value, added->rows[i].name);
 }

@@ -19,8 +19,9 @@ typedef struct {
 // files and lines whose name no ref may have.
 int refs_read(Arena *arena, int folder, Refs *refs, Error *err) MUST_CHECK;
 
-// Appends the text of a packed-refs without the refs that have a row in `deleted`.
-void refs_filter_packed(Buffer *out, const char *packed, const Table *deleted);
+// Appends the text of a packed-refs without the refs that have a row in `deleted`, and with
+// `added`.
+void refs_filter_packed(Buffer *out, const char *packed, const Table *deleted, const Table *added);
 
 bool ref_name_is_valid(const char *name);
 bool ref_is_id(const char *value);

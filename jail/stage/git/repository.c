@@ -16,7 +16,8 @@ Change *repository_file(Arena *arena, const Repository *repository, const char *
 
 bool repository_holds(const Repository *repository, const Change *change) {
     return change->repository == repository &&
-           (git_part_is_core(change->part) || repository->kind == REPOSITORY_DELETED);
+           (git_part_is_core(change->part) ||
+            (repository->kind == REPOSITORY_DELETED && !change->staged.mode));
 }
 
 void repository_refuse(const Layer *layer, Repository *repository, const Error *err) {
@@ -27,15 +28,22 @@ void repository_refuse(const Layer *layer, Repository *repository, const Error *
     repository->is_listed = true;
 }
 
-// A submodule's name is its path, unless the user chose another.
-static const char *find_work_tree(Arena *arena, const Change *folder) {
+// A submodule's config names it, as git writes that: relative to git's folder, and unquoted.
+static const char *find_work_tree(Arena *arena, const Change *folder, int host) {
+    static const char key[] = "\tworktree = ";
     if (folder && strcmp(path_name(folder->path), ".git") == 0)
         return folder->parent ? folder->parent->path : "";
-    const Repository *outer = folder ? folder->repository : NULL;
-    const char *name = outer && outer->work_tree
-                           ? path_below("modules", repository_inner_path(outer, folder))
+    AUTO_BUFFER Buffer config = {0};
+    const char *line = folder && git_read_file(host, "config", &config, NULL) > 0
+                           ? strstr(buffer_text(&config), key)
                            : NULL;
-    return name ? path_join(arena, outer->work_tree, name) : NULL;
+    if (!line)
+        return NULL;
+    line += strlen(key);
+    // Under a made-up top, so that a path which leaves the mount shows.
+    const char *path = path_join(arena, path_join(arena, "/mount", folder->path),
+                                 arena_strndup(arena, line, strcspn(line, "\n")));
+    return path_below("/mount", path_normalize(arena, path));
 }
 
 // Only git's own names make a new repository. Otherwise a jail could dress up any folder as one,
@@ -65,7 +73,7 @@ static Repository *examine(const Layer *layer, const Changes *changes, const Cha
         if (!git_is_repository(staged))
             return NULL;
     }
-    found.work_tree = find_work_tree(arena, folder);
+    found.work_tree = find_work_tree(arena, folder, host);
     return memcpy(arena_alloc(arena, sizeof found), &found, sizeof found);
 }
 
@@ -77,6 +85,11 @@ static void claim_files(Repository *repository) {
             continue;
         change->repository = repository;
         change->part = git_part(inner);
+        // All of a worktree that the jail has removed goes, or rather stays, with its HEAD.
+        const Change *above = change->parent;
+        if (change->part == GIT_PLAIN && git_checkout_length(inner) && above->part == GIT_STATE &&
+            !above->staged.mode)
+            change->part = GIT_STATE;
     }
 }
 
@@ -108,8 +121,8 @@ Repositories repositories_find(const Layer *layer, const Changes *changes) {
 
 // What can make the host's git run or write something is always shown.
 static bool is_folded(const Repository *repository, const Change *change) {
-    static const char shown[][16] = {"git-rebase-todo", "config.worktree", "commondir", "gitdir"};
-    if (repository->kind == REPOSITORY_DELETED)
+    static const char shown[][16] = {"git-rebase-todo", "todo", "commondir", "gitdir"};
+    if (repository->kind == REPOSITORY_DELETED && !change->staged.mode)
         return true;
     for (size_t i = 0; change->part == GIT_STATE && i < COUNT(shown); i++)
         if (change->staged.mode && strcmp(path_name(change->path), shown[i]) == 0)

@@ -27,8 +27,8 @@ const Stockade__SeenRef *seen_ref(const Stockade__Seen *seen, const char *name);
 bool seen_file(const Stockade__Seen *seen, const char *path, Buffer *contents);
 void seen_set_file(Arena *arena, Stockade__Seen *seen, const char *path, const Buffer *contents);
 
-// After an apply: the jail's next changes start from the refs in `jail`. Best effort, because an
-// older record only makes conflicts more likely.
+// After an apply: the jail's next changes start from the refs in `jail`. Best effort: with an
+// older record, no ref of the host's is overwritten that this one would have spared.
 void seen_advance(const Layer *layer, const JailRefs *jail);
 // After a discard in a running jail: they start from all that it has now.
 void seen_restart(const Layer *layer, const Repository *repository);

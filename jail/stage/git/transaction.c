@@ -170,6 +170,13 @@ static int write_drafts(const GitTransaction *transaction) {
     return folder < 0 ? -1 : syncfs(folder);
 }
 
+static int remove_empty_folders(int parent, const char *name) {
+    AUTO_CLOSEDIR DIR *listing = dir_open(parent, name);
+    for (const struct dirent *entry; listing && (entry = dir_next(listing));)
+        (void)remove_empty_folders(dirfd(listing), entry->d_name);
+    return unlinkat(parent, name, AT_REMOVEDIR);
+}
+
 static int take_lock(int folder, size_t number, const char *path, Error *err) {
     AUTO_ARENA Arena arena = {0};
     Node model, target;
@@ -179,7 +186,7 @@ static int take_lock(int folder, size_t number, const char *path, Error *err) {
                                 : make_parent(folder, path, &model);
     // git leaves empty folders where branches were.
     if (parent < 0 || node_read(parent, path_name(path), false, &target) < 0 ||
-        (S_ISDIR(target.mode) && unlinkat(parent, path_name(path), AT_REMOVEDIR) < 0))
+        (S_ISDIR(target.mode) && remove_empty_folders(parent, path_name(path)) < 0))
         return fail_errno(err, "cannot lock %s", path);
     const char *draft = arena_printf(&arena, "%zu", number), *lock = lock_name(&arena, path);
     for (uint64_t deadline = clock_ms() + LOCK_WAIT_MS; linkat(drafts, draft, parent, lock, 0) < 0;

@@ -1,0 +1,133 @@
+#include "jail/stage/git/restart.h"
+
+#include "jail/base/fd.h"
+#include "jail/base/path.h"
+#include "jail/stage/git/index.h"
+#include "jail/stage/git/seen.h"
+#include "jail/stage/git/transaction.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef struct {
+    const Layer *layer;
+    const Repository *repository;
+    int host, staged; // git's folder on each side
+    JailRefs jail;
+} Sides;
+
+static void sides_close(Sides *sides) {
+    fd_close(&sides->host);
+    fd_close(&sides->staged);
+}
+
+static bool sides_open(const Layer *layer, const Repository *repository, Sides *sides) {
+    Error ignored; // the files then stay as they are
+    *sides = (Sides){.layer = layer,
+                     .repository = repository,
+                     .host = stage_open(layer->host, repository->path, O_PATH | O_DIRECTORY),
+                     .staged = stage_open(layer->upper, repository->path, O_PATH | O_DIRECTORY)};
+    return repository->kind == REPOSITORY_MERGED && sides->host >= 0 && sides->staged >= 0 &&
+           seen_read(layer, repository, &sides->jail, &ignored) == 0;
+}
+
+static bool is_as_seen(const Sides *sides, const char *path) {
+    AUTO_BUFFER Buffer seen = {0};
+    AUTO_BUFFER Buffer staged = {0};
+    if (!seen_file(sides->jail.seen, path, &seen) ||
+        git_read_file(sides->staged, path, &staged, NULL) < 0)
+        return false;
+    if (git_part(path) == GIT_INDEX)
+        return index_is_same(&seen, &staged, git_uses_sha256(sides->host));
+    return same_text(buffer_text(&seen), buffer_text(&staged));
+}
+
+static bool has_changed_ref(const JailRefs *jail, const char *name) {
+    const Stockade__SeenRef *seen = seen_ref(jail->seen, name);
+    return !same_text(table_get(&jail->refs, name), seen ? seen->value : NULL);
+}
+
+// A reflog whose last line the host lacks may be all that names one of the jail's commits.
+static bool has_new_entry(const Sides *sides, const char *log) {
+    AUTO_BUFFER Buffer jails = {0};
+    AUTO_BUFFER Buffer hosts = {0};
+    if (git_read_file(sides->staged, log, &jails, NULL) < 0 ||
+        git_read_file(sides->host, log, &hosts, NULL) < 0)
+        return true;
+    const char *before_last = jails.length ? memrchr(jails.data, '\n', jails.length - 1) : NULL;
+    return !strstr(buffer_text(&hosts), before_last ? before_last + 1 : buffer_text(&jails));
+}
+
+// `git status` rewrites the index, and `git gc` nearly everything, without changing what it means.
+static bool is_work(const Sides *sides, const Change *change) {
+    const char *path = repository_inner_path(sides->repository, change);
+    if (change->unreadable || change->part == GIT_STATE)
+        return true;
+    if (change->part == GIT_INDEX || strcmp(path, GIT_STASH_LOG) == 0)
+        return !is_as_seen(sides, path);
+    return strstr(path, "logs/") && S_ISREG(change->staged.mode) && has_new_entry(sides, path);
+}
+
+static bool has_work(const Sides *sides) {
+    const Changes *files = &sides->repository->files;
+    for (size_t i = 0; i < sides->jail.refs.count; i++)
+        if (has_changed_ref(&sides->jail, sides->jail.refs.rows[i].name))
+            return true;
+    for (size_t i = 0; i < files->count; i++)
+        if (repository_holds(sides->repository, files->items[i]) && files->items[i]->differs &&
+            is_work(sides, files->items[i]))
+            return true;
+    return false;
+}
+
+// Whether the jail will see the host's HEAD and branch, which the host's index fits.
+static bool shares_head(const Sides *sides) {
+    const char *branch = ref_target(table_get(&sides->jail.refs, "HEAD"));
+    const char *path = sides->repository->path;
+    Arena *arena = sides->layer->arena;
+    return !layer_covers(sides->layer, path_join(arena, path, "HEAD")) &&
+           !sides->jail.covers_packed &&
+           !(branch && layer_covers(sides->layer, path_join(arena, path, branch)));
+}
+
+void repository_choose_files(const Layer *layer, const Repository *repository) {
+    CLEANUP(sides_close) Sides sides = {.host = -1, .staged = -1};
+    bool is_known = repository->differs && sides_open(layer, repository, &sides);
+    bool all_stay = is_known ? has_work(&sides) : repository->differs;
+    for (size_t i = 0; i < repository->files.count; i++)
+        if (repository_holds(repository, repository->files.items[i]))
+            repository->files.items[i]->differs = all_stay;
+    Change *index = repository_file(layer->arena, repository, "index");
+    if (is_known && index && shares_head(&sides) && is_as_seen(&sides, "index"))
+        index->differs = false;
+}
+
+// By way of a lock file, so that a kill leaves no empty ref.
+static void pin(const Sides *sides, const Refs *host, const char *name) {
+    const char *value = table_get(&sides->jail.refs, name);
+    if (!value || same_text(value, table_get(&host->all, name)) ||
+        table_get(&sides->jail.layer.loose, name))
+        return;
+    const char *lock = arena_printf(sides->layer->arena, "%s.lock", name);
+    AUTO_CLOSE int file = git_create(sides->staged, lock, O_TRUNC, 0);
+    AUTO_CLOSE int parent = stage_open_parent(sides->staged, name);
+    if (file < 0 || dprintf(file, "%s\n", value) < 0 ||
+        renameat(parent, path_name(lock), parent, path_name(name)) < 0)
+        unlinkat(parent, path_name(lock), 0);
+}
+
+void repository_pin_head(const Layer *layer, const Repository *repository) {
+    const Change *index = repository_file(layer->arena, repository, "index");
+    CLEANUP(sides_close) Sides sides = {.host = -1, .staged = -1};
+    Refs host;
+    Error ignored; // apply still refuses such a commit; see work_tree.h
+    if (!index || !index->staged.mode || !sides_open(layer, repository, &sides) ||
+        refs_read(layer->arena, sides.host, &host, &ignored) < 0)
+        return;
+    const char *branch = ref_target(table_get(&sides.jail.refs, "HEAD"));
+    pin(&sides, &host, "HEAD");
+    if (branch && path_below("refs/heads", branch) && ref_name_is_valid(branch))
+        pin(&sides, &host, branch);
+}
