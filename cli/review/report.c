@@ -38,14 +38,14 @@ json_t *review_json(const Store *store, const Review *review) {
 static const struct {
     char key[12];
     char word[12];
-    char reason[60]; // unless the change has its own
+    char reason[64]; // unless the change has its own
 } outcomes[] = {
     [OUTCOME_CONFLICT] = {"conflicts", "conflict",
                           "the host changed it too, and both versions stay"},
     [OUTCOME_HELD_BACK] = {"held_back", "held back", "a permission rule denies it"},
     [OUTCOME_SKIPPED] = {"skipped", "skipped", "a special file, or a reserved name"},
     [OUTCOME_FAILED] = {"failed", "failed", ""},
-    [OUTCOME_KEPT] = {"kept", "kept", "it is the host's own, which the jail never had"},
+    [OUTCOME_KEPT] = {"kept", "kept", "it is the host's own, which the jail may never have had"},
 };
 
 typedef struct {

@@ -164,7 +164,8 @@ static void settle(const Carry *carry, Change *change) {
     const Node *staged = done && !to_host ? &change->carried : &change->staged;
     if (done && S_ISDIR(staged->mode) && change->needed)
         PROTO_SET(base, complete, true);
-    // One that only the host has moved on from keeps the base that says so.
+    // If the host has changed a path since it was carried, the old base stays, so that the jail's
+    // next change to it is a conflict.
     bool host_moved_on = (base->settled && base->staged_ctime == staged->ctime) ||
                          ((host->mode ^ staged->mode) & (S_IFMT | ACCESSPERMS));
     if (!done && !left && (change->differs || host_moved_on))

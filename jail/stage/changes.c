@@ -91,14 +91,15 @@ static int compare_names(const void *left, const void *right) {
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-// 2 if `path` is one of them, 1 if it leads to one.
-static int meets_mount_point(const Scan *scan, const char *path) {
-    int found = 0;
+typedef enum { APART_FROM_MOUNTS, ABOVE_MOUNT_POINT, AT_MOUNT_POINT } Placement;
+
+static Placement find_placement(const Scan *scan, const char *path) {
+    Placement found = APART_FROM_MOUNTS;
     for (size_t i = 0; scan->mount_points && i < scan->mount_points->count; i++) {
         const char *rest = path_below(path, scan->mount_points->items[i]);
         if (rest && !rest[0])
-            return 2;
-        found |= rest != NULL;
+            return AT_MOUNT_POINT;
+        found = rest ? ABOVE_MOUNT_POINT : found;
     }
     return found;
 }
@@ -211,15 +212,15 @@ static int scan_entry(const Scan *scan, const Level *level, const char *name) {
         give_up_on(scan, change, strerror(errno));
     change->base = bases_find(scan->layer, change->path);
     change->is_new = !change->base;
-    int mount_point = meets_mount_point(scan, change->path);
-    if (mount_point == 2 ||
+    Placement placement = find_placement(scan, change->path);
+    if (placement == AT_MOUNT_POINT ||
         (level->complete && change->is_new && !change->staged.mode && !change->unreadable))
         return 0;
     if (change->is_new)
         change->base = base_for(scan->layer, change);
     ARENA_PUSH(arena, scan->changes->items, scan->changes->count, change);
     // The launch made the folders on the way to a mount point.
-    bool is_compared = scan->deep && (!mount_point || change->host.mode);
+    bool is_compared = scan->deep && (placement == APART_FROM_MOUNTS || change->host.mode);
     if (!change->unreadable && examine(scan, level, change, is_compared) < 0)
         return -1;
     base_note_reading(scan->layer, change);

@@ -56,8 +56,8 @@ static bool is_same_file(const Layer *layer, const Change *change) {
 }
 
 // The path was not in the layer at the last note, so the jail started from the host's file as it
-// was then, provided that it is still the same file. Of any other file, only what it was at boot is
-// sure. 0: nothing is.
+// was then, provided that it is still the same file. Of any other file, the jail surely saw only
+// what it was at boot. Returns the time up to which it saw the host's changes, or 0 if unknown.
 static int64_t seen_until(const Layer *layer, const Change *change) {
     const Change *parent = change->parent;
     if (change->unreadable || (parent && (!parent->base->since || is_swapped(parent))))
@@ -237,8 +237,10 @@ static bool never_had(const Layer *layer, const Change *change) {
     for (const Change *folder = change->parent; folder; folder = folder->parent)
         if (S_ISDIR(folder->base->host_mode) && is_swapped(folder))
             return true;
-    // A whiteout shows that the jail had the name. Nothing does in a folder that it deleted whole.
-    return base->stale && (layer->bases->damaged || (change->parent && change->parent->hides));
+    // A whiteout does not show that the jail saw a file which the host made while it ran: it may
+    // have made and removed its own. In a folder that it deleted whole, there is not even that.
+    return base->stale && (layer->bases->damaged || change->host.btime > base->since ||
+                           (change->parent && change->parent->hides));
 }
 
 int change_compare(const Layer *layer, Change *change) {

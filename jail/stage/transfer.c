@@ -193,7 +193,7 @@ int transfer_put(const Transfer *transfer, const Change *change, const Node *wan
                               (!S_ISDIR(drafted.mode) &&
                                (made->mtime != drafted.mtime || made->size != drafted.size)))) {
         *made = drafted;
-        made->ctime = -1; // as no file's
+        made->ctime = -1; // matches no file's ctime
     }
     return 0;
 }

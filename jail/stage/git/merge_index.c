@@ -217,7 +217,7 @@ static int write_merged(const Sides *sides, Error *err) {
                          "tail -c +$((first + 1)) /tmp/input | head -c \"$second\" | git "
                          "update-index -z --index-info\n"
                          "tail -c +$(($1 + 1)) /tmp/input >/tmp/sparse\n"
-                         "[ ! -s /tmp/sparse ] || git --work-tree=/tmp update-index -z "
+                         "[ ! -s /tmp/sparse ] || git --work-tree=. update-index -z "
                          "--skip-worktree --stdin </tmp/sparse\n"
                          "cat index";
     const char *length =

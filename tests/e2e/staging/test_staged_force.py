@@ -44,7 +44,7 @@ def test_force_says_what_it_kept(stockade):
     project.write("d/new", "host\n")
     assert project("apply", "--force").ok().splitlines() == [
         "applied deleted  d/f",
-        "d/new: kept: it is the host's own, which the jail never had",
+        "d/new: kept: it is the host's own, which the jail may never have had",
     ]
     project("stop").ok()
     assert project.sh("cat d/*").ok() == "host\n"
@@ -66,3 +66,11 @@ def test_a_folder_can_be_deleted_after_the_host_has_edited_in_it(stockade):
     project.write("d/f", "host\n")
     project.sh("rm -r d").ok()
     assert project.carry("apply")["applied"] == ["d/f"]
+
+
+def test_force_keeps_a_file_that_the_jail_could_not_see(stockade):
+    project = Project(stockade, {})
+    project.sh("! test -e f").ok()  # overlayfs goes on saying so
+    project.write("f", "host\n")
+    project.sh("echo scratch >f; rm f").ok()
+    assert (project.carry("apply", "--force")["kept"], files(project)) == (["f"], ["f"])

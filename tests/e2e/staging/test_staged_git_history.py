@@ -25,8 +25,10 @@ def test_the_jails_old_index_undoes_no_commit_of_the_hosts(stockade, before):
 @ordinary
 @pytest.mark.parametrize("discards", [False, True])
 def test_a_commit_that_undoes_what_the_jail_did_not_see_waits(stockade, discards):
-    repository = Repository(stockade)
-    repository.jail(f"{OTHER}; cat a" if discards else "git update-index --force-write-index")
+    repository = Repository(stockade, HOST)
+    repository.jail("git update-index --force-write-index; cat a")
+    if discards:
+        repository.jail("git reset -q --soft HEAD^")
     repository.host("echo host >draft; mv draft a; git commit -qam host")
     if discards:  # overlayfs then shows the host's new commit with the old file
         repository.carry("discard")
