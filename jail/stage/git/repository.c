@@ -100,17 +100,22 @@ static bool may_hold_repository(const Change *folder) {
     return !outer || (outer->kind != REPOSITORY_DELETED && folder->part == GIT_PLAIN);
 }
 
+static void add_repository(const Layer *layer, const Changes *changes, const Change *folder,
+                           Repositories *all) {
+    Repository *repository = examine(layer, changes, folder);
+    if (!repository)
+        return;
+    claim_files(repository);
+    ARENA_PUSH(layer->arena, all->items, all->count, repository);
+}
+
 Repositories repositories_find(const Layer *layer, const Changes *changes) {
     Repositories all = {0};
-    for (size_t i = 0; changes->count && i <= changes->count; i++) {
-        const Change *folder = i ? changes->items[i - 1] : NULL;
-        Repository *repository =
-            !folder || may_hold_repository(folder) ? examine(layer, changes, folder) : NULL;
-        if (!repository)
-            continue;
-        claim_files(repository);
-        ARENA_PUSH(layer->arena, all.items, all.count, repository);
-    }
+    if (changes->count)
+        add_repository(layer, changes, NULL, &all);
+    for (size_t i = 0; i < changes->count; i++)
+        if (may_hold_repository(changes->items[i]))
+            add_repository(layer, changes, changes->items[i], &all);
     for (size_t i = 0; i < changes->count; i++) {
         Change *change = changes->items[i];
         if (change->repository && change->differs && repository_holds(change->repository, change))
