@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("staged_files", "staged_git")
+
 E2E = Path(__file__).resolve().parents[1] / "e2e"
 sys.path.append(str(E2E))
 shared = runpy.run_path(str(E2E / "conftest.py"))
