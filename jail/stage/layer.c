@@ -112,15 +112,30 @@ int layer_drop(const Layer *layer, const char *path) {
     return drop_entry(layer, parent, path_name(path));
 }
 
-// Without "upper" the layer counts as never mounted, and the next start makes it anew. The records
-// go first, because in an empty layer the `shared` ones would read as deletions.
-int layer_drop_all(const Layer *layer) {
+static int drop_records(const Layer *layer) {
     AUTO_CLOSEDIR DIR *listing = dir_open(layer->folder, ".");
     if (!listing)
         return -1;
     for (const struct dirent *entry; (entry = dir_next(listing));)
-        if (strcmp(entry->d_name, "upper") != 0 && strcmp(entry->d_name, DROPPED) != 0 &&
+        if (strcmp(entry->d_name, DROPPED) != 0 &&
             drop_entry(layer, layer->folder, entry->d_name) < 0)
             return -1;
-    return errno ? -1 : drop_entry(layer, layer->folder, "upper");
+    return errno ? -1 : delete_dropped(layer);
+}
+
+// Without "upper" the layer counts as never mounted, and the next start makes it anew. It goes
+// first, because without their records its changes would all be conflicts.
+int layer_drop_all(const Layer *layer) {
+    return drop_entry(layer, layer->folder, "upper") < 0 ? -1 : drop_records(layer);
+}
+
+int layer_finish_drop(const char *folder, Error *err) {
+    AUTO_LAYER Layer layer = LAYER_NONE;
+    if ((layer.folder = layer_lock(folder, true, err)) < 0)
+        return err->code == ENOENT ? 0 : -1;
+    if (faccessat(layer.folder, "upper", F_OK, 0) == 0)
+        return 0;
+    return errno != ENOENT || drop_records(&layer) < 0
+               ? fail_errno(err, "cannot clear the layer %s", folder)
+               : 0;
 }

@@ -44,6 +44,9 @@ int layer_flush_host(const Layer *layer, Error *err) MUST_CHECK;
 int layer_drop(const Layer *layer, const char *path) MUST_CHECK;
 // The same for everything, with all that is recorded of it. It needs no room on the disk.
 int layer_drop_all(const Layer *layer) MUST_CHECK;
+// Call it before "upper" is made. It removes the records that a killed layer_drop_all() has left,
+// because in an empty layer the `shared` ones would read as deletions.
+int layer_finish_drop(const char *folder, Error *err) MUST_CHECK;
 
 // Opens a path below `root` and follows no symlink; with O_PATH | O_NOFOLLOW it may end in one.
 int stage_open(int root, const char *path, int flags) MUST_CHECK;

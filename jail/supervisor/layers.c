@@ -19,7 +19,8 @@ int layers_boot(const Plan *plan, Error *err) {
         AUTO_CLOSE int made = mount->create ? folder_make(mount->src, 0777) : -1;
         if (mount->create && made < 0)
             return fail_errno(err, "cannot create the folder %s", mount->src);
-        if (layer_folders_make(&plan->ids, mount, mount->layer, err) < 0 ||
+        if (layer_finish_drop(mount->layer, err) < 0 ||
+            layer_folders_make(&plan->ids, mount, mount->layer, err) < 0 ||
             layer_open(&arena, mount->layer, mount->src, false, &layer, err) < 0 ||
             layer_boot(&layer, err) < 0)
             return -1;

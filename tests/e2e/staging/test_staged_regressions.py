@@ -123,3 +123,15 @@ def test_a_commit_arrives_after_both_sides_have_packed_its_branch(stockade, then
     on_host(project, then)
     project("apply")
     assert "topic" in on_host(project, f"git branch --contains {tip.ok()}")
+
+
+@pytest.mark.parametrize("when", range(1, 13))
+def test_a_killed_discard_of_everything_drops_all_or_nothing(stockade, when):
+    project = Project(stockade, {"a": "old\n", "b": "old\n"})
+    project.sh("echo jail >a; echo jail >b").ok()
+    project.carry("apply", "a")
+    project("stop").ok()
+    project("discard", **killed_at("unlinkat", when))
+    seen = project.sh("cat b").ok()
+    project.carry("apply")
+    assert [(project.dir / name).read_text() for name in "ab"] == ["jail\n", seen]
