@@ -26,6 +26,24 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("user", users, ids=lambda user: user.name)
 
 
+def is_quick(test):
+    user = getattr(test, "callspec", None) and test.callspec.params.get("user")
+    is_marked = test.get_closest_marker("slow") or test.get_closest_marker("toolchain")
+    return (
+        not is_marked
+        and "release" not in test.fixturenames
+        and (not user or user.name == "ordinary")
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    """STOCKADE_TEST_PART is "quick" for `./dev test`, and "rest" for `./dev test --all`."""
+    if part := os.environ.get("STOCKADE_TEST_PART"):
+        others = [test for test in items if is_quick(test) != (part == "quick")]
+        items[:] = [test for test in items if is_quick(test) == (part == "quick")]
+        config.hook.pytest_deselected(items=others)
+
+
 @pytest.fixture(scope="session")
 def stage():
     """A folder that every user can enter, which the repository may not be, with the programs."""

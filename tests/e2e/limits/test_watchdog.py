@@ -6,6 +6,8 @@ import pytest
 from harness import python, wait_until
 from named import Jail
 
+pytestmark = pytest.mark.slow
+
 PRELUDE = """
 import ctypes, mmap, resource, signal, subprocess, threading, time
 MIB = 1 << 20

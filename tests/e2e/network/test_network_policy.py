@@ -28,6 +28,7 @@ print(r.urlopen("https://a.test/page").read().decode(), end="")'
 
 
 @pytest.mark.only("ordinary")
+@pytest.mark.slow
 def test_git_and_pip(world):
     script = """
         git init -q source && echo cloned > source/file && git -C source add file

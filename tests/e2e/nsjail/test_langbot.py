@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from harness import REPOSITORY, SYSTEM_PATH
 
+pytestmark = pytest.mark.slow
+
 PACKAGES = Path(os.environ.get("STOCKADE_TEST_LANGBOT", REPOSITORY / ".venv/langbot"))
 # The backend judges cgroup v2 by these two files, and writes to one. It never sees the real ones.
 NO_CGROUPS = "mount -t proc proc /proc; mount -t tmpfs none /sys/fs/cgroup"
@@ -20,7 +22,7 @@ with_and_without_cgroups = pytest.mark.parametrize("cgroups", [False, True])
 
 @pytest.fixture(scope="session")
 def library(stage):
-    assert PACKAGES.is_dir(), "./dev test installs tests/requirements-langbot.txt"
+    assert PACKAGES.is_dir(), "./dev test --all installs tests/requirements-langbot.txt"
     folder = shutil.copytree(PACKAGES, stage / "langbot")
     for name in "langbot_driver.py", "harness.py":
         shutil.copyfile(Path(__file__).parents[1] / name, folder / name)

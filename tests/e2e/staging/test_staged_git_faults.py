@@ -19,6 +19,8 @@ from staged_repository import (
     ordinary,
 )
 
+pytestmark = pytest.mark.slow
+
 LOOSE = "$(git rev-parse {} | sed 's|..|.git/objects/&/|')"
 
 

@@ -9,6 +9,8 @@ import random
 import pytest
 from staged import Project, snapshot
 
+pytestmark = pytest.mark.slow
+
 FILES = ["a", "b", "d/a", "d/b", "d/s/a", "d/s/b", "e/a"]
 FOLDERS = ["d", "d/s", "e"]
 SEEDS = range(int(os.environ.get("STOCKADE_TEST_SEEDS", "4")))
