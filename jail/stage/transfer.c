@@ -12,6 +12,14 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
+// A folder that the host has removed or replaced since the scan is a change like any other.
+static int open_parent(const Transfer *transfer, const Change *change) {
+    int parent = stage_open_parent(transfer->to, change->path);
+    if (parent < 0 && transfer->to_host && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
+        errno = EEXIST;
+    return parent;
+}
+
 static int check_unchanged(const Transfer *transfer, int parent, const char *name,
                            const Node *old) {
     Node now;
@@ -38,7 +46,7 @@ static void announce(const Transfer *transfer, const Change *change, const Node 
 
 int transfer_remove(const Transfer *transfer, const Change *change, const Node *old) {
     const char *name = path_name(change->path);
-    AUTO_CLOSE int parent = stage_open_parent(transfer->to, change->path);
+    AUTO_CLOSE int parent = open_parent(transfer, change);
     if (parent < 0 || check_unchanged(transfer, parent, name, old) < 0)
         return -1;
     // The scan has not listed what is in it. Only discard comes here with such a folder.
@@ -51,7 +59,8 @@ int transfer_remove(const Transfer *transfer, const Change *change, const Node *
     if (folder >= 0)
         transfer_remove_draft(folder);
     announce(transfer, change, &(Node){0});
-    return unlinkat(parent, name, S_ISDIR(old->mode) ? AT_REMOVEDIR : 0);
+    int status = unlinkat(parent, name, S_ISDIR(old->mode) ? AT_REMOVEDIR : 0);
+    return status < 0 && transfer->to_host && errno == ENOENT ? 0 : status; // the host was first
 }
 
 // Holes stay holes: a jail can make a file of any length for free.
@@ -173,7 +182,7 @@ static int replace(const Transfer *transfer, const Change *change, int parent, c
 int transfer_put(const Transfer *transfer, const Change *change, const Node *wanted,
                  const Node *old, Node *made) {
     const char *name = path_name(change->path);
-    AUTO_CLOSE int parent = stage_open_parent(transfer->to, change->path);
+    AUTO_CLOSE int parent = open_parent(transfer, change);
     if (parent < 0)
         return -1;
     if (S_ISDIR(old->mode))

@@ -6,7 +6,7 @@ import signal
 import pytest
 from harness import descendants, wait_until
 from named import Jail
-from staged import Project, killed_at
+from staged import Project, killed_at, stopped_at
 
 GIT = "git -c user.name=Tester -c user.email=tester@localhost"
 
@@ -135,3 +135,21 @@ def test_a_killed_discard_of_everything_drops_all_or_nothing(stockade, when):
     seen = project.sh("cat b").ok()
     project.carry("apply")
     assert [(project.dir / name).read_text() for name in "ab"] == ["jail\n", seen]
+
+
+def test_a_file_that_the_host_deletes_at_the_same_instant_is_no_failure(stockade):
+    project = Project(stockade, {"a": "old\n"})
+    project.sh("rm a").ok()
+    via = ["strace", "-o/dev/null", "-einject=unlinkat:error=ENOENT:when=1"]
+    outcome = project("apply", "--json", via=via, env={"LSAN_OPTIONS": "detect_leaks=0"})
+    assert (outcome.status, outcome.json()["applied"]) == (0, ["a"])
+
+
+def test_a_folder_that_the_host_removes_during_an_apply_is_a_conflict(stockade):
+    project = Project(stockade, {"d/a": "old\n", "z": "old\n"})
+    project.sh("echo jail >d/a; rm z").ok()
+    process, go_on = stopped_at(stockade, "unlinkat", 1, "apply", project.name, "--json")
+    on_host(project, "rm -r d")
+    go_on()
+    report = process.finish().json()
+    assert (report["conflicts"], report["failed"]) == (["d/a"], [])
