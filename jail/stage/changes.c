@@ -137,6 +137,10 @@ bool layer_covers(const Layer *layer, const char *path) {
 static void classify(Change *change) {
     if (!change->has_changes && change_is_outlived_folder(change))
         change->differs = change->conflict = false;
+    // A folder that was settled is a change again if what is in it needs a host file's place.
+    if (change->has_changes && !change->differs && S_ISDIR(change->staged.mode) &&
+        change->host.mode && !S_ISDIR(change->host.mode))
+        change->differs = change->conflict = true;
     change->kind = CHANGE_MODIFIED;
     if (!change->host.mode || !change->staged.mode)
         change->kind = change->host.mode ? CHANGE_DELETED : CHANGE_ADDED;

@@ -153,3 +153,14 @@ def test_a_folder_that_the_host_removes_during_an_apply_is_a_conflict(stockade):
     go_on()
     report = process.finish().json()
     assert (report["conflicts"], report["failed"]) == (["d/a"], [])
+
+
+def test_a_new_file_does_not_displace_what_the_host_put_in_its_folders_place(stockade):
+    project = Project(stockade, {"d/a": "old\n"})
+    project.sh("echo jail >d/new; echo jail >z").ok()
+    project.carry("apply", "z")
+    on_host(project, "rm -r d; echo host >d")
+    assert "d/new" in project.carry("apply", status=1)["conflicts"]
+    assert (project.dir / "d").read_text() == "host\n"
+    project.carry("apply", "--force")
+    assert (project.dir / "d/new").read_text() == "jail\n"
