@@ -23,7 +23,16 @@ static int compare_bases(const void *left, const void *right) {
                         (*(Stockade__Base *const *)right)->path);
 }
 
+static int compare_inodes(const void *left, const void *right) {
+    uint64_t first = (*(Stockade__Base *const *)left)->host_inode,
+             second = (*(Stockade__Base *const *)right)->host_inode;
+    return (first > second) - (first < second);
+}
+
 static void sort_bases(Layer *layer) {
+    if (layer->bases->n_unlinked)
+        qsort(layer->bases->unlinked, layer->bases->n_unlinked, sizeof(Stockade__Base *),
+              compare_inodes);
     layer->sorted = layer->bases->n_items;
     if (layer->sorted)
         qsort(layer->bases->items, layer->sorted, sizeof(Stockade__Base *), compare_bases);
@@ -75,9 +84,13 @@ static void adopt(Layer *layer, const Stockade__Bases *stored) {
     layer->bases->noted_at = stored->noted_at;
     layer->bases->damaged = stored->damaged;
     layer->bases->interrupted = stored->interrupted;
+    layer->bases->discard_interrupted = stored->discard_interrupted;
     for (size_t i = 0; i < stored->n_items; i++)
         if (stored->items[i]->path)
             bases_add(layer, stored->items[i]);
+    for (size_t i = 0; i < stored->n_unlinked; i++)
+        ARENA_PUSH(layer->arena, layer->bases->unlinked, layer->bases->n_unlinked,
+                   stored->unlinked[i]);
     sort_bases(layer);
     const Stockade__Noted *noted = read_noted(layer->arena, layer->folder);
     if (noted && layer->checksum && noted->bases_checksum == layer->checksum)
@@ -117,6 +130,15 @@ Stockade__Base *bases_find(const Layer *layer, const char *path) {
     return found ? *found : NULL;
 }
 
+const Stockade__Base *bases_find_unlinked(const Layer *layer, uint64_t inode) {
+    const Stockade__Bases *bases = layer->bases;
+    const Stockade__Base *key = &(Stockade__Base){.host_inode = inode};
+    Stockade__Base **found = bases->n_unlinked ? bsearch(&key, bases->unlinked, bases->n_unlinked,
+                                                         sizeof(Stockade__Base *), compare_inodes)
+                                               : NULL;
+    return found ? *found : NULL;
+}
+
 Stockade__Base **bases_below(const Layer *layer, const char *folder, size_t *count) {
     Stockade__Base **items = layer->bases->items;
     size_t first = 0;
@@ -152,6 +174,7 @@ int bases_save(Layer *layer, Error *err) {
     bases->has_booted_at = bases->has_noted_at = true;
     bases->has_damaged = bases->damaged;
     bases->has_interrupted = bases->interrupted;
+    bases->has_discard_interrupted = bases->discard_interrupted;
     AUTO_BUFFER Buffer packed = {0};
     uint32_t checksum = checksum_pack(&packed, &bases->base);
     int status = file_replace(layer->folder, BASES, &packed);

@@ -164,9 +164,10 @@ static void settle(const Carry *carry, Change *change) {
     const Node *staged = done && !to_host ? &change->carried : &change->staged;
     if (done && S_ISDIR(staged->mode) && change->needed)
         PROTO_SET(base, complete, true);
-    // One that only the host has moved on from keeps the base that says so.
+    // If the host has changed a path since it was carried, the old base stays, so that the jail's
+    // next change to it is a conflict.
     bool host_moved_on = (base->settled && base->staged_ctime == staged->ctime) ||
-                         ((host->mode ^ staged->mode) & ACCESSPERMS);
+                         ((host->mode ^ staged->mode) & (S_IFMT | ACCESSPERMS));
     if (!done && !left && (change->differs || host_moved_on))
         return;
     PROTO_SET(base, settled, true);
@@ -176,6 +177,9 @@ static void settle(const Carry *carry, Change *change) {
     // The jail has not seen what is left, so its next change there is still in conflict.
     if (left)
         return;
+    // Nor has it seen into a folder that the host put where it had made one of its own.
+    if (!done && S_ISDIR(host->mode) && !S_ISDIR(base->host_mode))
+        PROTO_SET(base, since, 0);
     PROTO_SET(base, stale, false);
     base_set_host(base, host);
 }
@@ -189,15 +193,19 @@ int carry_begin(Carry *carry, Error *err) {
         bool is_carried = change->selected && !change->outcome;
         if (is_carried && change->staged.mode && wanted_of(carry, change)->mode)
             PROTO_SET(change->base, shared, true);
+        if (is_carried && carry->transfer.to_host)
+            base_note_unlinking(carry->layer, &change->host);
         bool will_hide = is_carried && carry->transfer.to_host && lacks_folder(carry, change);
         if ((change->hides || will_hide) && !change->unreadable)
             PROTO_SET(change->base, complete, true);
     }
     layer_keep_bases(carry->layer, changes);
     carry->layer->bases->interrupted |= carry->transfer.to_host;
+    carry->had_drafts = carry->layer->bases->discard_interrupted;
+    carry->layer->bases->discard_interrupted |= !carry->transfer.to_host;
     if (bases_save(carry->layer, err) < 0)
         return -1;
-    carry->transfer.journal = carry->transfer.to_host ? journal_begin(carry->layer) : -1;
+    carry->transfer.journal = journal_begin(carry->layer);
     // From here on, a write to a file on either side changes the ctime that was scanned.
     layer_wait_past(carry->layer, stage_now());
     return 0;
@@ -210,6 +218,7 @@ int carry_end(Carry *carry, Error *err) {
     for (size_t i = 0; i < carry->changes->count; i++)
         settle(carry, carry->changes->items[i]);
     carry->layer->bases->interrupted &= !carry->transfer.to_host;
+    carry->layer->bases->discard_interrupted = carry->had_drafts;
     if (bases_save(carry->layer, err) < 0)
         return -1;
     journal_end(carry->layer);

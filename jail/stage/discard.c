@@ -14,7 +14,8 @@
 static void take_in_outdated(const Layer *layer, const Changes *changes) {
     for (size_t i = 0; i < changes->count; i++) {
         Change *change = changes->items[i];
-        if (change->selected && !change->differs && change->base->settled)
+        if (change->selected && !change->differs &&
+            (change->base->settled || change_is_outlived_folder(change)))
             change->differs = change_is_equal(layer, change) == 0;
     }
 }
@@ -39,7 +40,7 @@ static bool goes_last(const Change *change) {
 
 int changes_discard(Layer *layer, const Changes *changes, const Repositories *repositories,
                     int view, Error *err) {
-    Carry carry = {layer, changes, {layer->host, view, false, -1}, false};
+    Carry carry = {layer, changes, {layer->host, view, false, -1}, false, false};
     take_in_outdated(layer, changes);
     if (carry_begin(&carry, err) < 0)
         return -1;
@@ -75,7 +76,7 @@ bool changes_can_all_drop(const Changes *changes) {
 }
 
 // A `shared` path that the layer lacks is a deletion too. Returns whether there was any.
-static bool unshare(const Changes *dropped) {
+static bool clear_shared(const Changes *dropped) {
     bool any = false;
     for (size_t i = 0; i < dropped->count; i++) {
         any |= dropped->items[i]->base->shared;
@@ -106,7 +107,7 @@ int changes_drop(Layer *layer, const Changes *changes, const Repositories *repos
         Change *change = changes->items[i];
         if (is_outermost(change) && can_drop(change)) {
             Changes dropped = changes_below(changes, change->path);
-            any_shared |= unshare(&dropped);
+            any_shared |= clear_shared(&dropped);
             ARENA_PUSH(layer->arena, tops.items, tops.count, change);
         } else if (is_outermost(change)) {
             strings_add(layer->arena, rest, change->path);

@@ -12,6 +12,14 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
+// A folder that the host has removed or replaced since the scan is a change like any other.
+static int open_parent(const Transfer *transfer, const Change *change) {
+    int parent = stage_open_parent(transfer->to, change->path);
+    if (parent < 0 && transfer->to_host && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
+        errno = EEXIST;
+    return parent;
+}
+
 static int check_unchanged(const Transfer *transfer, int parent, const char *name,
                            const Node *old) {
     Node now;
@@ -28,16 +36,31 @@ static int check_unchanged(const Transfer *transfer, int parent, const char *nam
     return -1;
 }
 
+// Of discard's steps, only a copy of the host's file could pass for a change that the jail made.
+static void announce(const Transfer *transfer, const Change *change, const Node *made) {
+    if (transfer->to_host)
+        journal_add(transfer->journal, change, made);
+    else if (made->mode && !S_ISDIR(made->mode))
+        journal_add_copy(transfer->journal, change, made);
+}
+
 int transfer_remove(const Transfer *transfer, const Change *change, const Node *old) {
     const char *name = path_name(change->path);
-    AUTO_CLOSE int parent = stage_open_parent(transfer->to, change->path);
+    AUTO_CLOSE int parent = open_parent(transfer, change);
     if (parent < 0 || check_unchanged(transfer, parent, name, old) < 0)
         return -1;
     // The scan has not listed what is in it. Only discard comes here with such a folder.
     if (change->unreadable && S_ISDIR(old->mode) && folder_empty(parent, name, NULL) < 0)
         return -1;
-    journal_add(transfer->journal, change, &(Node){0});
-    return unlinkat(parent, name, S_ISDIR(old->mode) ? AT_REMOVEDIR : 0);
+    // The killed apply that left a draft here may have been another jail's.
+    AUTO_CLOSE int folder = transfer->to_host && S_ISDIR(old->mode)
+                                ? stage_open(parent, name, O_PATH | O_DIRECTORY)
+                                : -1;
+    if (folder >= 0)
+        transfer_remove_draft(folder);
+    announce(transfer, change, &(Node){0});
+    int status = unlinkat(parent, name, S_ISDIR(old->mode) ? AT_REMOVEDIR : 0);
+    return status < 0 && transfer->to_host && errno == ENOENT ? 0 : status; // the host was first
 }
 
 // Holes stay holes: a jail can make a file of any length for free.
@@ -130,7 +153,7 @@ static int change_mode(const Transfer *transfer, const Change *change, const Nod
         return -1;
     Node made = *old;
     made.mode = (old->mode & (S_IFMT | S_ISGID | S_ISVTX)) | (wanted->mode & ACCESSPERMS);
-    journal_add(transfer->journal, change, &made);
+    announce(transfer, change, &made);
     return fchmod(folder, made.mode & ALLPERMS);
 }
 
@@ -150,7 +173,7 @@ static int replace(const Transfer *transfer, const Change *change, int parent, c
     if (draft(transfer, change, parent, wanted->mode) < 0 ||
         give_owner(transfer, parent, old) < 0 || node_read(parent, DRAFT, false, made) < 0)
         return -1;
-    journal_add(transfer->journal, change, made);
+    announce(transfer, change, made);
     return check_unchanged(transfer, parent, name, old) < 0
                ? -1
                : rename_draft(transfer, parent, name, old);
@@ -159,7 +182,7 @@ static int replace(const Transfer *transfer, const Change *change, int parent, c
 int transfer_put(const Transfer *transfer, const Change *change, const Node *wanted,
                  const Node *old, Node *made) {
     const char *name = path_name(change->path);
-    AUTO_CLOSE int parent = stage_open_parent(transfer->to, change->path);
+    AUTO_CLOSE int parent = open_parent(transfer, change);
     if (parent < 0)
         return -1;
     if (S_ISDIR(old->mode))
@@ -179,7 +202,7 @@ int transfer_put(const Transfer *transfer, const Change *change, const Node *wan
                               (!S_ISDIR(drafted.mode) &&
                                (made->mtime != drafted.mtime || made->size != drafted.size)))) {
         *made = drafted;
-        made->ctime = -1; // as no file's
+        made->ctime = -1; // matches no file's ctime
     }
     return 0;
 }
