@@ -3,7 +3,6 @@
 #include "jail/base/buffer.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -18,7 +17,8 @@ int env_add(EnvList *env, const char *entry, Error *err) {
         entry = string_map_get(&env->caller, entry, strlen(entry));
     }
     if (entry)
-        strings_add(env->arena, &env->pairs, entry);
+        ARENA_PUSH(env->arena, env->pairs.items, env->pairs.count,
+                   arena_copy_secret(env->arena, entry, strlen(entry)));
     return 0;
 }
 
@@ -60,18 +60,9 @@ static int add_line(EnvList *env, char *line, Error *err) {
     return env_add(env, line, err);
 }
 
-// A socket or another user's pipe cannot be opened again as /dev/fd/N, so it is read directly.
-static int read_file(Buffer *text, const char *path) {
-    if (buffer_read_file(text, AT_FDCWD, path, MAX_FILE_SIZE) == 0)
-        return 0;
-    if ((errno != EACCES && errno != ENXIO) || strncmp(path, "/dev/fd/", 8) != 0)
-        return -1;
-    return buffer_read_fd(text, (int)strtol(path + 8, NULL, 10), MAX_FILE_SIZE);
-}
-
 int env_add_file(EnvList *env, const char *path, Error *err) {
-    AUTO_BUFFER Buffer text = {0};
-    if (read_file(&text, path) < 0)
+    AUTO_BUFFER Buffer text = {.secret = true};
+    if (buffer_read_input(&text, path, MAX_FILE_SIZE) < 0)
         return errno == EFBIG ? fail(err, EFBIG,
                                      "cannot read the variables in %s: the file is too large; the "
                                      "limit is %d MiB",

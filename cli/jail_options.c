@@ -1,5 +1,6 @@
 #include "cli/jail_options.h"
 
+#include "cli/labels.h"
 #include "cli/network_options.h"
 
 #include <ctype.h>
@@ -10,8 +11,8 @@
 const OptionGroup jail_options = {
     "JAIL options",
     (const Option[]){
-        {"config", 'c', "FILE", "read a config (protobuf text format); repeatable, merged in order",
-         ""},
+        {"config", 'c', "FILE",
+         "read a config (protobuf text format; - is stdin); repeatable, merged in order", ""},
         {"set", 0, "TEXT", "merge config text, such as 'hostname: \"box\"'; repeatable", ""},
         {"workspace", 'w', "DIR", "show DIR at /mnt/user-data/workspace, read-write",
          "workspace { src: %s }"},
@@ -36,13 +37,15 @@ const OptionGroup jail_options = {
         {"deny", 0, "HOST[:PORT]", "make an exception to --allow; repeatable",
          "network { deny: %s }"},
         {"add-host", 0, "NAME=ADDRESS", "give NAME a fixed address; repeatable", ""},
-        {"publish", 0, "HOSTPORT:PORT", "serve the jail's PORT on the host's loopback; repeatable",
-         ""},
+        {"publish", 0, "HOSTPORT:PORT",
+         "serve the jail's PORT on the host's loopback, on a free port for 0; repeatable", ""},
         {"memory", 0, "SIZE", "limit the memory that the jail really uses, such as to 512M",
          "limits { memory: %s }"},
         {"pids", 0, "N", "limit the processes and threads (default 2048)", "limits { pids: %n }"},
         {"cpus", 0, "N", "limit the processor time to that of N processors, such as 1.5",
          "limits { cpus: %n }"},
+        {"label", 0, "KEY=VALUE", "tag a named jail, for `list --label` and `prune`; repeatable",
+         ""},
         {"var", 0, "KEY=VALUE", "the value of {KEY} in host paths and NAME; repeatable", ""},
         {.name = ""},
     }};
@@ -78,6 +81,7 @@ static const struct {
     int (*write)(Arena *arena, const char *value, Buffer *text, Error *err);
 } computed[] = {{"data", sugar_data},
                 {"net", sugar_net},
+                {"label", sugar_label},
                 {"add-host", sugar_add_host},
                 {"publish", sugar_publish}};
 

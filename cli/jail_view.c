@@ -1,19 +1,115 @@
 #include "cli/jail_view.h"
 
+#include "cli/labels.h"
 #include "cli/print.h"
 #include "cli/process_view.h"
 
 #include "jail/client/request.h"
 #include "jail/config/units.h"
 #include "jail/launch/mechanisms.h"
+#include "jail/store/disk_usage.h"
+#include "jail/store/last_used.h"
 
 #include <inttypes.h>
 #include <time.h>
 
-int jail_view_load(const Store *store, JailView *view, Error *err) {
+Stockade__Inspect jail_view_question(bool measure) {
+    Stockade__Inspect question = STOCKADE__INSPECT__INIT;
+    PROTO_SET(&question, usage, measure);
+    return question;
+}
+
+void jail_view_complete(JailView *view, Stockade__JailStatus *status, bool measure) {
+    view->status = status;
+    view->last_used_at =
+        status && status->has_last_used_at ? status->last_used_at : last_used_read(view->store);
+    view->measured = measure;
+    view->disk_bytes = measure ? store_disk_usage(view->store) : -1;
+}
+
+static int load(const Store *store, bool measure, JailView *view, Error *err) {
     view->store = store;
-    return record_read(store, &view->record, err) < 0 ? -1
-                                                      : named_inspect(store, &view->status, err);
+    if (record_read(store, &view->record, err) < 0)
+        return -1;
+    Inspection answer = {.store = store};
+    Stockade__Inspect question = jail_view_question(measure);
+    named_inspect_all(&answer, 1, &question, INSPECT_PATIENCE_MS);
+    if (answer.error.code) {
+        *err = answer.error;
+        return -1;
+    }
+    jail_view_complete(view, answer.status, measure);
+    return 0;
+}
+
+int jail_view_load(const Store *store, JailView *view, Error *err) {
+    return load(store, false, view, err);
+}
+
+int jail_view_measure(const Store *store, JailView *view, Error *err) {
+    return load(store, true, view, err);
+}
+
+const char *jail_view_state(const JailView *view) {
+    if (!view->status)
+        return "stopped";
+    return view->status->paused ? "paused" : "running";
+}
+
+// Each is -1 if it is not known.
+typedef struct {
+    int64_t memory_bytes, cpu_ms, processes;
+} Figures;
+
+static Figures figures_of(const JailView *view) {
+    const Stockade__Usage *usage = view->status ? view->status->usage : NULL;
+    if (!usage)
+        return view->status ? (Figures){-1, -1, -1} : (Figures){0};
+    return (Figures){usage->has_memory_bytes ? (int64_t)usage->memory_bytes : -1,
+                     usage->has_cpu_ms ? (int64_t)usage->cpu_ms : -1,
+                     usage->has_processes ? (int64_t)usage->processes : -1};
+}
+
+static const char *rounded_size(Arena *arena, int64_t bytes) {
+    const char *unit = "KMGTPE";
+    double size = (double)bytes / 1024;
+    if (bytes <= 0)
+        return bytes ? "-" : "0";
+    for (; size >= 1000; unit++)
+        size /= 1024;
+    return arena_printf(arena, "%.1f%c", size, *unit);
+}
+
+UsageTexts jail_view_usage_texts(const JailView *view) {
+    Arena *arena = view->store->arena;
+    Figures used = figures_of(view);
+    return (UsageTexts){rounded_size(arena, used.memory_bytes),
+                        used.cpu_ms < 0 ? "-"
+                                        : arena_printf(arena, "%.1fs", (double)used.cpu_ms / 1000),
+                        used.processes < 0 ? "-" : arena_printf(arena, "%" PRId64, used.processes),
+                        rounded_size(arena, view->disk_bytes)};
+}
+
+static json_t *figure_json(int64_t figure) {
+    return figure < 0 ? json_null() : json_integer(figure);
+}
+
+static json_t *usage_json(const JailView *view) {
+    Figures used = figures_of(view);
+    if (!view->measured)
+        return json_null();
+    return json_pack("{so so so so}", "memory_bytes", figure_json(used.memory_bytes), "cpu_ms",
+                     figure_json(used.cpu_ms), "processes", figure_json(used.processes),
+                     "disk_bytes", figure_json(view->disk_bytes));
+}
+
+static json_t *published_json(const Stockade__JailStatus *status) {
+    json_t *list = json_array();
+    for (size_t i = 0; status && i < status->n_published; i++)
+        json_array_append_new(list, json_pack("{si si}", "host_port",
+                                              (int)status->published[i]->host_port, "port",
+                                              (int)status->published[i]->port));
+    return list;
 }
 
 static const Stockade__Mechanisms *or_none(const Stockade__Mechanisms *mechanisms) {
@@ -27,7 +123,7 @@ json_t *mechanisms_json(const Stockade__Mechanisms *mechanisms) {
                      mechanism_name(held->pids), "cpus", mechanism_name(held->cpus));
 }
 
-static const char *time_text(Arena *arena, int64_t seconds) {
+const char *time_text(Arena *arena, int64_t seconds) {
     enum { SIZE = 32 };
     struct tm parts;
     char *text = arena_alloc(arena, SIZE);
@@ -64,11 +160,16 @@ json_t *jail_view_json(const JailView *view) {
     record_print_config(&text, config);
     json_t *object = json_object();
     json_object_set_new(object, "name", json_text(view->record.name));
-    json_object_set_new(object, "state", json_text(status ? "running" : "stopped"));
+    json_object_set_new(object, "state", json_text(jail_view_state(view)));
     json_object_set_new(object, "pid", status ? json_integer(status->pid) : json_null());
     json_object_set_new(object, "created_at", json_text(time_text(arena, view->record.created_at)));
     json_object_set_new(object, "started_at",
                         json_text(status ? time_text(arena, status->started_at) : NULL));
+    json_object_set_new(object, "last_used_at", json_text(time_text(arena, view->last_used_at)));
+    json_object_set_new(object, "version", json_text(status ? status->release : NULL));
+    json_object_set_new(object, "labels", labels_json(config));
+    json_object_set_new(object, "usage", usage_json(view));
+    json_object_set_new(object, "published", published_json(status));
     json_object_set_new(object, "execs", json_integer(status ? status->execs : 0));
     json_object_set_new(object, "processes", processes_json(status));
     json_object_set_new(object, "limits", mechanisms_json(status ? status->mechanisms : NULL));
@@ -99,8 +200,14 @@ static void describe_running(Buffer *out, const JailView *view) {
     const Stockade__JailStatus *status = view->status;
     const Stockade__Mechanisms *held = or_none(status->mechanisms);
     const Config *config = view->record.config;
-    buffer_printf(out, "state     running since %s, supervisor %d, %u execs\n",
+    buffer_printf(out, "state     %s since %s, supervisor %d, %u execs\n",
+                  status->paused ? "paused, and up" : "running",
                   time_text(view->store->arena, status->started_at), status->pid, status->execs);
+    if (status->release)
+        add_line(out, "version   ", status->release);
+    for (size_t i = 0; i < status->n_published; i++)
+        buffer_printf(out, "published 127.0.0.1:%u to port %u\n", status->published[i]->host_port,
+                      status->published[i]->port);
     if (held->memory)
         buffer_printf(out, "memory    %s, held by %s\n", units_size_text(config->memory).text,
                       mechanism_name(held->memory));
@@ -128,6 +235,15 @@ void jail_view_describe(Buffer *out, const JailView *view) {
     const Config *config = view->record.config;
     add_line(out, "name      ", view->record.name);
     add_line(out, "created   ", time_text(arena, view->record.created_at));
+    add_line(out, "last used ", time_text(arena, view->last_used_at));
+    if (config->message->n_label) {
+        buffer_add_text(out, "labels    ");
+        labels_describe(out, config);
+        buffer_add_byte(out, '\n');
+    }
+    UsageTexts usage = jail_view_usage_texts(view);
+    buffer_printf(out, "usage     memory %s, cpu %s, processes %s, disk %s\n", usage.memory,
+                  usage.cpu, usage.processes, usage.disk);
     if (view->status)
         describe_running(out, view);
     else

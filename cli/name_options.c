@@ -8,6 +8,8 @@
 #include "jail/config/units.h"
 #include "jail/wire/control.h"
 
+#include <string.h>
+
 const OptionGroup name_options = {
     NULL, (const Option[]){
               {"var", 0, "KEY=VALUE", "the value of {KEY} in NAME; repeatable", ""},
@@ -20,15 +22,18 @@ const OptionGroup stop_options = {
               {.name = ""},
           }};
 
-int name_options_store(const Arguments *arguments, Store *store, Error *err) {
+static int locate(const Arguments *arguments, const char *written, Store *store, Error *err) {
     Variables variables;
     char *name = NULL;
     if (jail_options_variables(arguments, &variables, err) < 0)
         return -1;
-    if (template_fill_name(arguments->arena, arguments->operands.items[0], &variables, &name, err) <
-        0)
-        return fail_context(err, "in the name %s", arguments->operands.items[0]);
+    if (template_fill_name(arguments->arena, written, &variables, &name, err) < 0)
+        return fail_context(err, "in the name %s", written);
     return store_locate(arguments->arena, NULL, name, store, err);
+}
+
+int name_options_store(const Arguments *arguments, Store *store, Error *err) {
+    return locate(arguments, arguments->operands.items[0], store, err);
 }
 
 int name_options_load(const Arguments *arguments, const Store *store, OpenOptions *open_options,
@@ -38,16 +43,60 @@ int name_options_load(const Arguments *arguments, const Store *store, OpenOption
     return jail_options_load(arguments, path_name(store->folder), &open_options->config, err);
 }
 
-int stop_options_run(const Arguments *arguments, int (*stop)(const Store *, uint64_t, Error *),
-                     Error *err) {
-    Store store;
+// Every name is checked before any jail is touched. One that is given twice counts once.
+static int locate_all(const Arguments *arguments, Store **stores, size_t *count, Error *err) {
+    StringMap seen = {0};
+    for (size_t i = 0; i < arguments->operands.count; i++) {
+        Store store;
+        if (locate(arguments, arguments->operands.items[i], &store, err) < 0)
+            return -1;
+        if (string_map_get(&seen, store.name, strlen(store.name)))
+            continue;
+        string_map_put(arguments->arena, &seen, store.name, strlen(store.name), (char *)store.name);
+        ARENA_PUSH(arguments->arena, *stores, *count, store);
+    }
+    return 0;
+}
+
+// A failure does not spare the jails after it. Returns the exit status.
+static int stop_several(const Store *stores, size_t count, StopFunction *stop, uint64_t grace_ms,
+                        bool json, Error *err) {
+    json_t *jails = json_array();
+    Error first = {0};
+    for (size_t i = 0; i < count; i++) {
+        Error failure;
+        bool failed = stop(&stores[i], grace_ms, &failure) < 0;
+        if (failed)
+            print_message(failure.text);
+        if (failed && !first.text[0])
+            first = failure;
+        json_t *entry = json_pack("{so so}", "name", json_text(stores[i].name), "error",
+                                  json_text(failed ? failure.text : NULL));
+        json_array_append_new(jails, failed ? json_with_error_code(entry, failure.kind) : entry);
+    }
+    json_t *report =
+        json_pack("{so so}", "jails", jails, "error", json_text(first.text[0] ? first.text : NULL));
+    if (!json)
+        json_decref(report);
+    else if (print_json(json_with_error_code(report, first.kind), err) < 0)
+        return -1;
+    return first.text[0] ? EXIT_SETUP_FAILED : 0;
+}
+
+int stop_options_run(const Arguments *arguments, StopFunction *stop, Error *err) {
+    Store *stores = NULL;
+    size_t count = 0;
     uint64_t grace_ms = STOP_GRACE_MS;
     const char *grace = option_value(arguments, "grace");
+    bool json = option_value(arguments, "json");
     if (grace && units_parse_timeout(grace, &grace_ms, err) < 0)
         return fail_context(err, "--grace");
-    if (name_options_store(arguments, &store, err) < 0 || stop(&store, grace_ms, err) < 0)
+    if (locate_all(arguments, &stores, &count, err) < 0)
         return -1;
-    if (!option_value(arguments, "json"))
-        return 0;
-    return print_json(json_pack("{so sn}", "name", json_text(store.name), "error"), err);
+    if (arguments->operands.count > 1 || !count)
+        return stop_several(stores, count, stop, grace_ms, json, err);
+    if (stop(stores, grace_ms, err) < 0)
+        return -1;
+    return json ? print_json(json_pack("{so sn}", "name", json_text(stores->name), "error"), err)
+                : 0;
 }

@@ -16,6 +16,6 @@ int name_options_store(const Arguments *arguments, Store *store, Error *err) MUS
 int name_options_load(const Arguments *arguments, const Store *store, OpenOptions *open_options,
                       Error *err) MUST_CHECK;
 
-// A verb that takes --grace, calls `stop`, and reports only with --json.
-int stop_options_run(const Arguments *arguments, int (*stop)(const Store *, uint64_t, Error *),
-                     Error *err) MUST_CHECK;
+typedef int StopFunction(const Store *store, uint64_t grace_ms, Error *err);
+// A verb that takes --grace and calls `stop` for each NAME. Returns as a Verb's `run` does.
+int stop_options_run(const Arguments *arguments, StopFunction *stop, Error *err) MUST_CHECK;

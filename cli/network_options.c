@@ -35,9 +35,13 @@ int sugar_publish(Arena *arena, const char *value, Buffer *text, Error *err) {
     (void)arena;
     const char *colon = strchr(value, ':');
     uint16_t host_port = 0, port = 0;
-    if (!colon || !port_parse(value, (size_t)(colon - value), &host_port) ||
+    bool any_port = strncmp(value, "0:", 2) == 0;
+    if (!colon || !(any_port || port_parse(value, (size_t)(colon - value), &host_port)) ||
         !port_parse(colon + 1, strlen(colon + 1), &port))
-        return fail(err, EINVAL, "it takes HOSTPORT:PORT, each from 1 to 65535, not \"%s\"", value);
+        return fail(err, EINVAL,
+                    "it takes HOSTPORT:PORT, each from 1 to 65535, or 0:PORT for a free host port, "
+                    "not \"%s\"",
+                    value);
     buffer_printf(text, "network { publish { host_port: %u port: %u } }", host_port, port);
     return 0;
 }

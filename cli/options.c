@@ -56,8 +56,12 @@ static int add_given(Arguments *arguments, Given given, const char *attached, ch
                      Error *err) {
     if (given.option->value[0] && !attached && !(*words)[1])
         return fail(err, EINVAL, "--%s needs a value: %s", given.option->name, given.option->value);
-    if (given.option->value[0])
-        given.value = arena_strdup(arguments->arena, attached ? attached : *++*words);
+    if (given.option->value[0]) {
+        const char *value = attached ? attached : *++*words, *name = given.option->name;
+        bool is_secret = strcmp(name, "env") == 0 || strcmp(name, "set") == 0;
+        given.value = is_secret ? arena_copy_secret(arguments->arena, value, strlen(value))
+                                : arena_strdup(arguments->arena, value);
+    }
     ARENA_PUSH(arguments->arena, arguments->given, arguments->given_count, given);
     return 0;
 }

@@ -174,7 +174,7 @@ int flags_parse(Arena *arena, char *const *words, Flags *flags, Error *err) {
     Strings argv = {0}; // getopt_long() reorders it
     strings_add(arena, &argv, "nsjail");
     for (; *words; words++)
-        strings_add(arena, &argv, *words);
+        ARENA_PUSH(arena, argv.items, argv.count, arena_copy_secret(arena, *words, strlen(*words)));
     *flags = (Flags){0};
     optind = opterr = 0;
     for (int code; !flags->help && (code = getopt_long((int)argv.count, argv.items, letters.data,

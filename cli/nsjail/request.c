@@ -147,17 +147,18 @@ static int write_flag(Request *request, const GivenFlag *given, Buffer *out, Err
 static int merge(Request *request, const char *name, const Buffer *text, bool generated,
                  Error *err) {
     TextSource *source = arena_alloc(request->arena, sizeof *source);
-    *source = (TextSource){.name = name,
-                           .folder = ".",
-                           .text = arena_strndup(request->arena, buffer_text(text), text->length),
-                           .length = text->length,
-                           .generated = generated};
+    *source =
+        (TextSource){.name = name,
+                     .folder = ".",
+                     .text = arena_copy_secret(request->arena, buffer_text(text), text->length),
+                     .length = text->length,
+                     .generated = generated};
     return text_merge(&request->document, source, err);
 }
 
 static int add_file(Request *request, const char *path, Error *err) {
-    AUTO_BUFFER Buffer text = {0};
-    if (buffer_read_file(&text, AT_FDCWD, path, TEXT_MAX_SIZE) < 0)
+    AUTO_BUFFER Buffer text = {.secret = true};
+    if (buffer_read_input(&text, path, TEXT_MAX_SIZE) < 0)
         return fail_errno(err, "cannot read the config %s", path);
     if (!text.length)
         return fail(err, EINVAL, "the config %s is empty", path);
@@ -181,7 +182,7 @@ static bool outlasts_config(const Flag *flag) {
 }
 
 static int add_flag(Request *request, const GivenFlag *given, Error *err) {
-    AUTO_BUFFER Buffer text = {0};
+    AUTO_BUFFER Buffer text = {.secret = true};
     const char *name = arena_printf(request->arena, "--%s", given->flag->name);
     if (given->flag->kind == FLAG_CONFIG)
         return add_file(request, given->value, err);

@@ -29,16 +29,20 @@ static int translate_program(Request *request, Config *config, Command *command,
     return 0;
 }
 
+static void add_variable(Arena *arena, Strings *env, const char *pair) {
+    ARENA_PUSH(arena, env->items, env->count, arena_copy_secret(arena, pair, strlen(pair)));
+}
+
 static void translate_environment(Request *request, Strings *env) {
     const Nsjail__Config *message = request->message;
     for (char **pair = environ; message->keep_env && pair && *pair; pair++)
-        strings_add(request->arena, env, *pair);
+        add_variable(request->arena, env, *pair);
     StringMap caller = string_map_of_pairs(request->arena, message->n_envar ? environ : NULL);
     for (size_t i = 0; i < message->n_envar; i++) {
         const char *text = message->envar[i];
         const char *pair = strchr(text, '=') ? text : string_map_get(&caller, text, strlen(text));
         if (pair)
-            strings_add(request->arena, env, pair);
+            add_variable(request->arena, env, pair);
         else
             request_warn(request, "the variable %s is not set, so it is left out", text);
     }

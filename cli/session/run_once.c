@@ -1,5 +1,6 @@
 #include "cli/session/run_once.h"
 
+#include "cli/print.h"
 #include "cli/session/init_session.h"
 #include "cli/session/session.h"
 #include "jail/launch/launch.h"
@@ -11,6 +12,15 @@ static void note_refusal(void *list, const Refusal *refusal) {
     refusals_add(list, refusal);
 }
 
+// A one-shot jail has no `inspect` to show them.
+static void tell_free_ports(const Plan *plan, const Network *network) {
+    AUTO_ARENA Arena arena = {0};
+    for (size_t i = 0; i < network->port_count; i++)
+        if (!plan->config->policy.publish[i].host_port)
+            print_message(arena_printf(&arena, "port %u is published on 127.0.0.1:%u",
+                                       network->ports[i].port, network->ports[i].host_port));
+}
+
 int run_once(const Plan *plan, const Command *command, Result *result, Error *err) {
     if (streams_check(err) < 0)
         return -1;
@@ -18,6 +28,7 @@ int run_once(const Plan *plan, const Command *command, Result *result, Error *er
     CLEANUP(jail_close) Jail jail;
     if (jail_launch(plan, &jail, err) < 0)
         return -1;
+    tell_free_ports(plan, &jail.network);
 
     Command effective = *command;
     if (!command->has_output_limit) {

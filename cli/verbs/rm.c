@@ -8,7 +8,7 @@ static int rm(const Arguments *arguments, Error *err) {
 
 const Verb rm_verb = {
     .name = "rm",
-    .usage = "NAME",
+    .usage = "NAME...",
     .summary = "stop a jail and delete the files that stockade keeps for it",
     .details = "Stops the jail and deletes its config, its log and the folders that stockade keeps "
                "for it,\n"
@@ -16,6 +16,6 @@ const Verb rm_verb = {
                "never deleted.",
     .groups = {&name_options, &stop_options, &json_options},
     .least_operands = 1,
-    .most_operands = 1,
+    .most_operands = SIZE_MAX,
     .run = rm,
 };

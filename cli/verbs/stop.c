@@ -8,13 +8,13 @@ static int stop(const Arguments *arguments, Error *err) {
 
 const Verb stop_verb = {
     .name = "stop",
-    .usage = "NAME",
+    .usage = "NAME...",
     .summary = "stop a jail and keep its files",
     .details =
         "Ends every process in the jail. Its workspace, outputs and home stay, and the next call\n"
         "wakes it; /tmp does not stay. An ephemeral jail is removed.",
     .groups = {&name_options, &stop_options, &json_options},
     .least_operands = 1,
-    .most_operands = 1,
+    .most_operands = SIZE_MAX,
     .run = stop,
 };

@@ -9,11 +9,26 @@
 #include <stdio.h>
 #include <string.h>
 
+static void release(Buffer *buffer) {
+    if (buffer->secret && buffer->data)
+        explicit_bzero(buffer->data, buffer->capacity);
+    free(buffer->data);
+}
+
+static void grow(Buffer *buffer, size_t capacity) {
+    char *grown = xrealloc(buffer->secret ? NULL : buffer->data, capacity);
+    if (buffer->secret && buffer->data) {
+        memcpy(grown, buffer->data, buffer->capacity);
+        release(buffer);
+    }
+    buffer->data = grown;
+    buffer->capacity = capacity;
+}
+
 char *buffer_reserve(Buffer *buffer, size_t length) {
     size_t needed = buffer->length + length + 1;
     if (!buffer->data || needed > buffer->capacity) {
-        buffer->capacity = needed > buffer->capacity * 2 ? needed + 64 : buffer->capacity * 2;
-        buffer->data = xrealloc(buffer->data, buffer->capacity);
+        grow(buffer, needed > buffer->capacity * 2 ? needed + 64 : buffer->capacity * 2);
         buffer->data[buffer->length] = '\0';
     }
     return buffer->data + buffer->length;
@@ -82,7 +97,26 @@ int buffer_read_file(Buffer *buffer, int dir, const char *path, size_t limit) {
     return fd < 0 ? -1 : buffer_read_fd(buffer, fd, limit);
 }
 
+// The descriptor that a path stands for, or -1.
+static int descriptor_named(const char *path) {
+    static const char folders[][16] = {"/dev/fd/", "/proc/self/fd/"};
+    for (size_t i = 0; i < COUNT(folders); i++) {
+        size_t length = strlen(folders[i]);
+        if (strncmp(path, folders[i], length) == 0 &&
+            !path[length + strspn(path + length, "0123456789")] && path[length])
+            return (int)strtol(path + length, NULL, 10);
+    }
+    return strcmp(path, "/dev/stdin") == 0 ? 0 : -1;
+}
+
+int buffer_read_input(Buffer *buffer, const char *path, size_t limit) {
+    if (buffer_read_file(buffer, AT_FDCWD, path, limit) == 0)
+        return 0;
+    int fd = errno == EACCES || errno == ENXIO ? descriptor_named(path) : -1;
+    return fd < 0 ? -1 : buffer_read_fd(buffer, fd, limit);
+}
+
 void buffer_free(Buffer *buffer) {
-    free(buffer->data);
-    *buffer = (Buffer){0};
+    release(buffer);
+    *buffer = (Buffer){.secret = buffer->secret};
 }

@@ -8,6 +8,7 @@
 typedef struct {
     char *data; // followed by a NUL; NULL until something is added
     size_t length, capacity;
+    bool secret; // it erases the memory that it gives back
 } Buffer;
 
 void buffer_add(Buffer *buffer, const void *data, size_t length);
@@ -26,6 +27,9 @@ const char *buffer_text(const Buffer *buffer);
 // Appends the rest of a descriptor or a file. Returns -1 with errno, EFBIG past `limit` bytes.
 int buffer_read_fd(Buffer *buffer, int fd, size_t limit) MUST_CHECK;
 int buffer_read_file(Buffer *buffer, int dir, const char *path, size_t limit) MUST_CHECK;
+// The same for a path that the user gave. /dev/stdin and /dev/fd/N work even if that descriptor
+// cannot be opened again, as a socket or another user's pipe cannot.
+int buffer_read_input(Buffer *buffer, const char *path, size_t limit) MUST_CHECK;
 
 void buffer_free(Buffer *buffer);
 #define AUTO_BUFFER CLEANUP(buffer_free)

@@ -1,6 +1,7 @@
 #include "jail/base/janitor.h"
 
 #include "jail/base/fd.h"
+#include "jail/base/memory.h"
 #include "jail/base/title.h"
 
 #include <errno.h>
@@ -18,6 +19,7 @@ pid_t janitor_start(void (*clean)(const void *what), const void *what, int keep)
         setpgid(janitor, janitor);
     if (janitor != 0)
         return janitor;
+    secrets_erase();
     title_replace("stockade-janitor");
     if (chdir("/") == 0 && fd_close_from(0, (int[]){caller, keep}, 2) == 0 &&
         TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = caller, .events = POLLIN}, 1, -1)) > 0)

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/queue.h>
 #include <unistd.h>
 
 // Under AddressSanitizer each allocation is a block of its own, so that overruns are caught.
@@ -16,8 +17,11 @@ enum { BLOCK_SIZE = 8000 };
 struct ArenaBlock {
     struct ArenaBlock *next;
     size_t used, size;
+    LIST_ENTRY(ArenaBlock) secret_link; // zero unless the block is a secret
     alignas(max_align_t) char data[];
 };
+
+static LIST_HEAD(, ArenaBlock) secrets;
 
 static void *checked(void *pointer) {
     static const char message[] = "stockade: out of memory\n";
@@ -53,6 +57,27 @@ void *arena_alloc(Arena *arena, size_t size) {
     return memset(memory, 0, size);
 }
 
+void *arena_alloc_secret(Arena *arena, size_t size) {
+    struct ArenaBlock *block = xcalloc(1, sizeof *block + size);
+    // Behind the block that is being filled.
+    struct ArenaBlock **place = arena->blocks ? &arena->blocks->next : &arena->blocks;
+    *block = (struct ArenaBlock){.next = *place, .used = size, .size = size};
+    *place = block;
+    LIST_INSERT_HEAD(&secrets, block, secret_link);
+    return block->data;
+}
+
+char *arena_copy_secret(Arena *arena, const char *text, size_t length) {
+    char *copy = arena_alloc_secret(arena, length + 1);
+    return length ? memcpy(copy, text, length) : copy;
+}
+
+void secrets_erase(void) {
+    for (struct ArenaBlock *block = LIST_FIRST(&secrets); block;
+         block = LIST_NEXT(block, secret_link))
+        explicit_bzero(block->data, block->size);
+}
+
 char *arena_strndup(Arena *arena, const char *text, size_t length) {
     char *copy = arena_alloc(arena, length + 1);
     return length ? memcpy(copy, text, length) : copy;
@@ -85,6 +110,10 @@ void arena_free(Arena *arena) {
     while (arena->blocks) {
         struct ArenaBlock *block = arena->blocks;
         arena->blocks = block->next;
+        if (block->secret_link.le_prev) {
+            explicit_bzero(block->data, block->size);
+            LIST_REMOVE(block, secret_link);
+        }
         free(block);
     }
 }

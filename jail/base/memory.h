@@ -26,6 +26,13 @@ char *arena_strdup(Arena *arena, const char *text) __attribute__((returns_nonnul
 char *arena_strndup(Arena *arena, const char *text, size_t length) __attribute__((returns_nonnull));
 char *arena_printf(Arena *arena, const char *format, ...) PRINTF(2, 3)
     __attribute__((returns_nonnull));
+// A secret is a variable's value, a password, or a text that may hold one. Its memory is erased
+// when its arena is freed, and by secrets_erase(). Never printf() one: that leaves copies behind.
+void *arena_alloc_secret(Arena *arena, size_t size) __attribute__((returns_nonnull));
+char *arena_copy_secret(Arena *arena, const char *text, size_t length)
+    __attribute__((returns_nonnull));
+// For a child that is forked without an exec, such as a jail's init: zeroes every arena's secrets.
+void secrets_erase(void);
 // Moves all that `from` holds into `arena`.
 void arena_adopt(Arena *arena, Arena *from);
 void arena_free(Arena *arena);

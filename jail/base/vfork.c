@@ -9,9 +9,17 @@
 
 enum { STACK_SIZE = 256 << 10 };
 
-int vfork_run(int (*work)(void *argument), void *argument) {
+static int run(int (*work)(void *argument), void *argument, int flags) {
     AUTO_FREE char *stack = xrealloc(NULL, STACK_SIZE);
     int status = 0;
-    pid_t child = clone(work, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK, argument);
+    pid_t child = clone(work, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK | flags, argument);
     return child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, __WALL)) < 0 ? -1 : status;
+}
+
+int vfork_run(int (*work)(void *argument), void *argument) {
+    return run(work, argument, 0);
+}
+
+int vfork_run_sharing_fds(int (*work)(void *argument), void *argument) {
+    return run(work, argument, CLONE_FILES);
 }

@@ -6,3 +6,5 @@
 // Runs `work` in a child that shares the caller's memory, which costs less than a fork, and waits
 // for it. Returns its wait status, or -1 with errno.
 int vfork_run(int (*work)(void *argument), void *argument) MUST_CHECK;
+// The same, but a descriptor that the child opens is the caller's too.
+int vfork_run_sharing_fds(int (*work)(void *argument), void *argument) MUST_CHECK;

@@ -12,10 +12,11 @@ bool legacy_supports(const Stockade__ClientRequest *request) {
                 request->exec->stdio[0] == STOCKADE__STREAM__STREAM_NULL);
     case BODY(FILE):
     case BODY(INSPECT):
-    case BODY(STOP):
     case BODY(OWN):
     case BODY(NAMESPACES):
         return true;
+    case BODY(STOP):
+        return !request->stop->has_if_unused_since;
     default:
         return false;
     }

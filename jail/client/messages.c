@@ -85,6 +85,7 @@ void failure_to_error(const Stockade__Failure *failure, Error *err) {
         [STOCKADE__FAILURE_CODE__FAILURE_EXHAUSTED] = {EMFILE, ERROR_PLAIN},
         [STOCKADE__FAILURE_CODE__FAILURE_INTERRUPTED] = {EINTR, ERROR_PLAIN},
         [STOCKADE__FAILURE_CODE__FAILURE_INTERNAL] = {EIO, ERROR_PLAIN},
+        [STOCKADE__FAILURE_CODE__FAILURE_IN_USE] = {EBUSY, ERROR_PLAIN},
     };
     size_t index = failure->has_code && (size_t)failure->code < COUNT(errors)
                        ? failure->code

@@ -4,7 +4,6 @@
 #include "jail/base/path.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -21,7 +20,8 @@ static int merge(Config *config, TextSource source, Error *err) {
     TextSource *kept = arena_alloc(arena, sizeof *kept);
     *kept = source;
     kept->name = arena_strdup(arena, source.name);
-    kept->text = arena_strndup(arena, source.text, source.length);
+    kept->text = source.generated ? arena_strndup(arena, source.text, source.length)
+                                  : arena_copy_secret(arena, source.text, source.length);
     return text_merge(&config->document, kept, err);
 }
 
@@ -37,8 +37,10 @@ static bool comment_hides_lines(const char *text) {
 }
 
 int config_add_file(Config *config, const char *path, Error *err) {
-    AUTO_BUFFER Buffer text = {0};
-    if (buffer_read_file(&text, AT_FDCWD, path, TEXT_MAX_SIZE) < 0) {
+    AUTO_BUFFER Buffer text = {.secret = true};
+    if (strcmp(path, "-") == 0)
+        path = "/dev/stdin";
+    if (buffer_read_input(&text, path, TEXT_MAX_SIZE) < 0) {
         if (errno == EFBIG)
             return fail(err, EFBIG, "%s: the config is too large; the limit is 1 MiB", path);
         return fail_errno(err, "cannot read the config %s", path);

@@ -141,7 +141,7 @@ int proxy_parse(Arena *arena, const char *text, Proxy *proxy, Error *err) {
     if (strncasecmp(text, scheme, strlen(scheme)) == 0)
         text += strlen(scheme);
     size_t length = strlen(text);
-    char *host = arena_strndup(arena, text, length - (length && text[length - 1] == '/'));
+    char *host = arena_copy_secret(arena, text, length - (length && text[length - 1] == '/'));
     char *user_end = strrchr(host, '@');
     bool valid = length <= MAX_LENGTH && !strstr(text, "://");
     if (user_end) {
@@ -154,7 +154,7 @@ int proxy_parse(Arena *arena, const char *text, Proxy *proxy, Error *err) {
     Name name;
     valid &= cut_port(host, &proxy->port, err) == 0 && proxy->port;
     if (valid && address_parse(host, strlen(host), &address))
-        proxy->host = host;
+        proxy->host = arena_strdup(arena, host);
     else if (valid && name_parse(host, strlen(host), &name))
         proxy->host = arena_strdup(arena, name.text);
     else

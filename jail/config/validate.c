@@ -56,7 +56,7 @@ static int validate_process(Config *config, Error *err) {
 
 int config_validate(Config *config, Error *err) {
     if (validate_limits(config, err) < 0 || validate_mounts(config, err) < 0 ||
-        validate_permissions(config, err) < 0)
+        validate_permissions(config, err) < 0 || validate_labels(config, err) < 0)
         return -1;
     return validate_process(config, err) < 0 ? -1 : validate_network(config, err);
 }

@@ -4,6 +4,7 @@
 #include "jail/config/config.h"
 
 int validate_mounts(Config *config, Error *err) MUST_CHECK;
+int validate_labels(Config *config, Error *err) MUST_CHECK;
 int validate_network(Config *config, Error *err) MUST_CHECK; // needs the hostname
 int validate_permissions(Config *config, Error *err) MUST_CHECK;
 int validate_limits(Config *config, Error *err) MUST_CHECK;

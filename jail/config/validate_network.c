@@ -66,12 +66,16 @@ static int validate_publish(Config *config, const Stockade__Publish *publish, Er
     if (config->network == STOCKADE__NETWORK__MODE__HOST)
         return config_fail(config, publish, err,
                            "publish cannot go with mode HOST, where every port is the host's");
-    if (!publish->host_port || publish->host_port > UINT16_MAX || !publish->port ||
+    if (!publish->has_host_port || publish->host_port > UINT16_MAX || !publish->port ||
         publish->port > UINT16_MAX)
         return config_fail(config, publish, err,
-                           "publish needs a host_port and a port, each from 1 to 65535");
+                           "publish needs a host_port and a port, each from 1 to 65535; the "
+                           "host_port 0 takes a free one");
+    // A later entry replaces one for the same host port, or for a free one to the same port.
     size_t at = 0;
-    while (at < policy->publish_count && policy->publish[at].host_port != publish->host_port)
+    while (at < policy->publish_count &&
+           (policy->publish[at].host_port != publish->host_port ||
+            (!publish->host_port && policy->publish[at].port != publish->port)))
         at++;
     if (at == NETWORK_MAX_PORTS)
         return config_fail(config, publish, err, "at most %d ports can be published",

@@ -108,6 +108,7 @@ static void dial_proxy(Connection *connection) {
 // To a proxy, "loopback" and "private" would mean its own, so those alone go directly.
 static void dial_checked(Connection *connection, const Addresses *addresses, Origin origin) {
     bool by_proxy = connection->gateway->policy->proxy.host && origin != ORIGIN_HOST_ENTRY;
+    gateway_report_connection(connection->gateway, connection->host.text, connection->port);
     Addresses direct = {0};
     for (size_t i = 0; i < addresses->count; i++)
         if (!by_proxy || !address_is_public(&addresses->items[i]))

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -14,19 +15,47 @@ RefusalCause cause_of(Verdict verdict) {
     return verdict == VERDICT_DENIED ? REFUSED_DENIED : REFUSED_NO_RULE;
 }
 
-// This blocks while the supervisor is behind, so no refusal is lost and none piles up.
+// This blocks while the supervisor is behind, so no report is lost and none piles up.
+static void send_report(const Gateway *gateway, const Report *report) {
+    (void)!packet_send(gateway->orders.fd, report, sizeof *report, NULL);
+}
+
+static Report report_about(ReportKind kind, const char *host, uint16_t port) {
+    Report report = {.kind = (uint16_t)kind, .subject.port = port};
+    (void)snprintf(report.subject.host.text, sizeof report.subject.host.text, "%s", host);
+    return report;
+}
+
 void gateway_report(Gateway *gateway, const char *host, uint16_t port, RefusalCause cause,
                     const Address *address) {
-    Refusal refusal = {.port = port, .cause = (uint16_t)cause};
-    (void)snprintf(refusal.host.text, sizeof refusal.host.text, "%s", host);
+    Report report = report_about(REPORT_REFUSED, host, port);
+    report.subject.cause = (uint16_t)cause;
     if (address)
-        refusal.address = *address;
-    (void)!packet_send(gateway->orders.fd, &refusal, sizeof refusal, NULL);
+        report.subject.address = *address;
+    send_report(gateway, &report);
 }
 
 void gateway_report_cap(Gateway *gateway, RefusalCause cause, size_t cap) {
-    Refusal refusal = {.cause = (uint16_t)cause, .cap = (uint16_t)cap};
-    (void)!packet_send(gateway->orders.fd, &refusal, sizeof refusal, NULL);
+    send_report(gateway,
+                &(Report){REPORT_REFUSED, {.cause = (uint16_t)cause, .cap = (uint16_t)cap}});
+}
+
+void gateway_report_connection(Gateway *gateway, const char *host, uint16_t port) {
+    Report report = report_about(REPORT_CONNECTED, host, port);
+    if (gateway->options.reports_use)
+        send_report(gateway, &report);
+}
+
+static void report_traffic(Gateway *gateway) {
+    enum { EVERY_MS = 250 };
+    if (!gateway->relays.saw_published_traffic || !gateway->options.reports_use)
+        return;
+    gateway->relays.saw_published_traffic = false;
+    uint64_t now = clock_ms();
+    if (now < gateway->traffic_quiet_until)
+        return;
+    gateway->traffic_quiet_until = now + EVERY_MS;
+    send_report(gateway, &(Report){.kind = REPORT_TRAFFIC});
 }
 
 int gateway_accept(const Listener *listener) {
@@ -46,25 +75,19 @@ static void add_listener(Gateway *gateway, int fd, void (*ready)(void *owner, ui
     poller_watch(&gateway->poller, &listener->source, EPOLLIN);
 }
 
-static void add_published(Gateway *gateway, int fd) {
-    size_t index = gateway->published_count++;
-    Listener *listener = &gateway->published[index];
-    *listener = (Listener){.source = {.fd = fd, .ready = publish_on_listener, .owner = listener},
-                           .gateway = gateway,
-                           .port = gateway->policy->publish[index].port};
-}
-
 static void on_order(void *owner, uint32_t events) {
     (void)events;
     Gateway *gateway = owner;
-    AUTO_BUFFER Buffer order = {0};
+    AUTO_BUFFER Buffer packet = {0};
     Fds fds;
-    if (packet_receive(gateway->orders.fd, &order, &fds) <= 0) {
+    if (packet_receive(gateway->orders.fd, &packet, &fds) <= 0) {
         poller_close(&gateway->poller, &gateway->orders);
         gateway->finishing = gateway->sync_wanted = true;
         return;
     }
-    switch ((Order)order.data[0]) {
+    Order order;
+    memcpy(&order, packet.data, sizeof order);
+    switch ((OrderKind)order.kind) {
     case ORDER_DNS:
         add_listener(gateway, fds.items[0], dns_on_datagram);
         break;
@@ -75,11 +98,7 @@ static void on_order(void *owner, uint32_t events) {
         add_listener(gateway, fds.items[0], observer_on_packet);
         break;
     case ORDER_PUBLISH:
-        add_published(gateway, fds.items[0]);
-        break;
-    case ORDER_START:
-        if (gateway->published_count)
-            publish_start(gateway);
+        publish_add(gateway, fds.items[0], order.port);
         break;
     case ORDER_SYNC:
         gateway->sync_wanted = true;
@@ -103,27 +122,30 @@ static int count_relays(const Policy *policy, size_t *most, Error *err) {
     return 0;
 }
 
-static int prepare(Gateway *gateway, bool filtered, Error *err) {
+static int prepare(Gateway *gateway, Error *err) {
     gateway->poller.epoll = epoll_create1(EPOLL_CLOEXEC);
     if (gateway->poller.epoll < 0)
         return fail_errno(err, "cannot create an epoll instance");
     if (count_relays(gateway->policy, &gateway->max_relays, err) < 0)
         return -1;
-    if (!filtered)
+    if (!gateway->options.filtered)
         return 0;
     gateway->routes = routes_open(err);
     Resolver *resolver = gateway->routes ? resolver_new(&gateway->poller, err) : NULL;
     names_init(&gateway->names, gateway->policy, resolver);
+    names_avoid_earlier(&gateway->names, gateway->options.generation);
     return resolver ? 0 : -1;
 }
 
-Gateway *gateway_new(const Policy *policy, bool filtered, int orders, int inside, Error *err) {
+Gateway *gateway_new(const Policy *policy, GatewayOptions options, int orders, int inside,
+                     Error *err) {
     Gateway *gateway = xcalloc(1, sizeof *gateway);
     gateway->policy = policy;
+    gateway->options = options;
     gateway->relays.poller = &gateway->poller;
     gateway->orders = (Source){.fd = orders, .ready = on_order, .owner = gateway};
     gateway->inside.fd = inside;
-    if (prepare(gateway, filtered, err) < 0) {
+    if (prepare(gateway, err) < 0) {
         free(gateway);
         return NULL;
     }
@@ -140,7 +162,7 @@ static int catch_up(Gateway *gateway) {
     for (int turn = 0; turn < MAX_TURNS && ready > 0 && !gateway->sync_wanted; turn++)
         ready = poller_turn(&gateway->poller, false);
     if (!gateway->finishing)
-        (void)!packet_send(gateway->orders.fd, &(char){ORDER_SYNC}, 1, NULL);
+        send_report(gateway, &(Report){.kind = REPORT_SYNCED});
     return ready;
 }
 
@@ -167,7 +189,7 @@ static int deliver_the_rest(Gateway *gateway) {
 }
 
 int gateway_serve(Gateway *gateway) {
-    while (gateway->sync_wanted || !gateway->finishing)
+    for (; gateway->sync_wanted || !gateway->finishing; report_traffic(gateway))
         if ((gateway->sync_wanted ? catch_up(gateway) : poller_turn(&gateway->poller, true)) < 0)
             return -1;
     return deliver_the_rest(gateway);

@@ -4,34 +4,74 @@
 
 #include "jail/gateway/refusal.h"
 
-// A packet to the gateway is one of these bytes.
 typedef enum {
-    ORDER_DNS = 'd',      // with the UDP socket that takes queries
-    ORDER_LISTENER = 'l', // with a socket that takes the connections to one port of any address
-    ORDER_OBSERVER = 'o', // with a raw socket that sees attempts on the other ports
-    ORDER_PUBLISH = 'p',  // with the host's listener for the policy's next published port
-    ORDER_START = 's',    // every socket has been sent
-    ORDER_SYNC = 'y',     // deal with all that the jail has sent so far, then answer
+    ORDER_DNS,      // with the UDP socket that takes queries
+    ORDER_LISTENER, // with a socket that takes the connections to one port of any address
+    ORDER_OBSERVER, // with a raw socket that sees attempts on the other ports
+    ORDER_PUBLISH,  // with the host's listener for a published port
+    ORDER_SYNC,     // deal with all that the jail has sent so far, then answer
+} OrderKind;
+
+// A packet to the gateway.
+typedef struct {
+    uint16_t kind; // an OrderKind
+    uint16_t port; // for ORDER_PUBLISH, the one in the jail
 } Order;
 
-// A packet from it is a Refusal, or a byte that answers ORDER_SYNC.
+typedef enum {
+    REPORT_SYNCED, // the answer to ORDER_SYNC
+    REPORT_REFUSED,
+    REPORT_CONNECTED, // the policy allowed a connection
+    REPORT_TRAFFIC,   // on a published port
+} ReportKind;
+
+// A packet from the gateway.
+typedef struct {
+    uint16_t kind;   // a ReportKind
+    Refusal subject; // REPORT_CONNECTED uses its host and port
+} Report;
+
+typedef struct {
+    bool filtered;
+    bool reports_use;    // it sends REPORT_CONNECTED and REPORT_TRAFFIC
+    unsigned generation; // how many gateways the jail has had before
+} GatewayOptions;
 
 typedef struct Gateway Gateway;
 
 // Opens all that the gateway needs, so that it can be confined afterwards. `orders` leads to the
 // supervisor, and `inside` to the jail's init.
-Gateway *gateway_new(const Policy *policy, bool filtered, int orders, int inside, Error *err)
-    MUST_CHECK;
+Gateway *gateway_new(const Policy *policy, GatewayOptions options, int orders, int inside,
+                     Error *err) MUST_CHECK;
 enum { GATEWAY_UNDELIVERED = 1 };
 
 // Returns once `orders` is closed: 0 when what the jail had sent has gone out, GATEWAY_UNDELIVERED
 // if it gave up on some of that, and -1 on a failure.
 int gateway_serve(Gateway *gateway) MUST_CHECK;
 
-// The supervisor's side. Returns -1 with errno. It closes `fd`, unless that is -1.
+// The supervisor's side. Sends `fd` along, unless it is -1. Returns -1 with errno.
 int gateway_order(int orders, Order order, int fd) MUST_CHECK;
-// In the namespace at the far end of the jail's link: opens the sockets there and hands them over.
-int gateway_send_sockets(int orders, const Policy *policy, bool ipv6, Error *err) MUST_CHECK;
+
+typedef struct {
+    Order order;
+    int fd;
+} GatewaySocket;
+
+// The sockets that a gateway listens on. `GatewaySockets sockets = {0}` is empty and ready.
+typedef struct {
+    GatewaySocket *items;
+    size_t count;
+    size_t sent; // the gateway has this many
+} GatewaySockets;
+
+// Takes over `fd`.
+void gateway_sockets_add(GatewaySockets *sockets, Order order, int fd);
+// In the namespace at the far end of the jail's link: adds the sockets that belong there.
+int gateway_sockets_open(GatewaySockets *sockets, const Policy *policy, bool ipv6, Error *err)
+    MUST_CHECK;
+// Sends those that are not sent yet. Returns -1 with errno, and can then be called again.
+int gateway_sockets_send(GatewaySockets *sockets, int orders) MUST_CHECK;
+void gateway_sockets_close(GatewaySockets *sockets);
 
 // In the jail's init: answers a request on `inside` for sockets in the jail's own namespace, with
 // which the gateway reaches a published port. Returns false once the gateway is gone.

@@ -17,6 +17,11 @@ void names_init(Names *names, const Policy *policy, Resolver *resolver) {
     TAILQ_INIT(&names->entries);
 }
 
+void names_avoid_earlier(Names *names, unsigned generation) {
+    // Steps of the golden ratio spread any number of starts evenly over the range.
+    names->serial = generation * (SYNTHETIC_COUNT * 618U / 1000) % SYNTHETIC_COUNT;
+}
+
 bool address_is_synthetic(const Address *address) {
     return range_holds(&synthetic_range, address);
 }

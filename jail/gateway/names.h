@@ -39,6 +39,9 @@ typedef struct Names {
 } Names;
 
 void names_init(Names *names, const Policy *policy, Resolver *resolver);
+// For a gateway that replaces `generation` others: starts far from the addresses that those gave
+// out, which programs may have kept.
+void names_avoid_earlier(Names *names, unsigned generation);
 // Adds the name if it is new. An entry that is not being looked up may go at any later call.
 NameEntry *names_get(Names *names, const char *name);
 // For an address that address_is_synthetic() accepts. NULL if it stands for no name.

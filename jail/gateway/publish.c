@@ -50,7 +50,17 @@ static void request_sockets(Gateway *gateway) {
     (void)!packet_send(gateway->inside.fd, NULL, 0, NULL);
 }
 
-void publish_start(Gateway *gateway) {
+void publish_add(Gateway *gateway, int fd, uint16_t port) {
+    Listener *listener = &gateway->published[gateway->published_count++];
+    *listener = (Listener){.source = {.fd = fd, .ready = publish_on_listener, .owner = listener},
+                           .gateway = gateway,
+                           .port = port};
+    if (listener != gateway->published) {
+        // Like the others, it accepts only while sockets from init are at hand.
+        if (gateway->published->source.registered & EPOLLIN)
+            poller_watch(&gateway->poller, &listener->source, EPOLLIN);
+        return;
+    }
     gateway->inside.ready = on_sockets;
     gateway->inside.owner = gateway;
     poller_watch(&gateway->poller, &gateway->inside, EPOLLIN);
@@ -106,6 +116,7 @@ void publish_on_listener(void *owner, uint32_t events) {
     watch_listeners(gateway, 0);
     request_sockets(gateway);
     relay_open(&inbound->relay, &gateway->relays, NULL, on_closed, inbound);
+    inbound->relay.is_published = gateway->relays.saw_published_traffic = true;
     relay_attach(&inbound->relay, OUTSIDE, fd);
     try_next(inbound);
 }

@@ -247,6 +247,7 @@ static void on_ready(Relay *relay, Side side, uint32_t events) {
         on_deadline(relay, side);
         return;
     }
+    relay->relays->saw_published_traffic |= relay->is_published;
     bool goes_on = !(awaits_reset(relay, side) && events & EPOLLOUT);
     if (goes_on && events & EPOLLERR)
         mark_failed(relay, side);

@@ -13,9 +13,10 @@ typedef struct {
     Poller *poller;
     int spare_pipes[MAX_PIPES][2];
     size_t spare_count, pipe_count;
-    size_t count;    // of open relays
-    size_t outbound; // of those that may still have bytes from the jail to deliver
-    size_t behind;   // of those that have such bytes now
+    size_t count;               // of open relays
+    size_t outbound;            // of those that may still have bytes from the jail to deliver
+    size_t behind;              // of those that have such bytes now
+    bool saw_published_traffic; // since the gateway last cleared it
 } Relays;
 
 typedef enum { INSIDE, OUTSIDE } Side;
@@ -32,8 +33,9 @@ typedef struct {
     Relays *relays;
     Source ends[2];
     Flow flows[2];
-    bool failed[2]; // that side was reset
-    bool is_behind; // it counts in `relays->behind`
+    bool failed[2];    // that side was reset
+    bool is_published; // it came in through a published port
+    bool is_behind;    // it counts in `relays->behind`
     // What the jail sends first is collected here, and only the `cleared` part goes out.
     Buffer head;
     size_t cleared, sent;

@@ -15,6 +15,7 @@ typedef struct {
 
 struct Gateway {
     const Policy *policy;
+    GatewayOptions options;
     Poller poller;
     Names names;
     Relays relays;
@@ -26,6 +27,7 @@ struct Gateway {
     size_t published_count;
     Fds jail_sockets; // unconnected sockets in the jail, for the next connection to a published
                       // port
+    uint64_t traffic_quiet_until; // no REPORT_TRAFFIC before this time
     bool sync_wanted, finishing;
 };
 
@@ -34,6 +36,7 @@ void gateway_report(Gateway *gateway, const char *host, uint16_t port, RefusalCa
                     const Address *address);
 // Tells the supervisor that a cap, whose value is `cap`, has cost the jail something.
 void gateway_report_cap(Gateway *gateway, RefusalCause cause, size_t cap);
+void gateway_report_connection(Gateway *gateway, const char *host, uint16_t port);
 RefusalCause cause_of(Verdict verdict);
 // Returns -1 if there is no connection, or no room for it.
 int gateway_accept(const Listener *listener);
@@ -49,7 +52,8 @@ void dns_serve_stream(Gateway *gateway, int fd);
 // Judges an attempt to connect, and reports a refusal. If the address stands for a name, `*entry`
 // is the name's, and otherwise NULL.
 bool egress_permits(Gateway *gateway, const Address *address, uint16_t port, NameEntry **entry);
-void publish_start(Gateway *gateway);
+// Takes over the host's listener for the jail's `port`.
+void publish_add(Gateway *gateway, int fd, uint16_t port);
 
 // A raw socket that gets each first packet of a TCP connection to a port without a listener.
 int observer_open(int family, const Policy *policy) MUST_CHECK;

@@ -81,6 +81,7 @@ static int build_jail(const Plan *plan, MountSource *sources, InitFds *fds, Erro
 static _Noreturn void become_init(const Plan *plan, MountSource *sources, int control,
                                   int gateway) {
     Error err;
+    secrets_erase();
     title_replace("stockade-init");
     InitFds fds = {.control = control, .memory_events = -1, .oom_score = -1, .gateway = gateway};
     if (build_jail(plan, sources, &fds, &err) == 0 && init_serve(plan, fds, &err) == 0)

@@ -2,7 +2,8 @@
 
 #include "jail/base/fd.h"
 #include "jail/base/packet.h"
-#include "jail/gateway/gateway.h"
+#include "jail/launch/network_ports.h"
+#include "jail/launch/network_report.h"
 #include "jail/wire/control.h"
 
 #include <errno.h>
@@ -10,21 +11,40 @@
 #include <string.h>
 #include <sys/wait.h>
 
-enum { SYNC_TIMEOUT_MS = 2000, FINISH_TIMEOUT_MS = 5000 };
+enum { FINISH_TIMEOUT_MS = 5000 };
+
+int network_await_gateway(int channel, Error *err) {
+    AUTO_BUFFER Buffer why = {0};
+    CLEANUP(fds_close) Fds none = {0};
+    int received = packet_receive(channel, &why, &none);
+    if (received < 0)
+        return fail_errno(err, "cannot read from the network gateway");
+    if (!received)
+        return fail(err, EPIPE, "the network gateway died as it started");
+    return why.length ? fail(err, EIO, "cannot start the network gateway: %s", why.data) : 0;
+}
+
+bool network_read_report(int channel, Report *report) {
+    AUTO_BUFFER Buffer packet = {0};
+    CLEANUP(fds_close) Fds fds = {0};
+    if (packet_receive(channel, &packet, &fds) <= 0 || packet.length != sizeof *report)
+        return false;
+    memcpy(report, packet.data, sizeof *report);
+    if (report->kind == REPORT_REFUSED || report->kind == REPORT_CONNECTED)
+        return refusal_is_valid(&report->subject);
+    return report->kind == REPORT_SYNCED || report->kind == REPORT_TRAFFIC;
+}
 
 static void on_report(void *owner, short revents) {
     (void)revents;
     Network *network = owner;
-    AUTO_BUFFER Buffer packet = {0};
-    CLEANUP(fds_close) Fds fds = {0};
-    Refusal refusal;
-    int status = packet_receive(network->channel.fd, &packet, &fds);
-    if (status > 0 && packet.length == 1 && network->unanswered) {
+    Report report;
+    bool valid = network_read_report(network->channel.fd, &report);
+    if (valid && report.kind == REPORT_SYNCED && network->unanswered) {
         network->unanswered--;
-    } else if (status > 0 && packet.length == sizeof refusal &&
-               refusal_is_valid(memcpy(&refusal, packet.data, sizeof refusal))) {
-        if (network->refused)
-            network->refused(network->owner, &refusal);
+    } else if (valid && report.kind != REPORT_SYNCED) {
+        if (report.kind == REPORT_REFUSED && network->refused)
+            network->refused(network->owner, &report.subject);
     } else {
         // Its sockets go with it, and nothing else leads out of the jail.
         kill(network->gateway, SIGKILL);
@@ -50,12 +70,13 @@ static bool await_input(int fd, uint64_t deadline) {
 
 // A gateway that has not answered earlier orders gets no more, so that this never blocks for long.
 static bool catch_up(Network *network) {
-    uint64_t deadline = clock_ms() + SYNC_TIMEOUT_MS;
+    uint64_t deadline = clock_ms() + NETWORK_SYNC_TIMEOUT_MS;
     if (network->channel.fd < 0)
         return true;
     if (network->unanswered < 2) {
         network->unanswered++;
-        (void)!gateway_order(network->channel.fd, ORDER_SYNC, -1); // on_report() sees a failure
+        // on_report() sees a failure.
+        (void)!gateway_order(network->channel.fd, (Order){.kind = ORDER_SYNC}, -1);
     }
     while (network->unanswered && !network->died && await_input(network->channel.fd, deadline))
         on_report(network, POLLIN);
@@ -75,12 +96,17 @@ static Stockade__Denial *denial_of(Arena *arena, const Refusal *refusal) {
 
 void network_account(Network *network, const Refusals *refusals, Arena *arena,
                      Stockade__Ended *ended) {
-    if (!catch_up(network))
+    if (network->observation ? network->is_late : !catch_up(network))
         control_add_warning(arena, ended,
                             "the network gateway did not answer, so `denied` may lack some");
     if (network->died)
         control_add_warning(arena, ended,
-                            "the network gateway has died, so the jail's network is closed");
+                            network->observation
+                                ? NETWORK_DOWN
+                                : "the network gateway has died, so the jail's network is closed");
+    Strings taken = network_ports_warnings(network, arena);
+    for (size_t i = 0; i < taken.count; i++)
+        control_add_warning(arena, ended, taken.items[i]);
     if (refusals->overflowed)
         control_add_warning(arena, ended, "more destinations were refused than `denied` lists");
     for (RefusalCause cause = FIRST_CAP; cause < REFUSED_CAUSE_COUNT; cause++) {
@@ -97,6 +123,8 @@ void network_account(Network *network, const Refusals *refusals, Arena *arena,
 }
 
 void network_finish(Network *network) {
+    network_stop_observing(network);
+    gateway_sockets_close(&network->sockets);
     fd_close(&network->channel.fd);
     fd_close(&network->outside);
     fd_close(&network->inside);
@@ -114,19 +142,8 @@ void network_close(Network *network) {
     }
     network->gateway = -1;
     fd_close(&network->pidfd);
-}
-
-void network_observe(Network *network, const Plan *plan, Loop *loop,
-                     const NetworkObserver *observer) {
-    (void)plan;
-    network_watch(network, loop, observer->refused, observer->owner);
-}
-
-uint64_t network_sync(Network *network) {
-    (void)network;
-    return 0;
-}
-
-void network_describe(const Network *network, Arena *arena, Stockade__JailStatus *status) {
-    (void)network, (void)arena, (void)status;
+    network_free_observation(network);
+    free(network->ports);
+    network->ports = NULL;
+    network->port_count = 0;
 }

@@ -3,11 +3,21 @@
 #pragma once
 
 #include "jail/base/loop.h"
-#include "jail/gateway/refusal.h"
+#include "jail/gateway/gateway.h"
 #include "jail/plan/plan.h"
 
 #include "client.pb-c.h"
 #include "control.pb-c.h"
+
+// A published port.
+typedef struct {
+    uint16_t host_port; // 0 until the kernel has chosen a free one
+    uint16_t port;
+    bool listens;
+    int error; // why it does not
+} HostPort;
+
+typedef struct Observation Observation;
 
 typedef struct {
     pid_t gateway;
@@ -15,7 +25,16 @@ typedef struct {
     int outside, inside; // the ends of the socket between the gateway and init, until both run
     Watch channel;       // orders to the gateway and its reports
     bool died;
-    bool undelivered;    // network_close() cut off something that the jail had sent
+    bool undelivered;       // network_close() cut off something that the jail had sent
+    GatewaySockets sockets; // a named jail keeps them, for the next gateway
+    HostPort *ports;
+    size_t port_count;
+
+    // With network_observe().
+    Observation *observation;
+    bool is_late; // the gateway has not answered an ORDER_SYNC in time
+
+    // With network_watch().
     unsigned unanswered; // ORDER_SYNCs
     void (*refused)(void *owner, const Refusal *refusal);
     void *owner;
@@ -55,8 +74,8 @@ uint64_t network_sync(Network *network);
 // Adds `published`, and a warning for each port that is taken.
 void network_describe(const Network *network, Arena *arena, Stockade__JailStatus *status);
 
-// For a command that has ended: first calls `refused` for all that the jail has tried so far, and
-// then adds `refusals` to `ended`, with any warning about the network.
+// For a command that has ended: adds `refusals` to `ended`, with any warning about the network.
+// With network_watch(), it first calls `refused` for all that the jail has tried so far.
 void network_account(Network *network, const Refusals *refusals, Arena *arena,
                      Stockade__Ended *ended);
 

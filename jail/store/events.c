@@ -19,6 +19,7 @@ typedef struct {
     const char *path, *older_path;
     int fd;
     bool torn;        // the file ends in the middle of a line
+    bool aged_out;    // a rotation has deleted events, and no `limit` event says so yet
     uint64_t dropped; // events that are not in the file, and that no `limit` event counts yet
     // Repeats have a ration of their own, so that a flood to one host does not hide a first
     // connection to another. Each is the time at which its whole burst is available again.
@@ -71,8 +72,9 @@ static int make_room(const EventLog *log, Series *series) {
     if (held.st_size < EVENT_FILE_FULL && held.st_nlink)
         return 0;
     if (flock(series->fd, LOCK_EX | LOCK_NB) == 0) {
-        bool failed = stat(series->path, &named) == 0 && named.st_ino == held.st_ino &&
-                      rename(series->path, series->older_path) < 0;
+        bool is_current = stat(series->path, &named) == 0 && named.st_ino == held.st_ino;
+        series->aged_out |= is_current && access(series->older_path, F_OK) == 0;
+        bool failed = is_current && rename(series->path, series->older_path) < 0;
         flock(series->fd, LOCK_UN);
         if (failed)
             return -1;
@@ -87,6 +89,9 @@ static bool append(EventLog *log, Series *series, const JailEvent *event) {
     buffer_consume(&log->line, log->line.length);
     if (series->torn)
         buffer_add_byte(&log->line, '\n');
+    if (series->aged_out)
+        event_line(&log->line, &(JailEvent){.type = EVENT_LIMIT, .limit = "event_history"});
+    series->aged_out = false;
     if (event)
         event_line(&log->line, event);
     else

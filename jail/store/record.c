@@ -34,14 +34,14 @@ static int check_version(const char *path, const char *text, Error *err) {
 int record_read(const Store *store, Record *record, Error *err) {
     Arena *arena = store->arena;
     const char *path = store_path(store, RECORD_FILE);
-    AUTO_BUFFER Buffer text = {0};
+    AUTO_BUFFER Buffer text = {.secret = true};
     if (buffer_read_file(&text, AT_FDCWD, path, TEXT_MAX_SIZE) < 0)
         return errno == ENOENT ? store_fail_missing(store, err)
                                : fail_errno(err, "cannot read %s", path);
     TextSource *source = arena_alloc(arena, sizeof *source);
     *source = (TextSource){.name = path,
                            .folder = store->folder,
-                           .text = arena_strndup(arena, text.data, text.length),
+                           .text = arena_copy_secret(arena, text.data, text.length),
                            .length = text.length};
     Config *config = config_new(arena);
     config->document = text_document(arena, &stockade__record__descriptor);
@@ -79,7 +79,7 @@ int record_write(const Store *store, const Record *record, Error *err) {
     PROTO_SET(&stored, created_at, record->created_at);
     stored.name = (char *)record->name;
     stored.config = record->config->message;
-    AUTO_BUFFER Buffer text = {0};
+    AUTO_BUFFER Buffer text = {.secret = true};
     text_print(&text, &stored.base);
     if (text.length > TEXT_MAX_SIZE)
         return fail(err, EFBIG, "the merged config is too large to store; the limit is 1 MiB");
@@ -99,7 +99,10 @@ void record_withdraw(const Store *store) {
 }
 
 static char *pair_of(Arena *arena, const Stockade__Variable *variable) {
-    return arena_printf(arena, "%s=%s", variable->key, variable->value ? variable->value : "");
+    AUTO_BUFFER Buffer pair = {.secret = true};
+    buffer_printf(&pair, "%s=", variable->key);
+    buffer_add_text(&pair, variable->value ? variable->value : "");
+    return arena_copy_secret(arena, pair.data, pair.length);
 }
 
 // A proxy's address may hold a password, and is then hidden like a variable's value.

@@ -167,13 +167,15 @@ static void locks_release(Locks *locks) {
 }
 
 // To an apply, a layer that is half deleted would look like the jail's deletions.
-static int wait_for_reviews(const Store *store, Locks *locks, Error *err) {
+static int lock_layers(const Store *store, bool wait, Locks *locks, Error *err) {
     const char *layers = store_path(store, STORE_LAYERS);
     AUTO_CLOSEDIR DIR *listing = dir_open(AT_FDCWD, layers);
     if (!listing)
         return error_is_answer(errno) ? 0 : fail_errno(err, "cannot list %s", layers);
     for (const struct dirent *entry; (entry = dir_next(listing));) {
-        int lock = layer_lock(path_join(store->arena, layers, entry->d_name), true, err);
+        int lock = layer_lock(path_join(store->arena, layers, entry->d_name), wait, err);
+        if (lock < 0 && err->code == EAGAIN)
+            return fail(err, EAGAIN, "its changes are under review");
         if (lock < 0 && !error_is_answer(err->code))
             return -1;
         ARENA_PUSH(store->arena, locks->items, locks->count, lock);
@@ -181,10 +183,7 @@ static int wait_for_reviews(const Store *store, Locks *locks, Error *err) {
     return errno ? fail_errno(err, "cannot list %s", layers) : 0;
 }
 
-int store_remove(const Store *store, Error *err) {
-    CLEANUP(locks_release) Locks locks = {0};
-    if (wait_for_reviews(store, &locks, err) < 0)
-        return -1;
+static int remove_folder(const Store *store, Locks *locks, Error *err) {
     AUTO_CLOSEDIR DIR *jails = opendir(store->jails);
     AUTO_CLOSE int folder = open(store->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     const char *trash =
@@ -193,10 +192,22 @@ int store_remove(const Store *store, Error *err) {
         (void)flock(folder, LOCK_EX | LOCK_NB);
     if (!jails || folder < 0 || renameat(AT_FDCWD, store->folder, dirfd(jails), trash) < 0)
         return fail_errno(err, "cannot remove %s", store->folder);
-    locks_release(&locks);
+    locks_release(locks);
     if (delete_folder(dirfd(jails), trash) < 0 && errno != ENOENT)
         return fail_errno(err, "the jail is removed, but some of its files remain in %s/%s",
                           store->jails, trash);
     collect_trash(jails);
     return 0;
+}
+
+int store_remove(const Store *store, Error *err) {
+    CLEANUP(locks_release) Locks locks = {0};
+    return lock_layers(store, true, &locks, err) < 0 ? -1 : remove_folder(store, &locks, err);
+}
+
+int store_remove_unreviewed(const Store *store, bool dry_run, Error *err) {
+    CLEANUP(locks_release) Locks locks = {0};
+    if (lock_layers(store, false, &locks, err) < 0)
+        return -1;
+    return dry_run ? 0 : remove_folder(store, &locks, err);
 }

@@ -30,6 +30,8 @@ bool store_is_locked(const Store *store);
 // Under the lock: waits for any diff, apply or discard, removes the folder at one stroke, and then
 // deletes what was in it.
 int store_remove(const Store *store, Error *err) MUST_CHECK;
+// The same, but fails with the code EAGAIN rather than wait. With `dry_run` it only checks that.
+int store_remove_unreviewed(const Store *store, bool dry_run, Error *err) MUST_CHECK;
 
 // The error for a jail that does not exist. Returns -1, with the code ENOENT.
 int store_fail_missing(const Store *store, Error *err);

@@ -100,6 +100,10 @@ static void serve_stop(Client *client, const Stockade__Stop *stop) {
         clients_fail(client, FAILURE(IN_USE), "the jail is in use");
         return;
     }
+    if (stop->dry_run) {
+        clients_done(client, NULL);
+        return;
+    }
     client->server->stopped_by_client = true;
     stop_begin(client->server, "requested", stop->grace_ms);
     clients_done(client, NULL);

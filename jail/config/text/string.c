@@ -101,12 +101,20 @@ static size_t joined_length(Lexer lexer) {
     return length;
 }
 
+// A variable's value, in our schema and in nsjail's, and a proxy's address with its password.
+static bool is_secret(const Field *field) {
+    return strcmp(field->name, "value") == 0 || strcmp(field->name, "envar") == 0 ||
+           strcmp(field->name, "upstream_proxy") == 0;
+}
+
 int parse_string(Parser *parser, const Field *field, void *value) {
     if (parser->lexer.token.kind != TOKEN_STRING) {
         explain_no_string(parser, field);
         return -1;
     }
-    char *text = arena_alloc(parser->document->arena, joined_length(parser->lexer) + 1);
+    Arena *arena = parser->document->arena;
+    size_t size = joined_length(parser->lexer) + 1;
+    char *text = is_secret(field) ? arena_alloc_secret(arena, size) : arena_alloc(arena, size);
     Decoder decoder = {.out = text};
     for (; parser->lexer.token.kind == TOKEN_STRING; lexer_advance(&parser->lexer))
         if (decode_token(parser, field, &decoder) < 0)

@@ -106,7 +106,8 @@ def test_every_verb_with_json_reports_a_usage_error_alike(stockade):
 
 def test_every_verb_gives_a_missing_jail_its_code(stockade):
     stockade("start", "other").ok()
-    for verb in set(verbs_with_json(stockade)) - {"run", "start", "list", "check", "doctor"}:
+    others = {"run", "start", "list", "prune", "check", "doctor"}
+    for verb in set(verbs_with_json(stockade)) - others:
         operands = ["x"] * verb.startswith("file ") + ["--old=a", "--new=b"] * (verb == "file edit")
         outcome = stockade(*verb.split(), "--json", "absent", *operands)
         assert (outcome.status, outcome.json()["error_code"]) == (125, "jail_not_found"), verb

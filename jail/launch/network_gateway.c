@@ -1,0 +1,161 @@
+#include "jail/launch/network_gateway.h"
+
+#include "jail/base/fd.h"
+#include "jail/base/packet.h"
+#include "jail/base/title.h"
+#include "jail/kernel/seccomp.h"
+#include "jail/launch/confine.h"
+#include "jail/wire/control.h"
+#include "jail/wire/protocol.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/securebits.h>
+#include <sched.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// All that a gateway needs besides its policy. Plain data, so that it crosses a socket intact.
+typedef struct {
+    PlanIds ids;
+    pid_t supervisor;
+    GatewayOptions options;
+} Setup;
+
+static Setup setup_for(const Plan *plan, unsigned generation) {
+    return (Setup){plan->ids,
+                   getpid(),
+                   {.filtered = plan->config->network == STOCKADE__NETWORK__MODE__FILTERED,
+                    .reports_use = config_is_named(plan->config),
+                    .generation = generation}};
+}
+
+// Either way the process is left with the capability that it takes to give up all the others.
+static int leave_caller(const PlanIds *ids, Error *err) {
+    if (!ids->by_root)
+        return unshare(CLONE_NEWUSER) < 0 ? fail_errno(err, "cannot create a user namespace") : 0;
+    if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0 ||
+        (getgroups(0, NULL) != 0 && setgroups(0, NULL) < 0) ||
+        setresgid(ids->host_gid, ids->host_gid, ids->host_gid) < 0 ||
+        setresuid(ids->host_uid, ids->host_uid, ids->host_uid) < 0)
+        return fail_errno(err, "cannot leave root");
+    return 0;
+}
+
+static Gateway *build_gateway(const Setup *setup, const Policy *policy, int orders, int inside,
+                              Error *err) {
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    title_replace("stockade-net");
+    if (leave_caller(&setup->ids, err) < 0 || confine_process((int[]){orders, inside}, 2, err) < 0)
+        return NULL;
+    // After the change of ids, which clears it.
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != setup->supervisor || chdir("/") < 0) {
+        error_set_errno(err, "cannot tie it to the launcher");
+        return NULL;
+    }
+    Gateway *gateway = gateway_new(policy, setup->options, orders, inside, err);
+    return gateway && seccomp_apply_gateway(err) == 0 ? gateway : NULL;
+}
+
+static _Noreturn void become_gateway(const Setup *setup, Policy policy, int orders, int inside) {
+    Error err;
+    // The proxy's password is the one secret that the gateway needs.
+    if (policy.proxy.credentials)
+        policy.proxy.credentials = xstrdup(policy.proxy.credentials);
+    secrets_erase();
+    Gateway *gateway = build_gateway(setup, &policy, orders, inside, &err);
+    if (packet_send(orders, err.text, gateway ? 0 : strlen(err.text), NULL) < 0 || !gateway)
+        _exit(EXIT_SETUP_FAILED);
+    int status = gateway_serve(gateway);
+    // Before _exit(), AddressSanitizer makes a call that the filter refuses, and changes the
+    // status.
+    for (;;)
+        syscall(SYS_exit_group, status < 0 ? EXIT_SETUP_FAILED : status);
+}
+
+static int make_pair(int *first, int *second, Error *err) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(err, "cannot create a socket for the network gateway");
+    *first = ends[0];
+    *second = ends[1];
+    return 0;
+}
+
+int gateway_pair_with_init(Network *network, Error *err) {
+    return make_pair(&network->outside, &network->inside, err);
+}
+
+int gateway_fork(const Plan *plan, Network *network, Error *err) {
+    AUTO_CLOSE int orders = -1;
+    if (make_pair(&network->channel.fd, &orders, err) < 0)
+        return -1;
+    Setup setup = setup_for(plan, 0);
+    // Without an exit signal, as for init.
+    network->gateway = (pid_t)syscall(SYS_clone, CLONE_PIDFD, NULL, &network->pidfd, NULL, NULL);
+    if (network->gateway == 0)
+        become_gateway(&setup, plan->config->policy, orders, network->outside);
+    return network->gateway < 0 ? fail_errno(err, "cannot start the network gateway") : 0;
+}
+
+// Two packets: the Setup with the socket to init, and the network's part of the config.
+static int send_setup(const Plan *plan, const Network *network, unsigned generation) {
+    Setup setup = setup_for(plan, generation);
+    Stockade__Config part = STOCKADE__CONFIG__INIT;
+    part.network = plan->config->message->network;
+    part.hostname = plan->config->message->hostname; // `host` entries are checked against it
+    if (packet_send(network->channel.fd, &setup, sizeof setup, &(Fds){{network->outside}, 1}) < 0)
+        return -1;
+    return control_send(network->channel.fd, &part.base, NULL);
+}
+
+// Returns an errno value.
+static int spawn_with_stdin(int input, pid_t *child) {
+    posix_spawn_file_actions_t actions;
+    int code = posix_spawn_file_actions_init(&actions);
+    if (code)
+        return code;
+    code = posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    if (!code)
+        code = posix_spawn(child, "/proc/self/exe", &actions, NULL,
+                           (char *[]){"stockade", "gateway", NULL}, (char *[]){NULL});
+    posix_spawn_file_actions_destroy(&actions);
+    return code;
+}
+
+int gateway_execute(const Plan *plan, Network *network, unsigned generation, Error *err) {
+    AUTO_CLOSE int orders = -1;
+    if (make_pair(&network->channel.fd, &orders, err) < 0)
+        return -1;
+    if (fd_set_nonblocking(network->channel.fd) < 0 || send_setup(plan, network, generation) < 0 ||
+        (errno = spawn_with_stdin(orders, &network->gateway)) ||
+        (network->pidfd = (int)syscall(SYS_pidfd_open, network->gateway, 0)) < 0)
+        return fail_errno(err, "cannot start the network gateway");
+    return 0;
+}
+
+int gateway_main(Arena *arena, Error *err) {
+    Setup setup;
+    AUTO_BUFFER Buffer packet = {0};
+    CLEANUP(fds_close) Fds inside = {0}, none = {0};
+    AUTO_CLOSE int orders = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (packet_receive(orders, &packet, &inside) <= 0 || packet.length != sizeof setup ||
+        inside.count != 1)
+        return fail(err, EINVAL, "gateway is internal: only a jail's supervisor runs it");
+    memcpy(&setup, packet.data, sizeof setup);
+    if (packet_receive(orders, &packet, &none) <= 0)
+        return fail(err, EPIPE, "the jail's supervisor sent no config");
+    Config *config = config_new(arena);
+    config->message = protocol_unpack(arena, &stockade__config__descriptor, &packet, err);
+    if (!config->message || config_validate(config, err) < 0)
+        return -1;
+    become_gateway(&setup, config->policy, orders, inside.items[0]);
+}
