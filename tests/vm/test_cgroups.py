@@ -95,6 +95,21 @@ def test_cpus_throttles(stockade):
     assert "nr_throttled" in statistics.read_text()
 
 
+def test_a_pause_freezes_the_cgroup(stockade):
+    jail = Jail(stockade).start("--memory", "64M")
+    command = jail.spawn_sh("echo up; read line; echo $line")
+    command.read_line()
+    events = cgroup_of(jail.processes()[-1]) / "cgroup.events"
+    jail("pause").ok()
+    assert "frozen 1" in events.read_text()
+    assert jail.inspect()["state"] == "paused"
+    jail("resume").ok()
+    assert command.finish("thawed\n").ok() == "thawed\n"
+    jail("pause").ok()
+    jail("stop").ok()
+    wait_until(lambda: not events.exists())
+
+
 def test_a_scopes_limits_outlast_a_reload_and_go_with_a_killed_supervisor(stockade):
     jail = Jail(stockade).start("--memory", "64M")
     supervisor, init = jail.processes()
