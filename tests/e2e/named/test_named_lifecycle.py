@@ -77,7 +77,7 @@ def test_every_verb_may_race_with_every_other(stockade):
     loops = [stockade.spawn_program("sh", "-c", script, stockade.binary, call) for call in calls]
     for loop in loops:
         for line in loop.finish().stderr.splitlines():
-            assert "no jail named" in line
+            assert "no jail named" in line or "the jail was stopped" in line
     Jail(stockade).sh("true", "--create").ok()
     wait_until(lambda: len(stockade.supervisors()) == 1)
 
