@@ -19,15 +19,13 @@
 #define SOCKET_FILE "socket"
 
 // An address holds only 107 bytes, so a long path goes through a descriptor of its folder.
-static int with_address(int socket, const char *folder, const char *name, bool listen) {
+static int bind_at(int socket, const char *folder, const char *name) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     AUTO_CLOSE int handle = -1;
     if (strlen(folder) + strlen(name) + 2 > sizeof address.sun_path &&
         (handle = open(folder, O_PATH | O_CLOEXEC)) < 0)
         return -1;
     stpcpy(stpcpy(stpcpy(address.sun_path, handle < 0 ? folder : fd_path(handle).text), "/"), name);
-    if (!listen)
-        return connect(socket, (struct sockaddr *)&address, sizeof address);
     mode_t mask = umask(0077);
     int status = bind(socket, (struct sockaddr *)&address, sizeof address);
     umask(mask);
@@ -42,15 +40,13 @@ static int bind_in_runtime_folder(const Store *store, int socket) {
     const char *name = arena_printf(store->arena, "stockade-%d.socket", getpid());
     const char *path = path_join(store->arena, runtime, name);
     unlink(path);
-    return with_address(socket, runtime, name, true) < 0
-               ? -1
-               : symlink(path, store_path(store, SOCKET_FILE));
+    return bind_at(socket, runtime, name) < 0 ? -1 : symlink(path, store_path(store, SOCKET_FILE));
 }
 
 int socket_listen(const Store *store, Error *err) {
     AUTO_CLOSE int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (listener < 0 || (unlink(store_path(store, SOCKET_FILE)) < 0 && errno != ENOENT) ||
-        (with_address(listener, store->folder, SOCKET_FILE, true) < 0 &&
+        (bind_at(listener, store->folder, SOCKET_FILE) < 0 &&
          bind_in_runtime_folder(store, listener) < 0) ||
         listen(listener, SOMAXCONN) < 0)
         return fail_errno(err, "cannot listen on %s", store_path(store, SOCKET_FILE));
@@ -124,19 +120,4 @@ int socket_accept(int listener) {
     socket_refuse(client, &err);
     errno = EPERM;
     return -1;
-}
-
-int socket_connect(const Store *store, Error *err) {
-    AUTO_CLOSE int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (connection < 0 || with_address(connection, store->folder, SOCKET_FILE, false) < 0) {
-        if (errno == ENOENT)
-            errno = ECONNREFUSED;
-        return fail_errno(err, "cannot reach the jail \"%s\"", store->name);
-    }
-    struct ucred peer = peer_of(connection);
-    if (peer.pid < 0)
-        return fail_errno(err, "cannot tell who runs the jail \"%s\"", store->name);
-    if (peer.uid != geteuid())
-        return fail(err, EACCES, "the jail \"%s\" belongs to another user", store->name);
-    return fd_take(&connection);
 }

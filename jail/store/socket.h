@@ -14,7 +14,5 @@ void socket_refuse(int connection, const Error *err);
 // The inode that a client would connect to, or 0 if that is no socket.
 ino_t socket_inode(const Store *store);
 
-// Fails with the code ECONNREFUSED if no supervisor listens.
-int socket_connect(const Store *store, Error *err) MUST_CHECK;
 // The pid at the other end, or 0.
 pid_t socket_peer(int connection);

@@ -84,16 +84,20 @@ void clients_fail_error(Client *client, const Error *err) {
 }
 
 // The request may have had its effect, so this is never one of the codes that allow a retry.
-static void fail_to_reply(Client *client) {
+static void fail_to_reply(Client *client, bool kills_at_start) {
     Error err;
-    error_set_errno(&err, "the jail's supervisor cannot send its reply");
+    if (kills_at_start)
+        control_explain_lost_start(&err);
+    else
+        error_set_errno(&err, "the jail's supervisor cannot send its reply");
     send_queue_clear(&client->queue);
     clients_fail(client, FAILURE(INTERNAL), "%s", err.text);
 }
 
 void clients_reply(Client *client, Stockade__ClientReply *reply, Fds *fds) {
     if (client->state < CLIENT_FAILED && send_reply(client, *reply, fds) < 0)
-        fail_to_reply(client);
+        fail_to_reply(client,
+                      client->cancel && reply->body_case == STOCKADE__CLIENT_REPLY__BODY_STARTED);
     if (fds)
         fds_close(fds);
 }
@@ -109,7 +113,7 @@ void clients_done(Client *client, Fds *fds) {
 void clients_flush(Client *client) {
     uint32_t tag = 0;
     if (send_queue_flush(&client->queue, client->watch.fd, &tag) < 0)
-        fail_to_reply(client);
+        fail_to_reply(client, false);
     if (client->state == CLIENT_FAILED && !client->queue.first)
         clients_close(client);
 }

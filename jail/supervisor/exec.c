@@ -18,9 +18,13 @@
 #define STREAM(name) STOCKADE__STREAM__STREAM_##name
 
 // Any other descriptor, a named pipe too, would give the jail a hold on a file of the host.
-static bool is_pipe(int fd) {
+static int check_pipe(int fd, Error *err) {
     struct statfs system;
-    return fstatfs(fd, &system) == 0 && system.f_type == PIPEFS_MAGIC;
+    if (fstatfs(fd, &system) < 0)
+        return fail_errno(err, "cannot examine the command's pipes");
+    return system.f_type == PIPEFS_MAGIC
+               ? 0
+               : fail(err, EINVAL, "the descriptors of an exec must be pipes");
 }
 
 static int check_streams(const Stockade__Exec *exec, const Fds *fds, Error *err) {
@@ -34,8 +38,8 @@ static int check_streams(const Stockade__Exec *exec, const Fds *fds, Error *err)
     if (fds->count != pipes)
         return fail(err, EINVAL, "this exec takes %zu descriptors, not %zu", pipes, fds->count);
     for (size_t i = 0; i < fds->count; i++) {
-        if (!is_pipe(fds->items[i]))
-            return fail(err, EINVAL, "the descriptors of an exec must be pipes");
+        if (check_pipe(fds->items[i], err) < 0)
+            return -1;
         if (stdio_pipe_share(fds->items[i]) < 0)
             return fail_errno(err, "cannot open the command's pipes to the jail's user");
     }
@@ -159,8 +163,9 @@ void exec_serve(Client *client, Arena *arena, const Stockade__Exec *exec, Fds *f
 void exec_release(Client *client, const Stockade__Release *release, Fds *fds) {
     Server *server = client->server;
     for (size_t i = 0; i < fds->count; i++) {
-        if (!is_pipe(fds->items[i]) && !isatty(fds->items[i])) {
-            clients_fail(client, FAILURE(INVALID), "`release` takes only pipes and a pty");
+        Error err;
+        if (check_pipe(fds->items[i], &err) < 0 && !isatty(fds->items[i])) {
+            clients_fail_error(client, &err);
             return;
         }
     }

@@ -9,14 +9,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static int receive(const Server *server, Arena *arena, Stockade__Event **event, Fds *fds) {
-    ProtobufCMessage *message = NULL;
-    int received = control_receive_from_jail(server->jail.control, arena,
-                                             &stockade__event__descriptor, &message, fds);
-    *event = (Stockade__Event *)message;
-    return received;
-}
-
 // Init closes its socket only by exiting, which ends all other processes of the jail first.
 static void explain_end_of_init(Server *server) {
     siginfo_t end = {0};
@@ -53,7 +45,7 @@ static void read_event(Server *server) {
     AUTO_ARENA Arena arena = {0};
     Stockade__Event *event = NULL;
     CLEANUP(fds_close) Fds fds = {0};
-    int received = receive(server, &arena, &event, &fds);
+    int received = control_receive_event(server->jail.control, &arena, &event, &fds);
     if (received < 0 && errno == EAGAIN)
         return;
     // An event whose descriptor found no room is still given.
@@ -102,7 +94,7 @@ static void on_ready(void *owner, short revents) {
 int init_events_open(Server *server, Error *err) {
     AUTO_ARENA Arena arena = {0};
     Stockade__Event *event = NULL;
-    int received = receive(server, &arena, &event, &server->namespaces);
+    int received = control_receive_event(server->jail.control, &arena, &event, &server->namespaces);
     if (received < 0)
         return fail_errno(err, "cannot read from the jail's init");
     if (!received)

@@ -26,10 +26,12 @@
 // After the jail has stopped, clients get this long to read what is left for them.
 enum { LAST_REPLIES_MS = 2000 };
 
-static void announce_ready(Server *server, Stockade__Ended *failed_command) {
+static void announce_ready(Server *server, const Stockade__Ended *failed_command) {
     Stockade__Event event = STOCKADE__EVENT__INIT;
     PROTO_SET(&event, ready, true);
-    event.ended = failed_command;
+    Stockade__Ended ended = failed_command ? *failed_command : (Stockade__Ended){0};
+    ended.n_warnings = 0; // the jail's own could overfill the packet, and `inspect` has them
+    event.ended = failed_command ? &ended : NULL;
     if (server->waker >= 0)
         (void)!control_send(server->waker, &event.base, NULL);
     fd_close(&server->waker);

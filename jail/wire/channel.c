@@ -56,17 +56,3 @@ int channel_receive(int channel, Buffer *payload, size_t limit) {
     buffer_set_length(payload, header.length);
     return (int)header.kind;
 }
-
-static void *allocate(void *arena, size_t size) {
-    return arena_alloc(arena, size);
-}
-
-static void keep(void *arena, void *pointer) {
-    (void)arena, (void)pointer;
-}
-
-void *channel_unpack(Arena *arena, const ProtobufCMessageDescriptor *type, const Buffer *payload) {
-    ProtobufCAllocator allocator = {allocate, keep, arena};
-    return protobuf_c_message_unpack(type, &allocator, payload->length,
-                                     (const uint8_t *)buffer_text(payload));
-}

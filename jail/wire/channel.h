@@ -20,6 +20,3 @@ int channel_send(int channel, FrameKind kind, const void *data, size_t length) M
 int channel_send_message(int channel, const ProtobufCMessage *message) MUST_CHECK;
 // Replaces `payload` with a frame of at most `limit` bytes, and returns its kind.
 int channel_receive(int channel, Buffer *payload, size_t limit) MUST_CHECK;
-
-// NULL if the bytes are no such message.
-void *channel_unpack(Arena *arena, const ProtobufCMessageDescriptor *type, const Buffer *payload);

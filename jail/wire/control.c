@@ -44,7 +44,8 @@ int control_receive_request(int socket, Arena *arena, Stockade__Request **reques
 
 int control_receive_event(int socket, Arena *arena, Stockade__Event **event, Fds *fds) {
     ProtobufCMessage *message = NULL;
-    int status = receive(socket, arena, &stockade__event__descriptor, &message, fds);
+    int status =
+        control_receive_from_jail(socket, arena, &stockade__event__descriptor, &message, fds);
     *event = (Stockade__Event *)message;
     return status;
 }

@@ -19,6 +19,7 @@ int control_send(int socket, const ProtobufCMessage *message, const Fds *fds) MU
 // With EMFILE, a message whose descriptors found no room is still given, so that it can be refused.
 int control_receive_request(int socket, Arena *arena, Stockade__Request **request, Fds *fds)
     MUST_CHECK;
+// Most Events come from inside the jail, so all are read with control_receive_from_jail().
 int control_receive_event(int socket, Arena *arena, Stockade__Event **event, Fds *fds) MUST_CHECK;
 // For a message from inside the jail: it is at most 32 KiB, and is decoded strictly.
 int control_receive_from_jail(int socket, Arena *arena, const ProtobufCMessageDescriptor *type,

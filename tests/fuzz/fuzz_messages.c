@@ -36,14 +36,15 @@ static Config *default_config(Arena *arena) {
     return config;
 }
 
-static void check_event(Arena *arena, const Stockade__Event *event) {
+static void check_event(const Stockade__Event *event) {
     if (event->ended)
         check_report(result_json(&(Result){.ended = *event->ended}, false));
-    if (!event->status)
-        return;
+}
+
+static void check_status(Arena *arena, Stockade__JailStatus *status) {
     JailView view = {.store = &(Store){.arena = arena},
                      .record = {.name = "jail", .config = default_config(arena)},
-                     .status = event->status};
+                     .status = status};
     AUTO_BUFFER Buffer text = {0};
     jail_view_describe(&text, &view);
     jail_view_add_commands(&text, &view);
@@ -73,18 +74,18 @@ static void check_control(Arena *arena, Input input, bool is_event) {
                           : control_receive_request(receiver, arena, &request, &fds);
     REQUIRE(!fds.count && (status > 0) == (event || request));
     if (event)
-        check_event(arena, event);
+        check_event(event);
     if (request)
         check_request(arena, request);
 }
 
 static void check_file_message(Arena *arena, const Buffer *payload) {
     const Stockade__FileRequest *request =
-        channel_unpack(arena, &stockade__file_request__descriptor, payload);
+        protocol_unpack(arena, &stockade__file_request__descriptor, payload, &(Error){0});
     if (request)
         REQUIRE(!request->old_text.len || request->old_text.data);
     const Stockade__FileReply *reply =
-        channel_unpack(arena, &stockade__file_reply__descriptor, payload);
+        protocol_unpack(arena, &stockade__file_reply__descriptor, payload, &(Error){0});
     for (Stockade__Tool tool = STOCKADE__TOOL__TOOL_READ;
          reply && tool <= STOCKADE__TOOL__TOOL_GREP; tool++) {
         AUTO_BUFFER Buffer text = {0};
@@ -110,13 +111,13 @@ static void check_frames(Arena *arena, Input input) {
 static void check_strict(Arena *arena, Input input) {
     const ProtobufCMessageDescriptor *types[] = {
         &stockade__client_request__descriptor, &stockade__client_reply__descriptor,
-        &stockade__file_reply__descriptor, &stockade__event__descriptor,
-        &stockade__tool_done__descriptor};
+        &stockade__file_reply__descriptor,     &stockade__event__descriptor,
+        &stockade__tool_done__descriptor,      &stockade__jail_status__descriptor};
     AUTO_BUFFER Buffer packed = {0};
     buffer_add(&packed, input.data, input.length);
     for (size_t i = 0; i < COUNT(types); i++) {
         Error err;
-        const ProtobufCMessage *message = protocol_unpack(arena, types[i], &packed, &err);
+        ProtobufCMessage *message = protocol_unpack(arena, types[i], &packed, &err);
         REQUIRE(message ? !message->n_unknown_fields : err.code == ENOTSUP || err.code == EBADMSG);
         if (!message)
             continue;
@@ -124,6 +125,8 @@ static void check_strict(Arena *arena, Input input) {
         char *room = buffer_reserve(&again, protobuf_c_message_get_packed_size(message));
         buffer_set_length(&again, protobuf_c_message_pack(message, (uint8_t *)room));
         REQUIRE(protocol_unpack(arena, types[i], &again, &err));
+        if (types[i] == &stockade__jail_status__descriptor)
+            check_status(arena, (Stockade__JailStatus *)message);
     }
 }
 

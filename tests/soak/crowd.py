@@ -318,7 +318,11 @@ class Crowd:
         held = Counter()
         for pid in (supervisor, init):
             with suppress(PermissionError):
-                held[pid] = len(os.listdir(f"/proc/{pid}/fd"))
+                # Each file of the events is opened on its first use, and stays open.
+                fds = Path(f"/proc/{pid}/fd")
+                held[pid] = sum(
+                    "/events/" not in os.path.realpath(fds / n) for n in os.listdir(fds)
+                )
         return held
 
     def start_steady(self):

@@ -6,7 +6,6 @@ import socket
 from contextlib import suppress
 
 import pytest
-
 from harness import descendants, wait_until
 from named import Jail, wait_until_gone
 from wire import DATA, HELLO, NULL, PIPE, STDOUT, TERMINAL, Connection, command, frame, varint

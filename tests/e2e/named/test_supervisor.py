@@ -5,7 +5,6 @@ import os
 import signal
 
 import pytest
-
 from harness import descendants, wait_until
 from named import Jail
 from wire import Connection
