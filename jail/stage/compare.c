@@ -42,7 +42,7 @@ static bool may_have_moved_in(const Layer *layer, const Change *change, int64_t 
 
 // Whether the host's file has had this name since boot. overlayfs goes on showing one that the host
 // has replaced, be it with a new file or with an old one that it moved or linked there. The latter
-// leaves the ctime past the mtime. If the host then edits it, nothing gives that away any more.
+// leaves the ctime well past the mtime, unless the host also writes to it at that time or later.
 static bool is_same_file(const Layer *layer, const Change *change) {
     const Node *host = &change->host;
     int64_t booted_at = layer->bases->booted_at;
@@ -50,8 +50,10 @@ static bool is_same_file(const Layer *layer, const Change *change) {
     // A ctime in whole seconds does not tell an edit before a note from one after it.
     if (!host->btime || host->btime > booted_at || host->ctime % SECOND == 0)
         return false;
-    return S_ISDIR(host->mode) || host->ctime <= booted_at ||
-           (host->ctime == host->mtime && host->links == 1) ||
+    // An editor may set the owner and the mode just after it has written.
+    bool was_edited = host->mtime > booted_at && host->mtime <= host->ctime &&
+                      host->ctime - host->mtime < SECOND / 2 && host->links == 1;
+    return S_ISDIR(host->mode) || host->ctime <= booted_at || was_edited ||
            (read_folder_above(layer, change, &above) == 0 && above.ctime <= booted_at);
 }
 

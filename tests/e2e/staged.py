@@ -58,11 +58,7 @@ class Project(Jail):
         self.start("--stage", self.dir, *args)
 
     def write(self, name, content):
-        path = self.dir / name
-        if not path.is_file():
-            return self.stockade.file(path, content)
-        path.write_bytes(os.fsencode(content))  # a chmod after it would make it look moved there
-        return path
+        return self.stockade.file(f"project/{name}", content)
 
     def changes(self, *paths):
         outcome = self("diff", "--json", *paths)

@@ -244,7 +244,7 @@ class FileHistory:
         """Marks the jails as due for a restart after what a running one cannot follow.
 
         It cannot list a folder that the host has removed. Nor can stockade tell an edit from an old
-        file that took the path's place, lost its other names, and was then edited.
+        file that took the path's place, lost its other names, and was edited then or later.
         """
         is_lost = bool(folders_before - self.folders())
         for path in FILES + FOLDERS:
@@ -252,7 +252,10 @@ class FileHistory:
                 status = os.lstat(self.dir / path)
                 if stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
                     self.linked.add((path, status.st_ino))
-                elif (path, status.st_ino) in self.linked and status.st_mtime == status.st_ctime:
+                elif (
+                    path,
+                    status.st_ino,
+                ) in self.linked and status.st_ctime - status.st_mtime < 0.5:
                     self.linked.remove((path, status.st_ino))
                     is_lost = True
         for jail in self.jails:
