@@ -1,15 +1,22 @@
-"""Jails for AI agents. This package runs the stockade program, which does all of the confining."""
+"""Jails for AI agents. This package is a client: the stockade program does all of the confining."""
 
-from stockade._aio import AsyncJail, AsyncProcess
+from stockade._aio import AsyncJail
+from stockade._aio_process import AsyncAttachment, AsyncProcess
 from stockade._cli import binary_path
+from stockade._commands import Command
 from stockade._errors import (
     CommandError,
     ConfigDiffersError,
     FileError,
     JailNotFoundError,
+    JailNotRunningError,
+    JailPausedError,
+    JailUnresponsiveError,
+    ProcessNotFoundError,
+    RestartNeededError,
     StockadeError,
 )
-from stockade._jail import Command, Jail
+from stockade._jail import Jail
 from stockade._options import (
     CommandOptions,
     Duration,
@@ -19,10 +26,11 @@ from stockade._options import (
     SearchOptions,
     Size,
 )
-from stockade._process import Process
+from stockade._process import Attachment, Process
 from stockade._results import (
     Destination,
     Entry,
+    Event,
     FileContent,
     FileType,
     Found,
@@ -31,16 +39,20 @@ from stockade._results import (
     ManagedProcess,
     Match,
     PathFailure,
+    PublishedPort,
     Reason,
     Result,
+    Usage,
 )
 from stockade._staging import Change, Commit, Diff, RefChange, Repository, StageResult
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AsyncAttachment",
     "AsyncJail",
     "AsyncProcess",
+    "Attachment",
     "Change",
     "Command",
     "CommandError",
@@ -51,6 +63,7 @@ __all__ = [
     "Diff",
     "Duration",
     "Entry",
+    "Event",
     "FileContent",
     "FileError",
     "FileType",
@@ -58,7 +71,10 @@ __all__ = [
     "Jail",
     "JailInfo",
     "JailNotFoundError",
+    "JailNotRunningError",
     "JailOptions",
+    "JailPausedError",
+    "JailUnresponsiveError",
     "Limits",
     "ManagedProcess",
     "Match",
@@ -66,13 +82,17 @@ __all__ = [
     "PathFailure",
     "Permission",
     "Process",
+    "ProcessNotFoundError",
+    "PublishedPort",
     "Reason",
     "RefChange",
     "Repository",
+    "RestartNeededError",
     "Result",
     "SearchOptions",
     "Size",
     "StageResult",
     "StockadeError",
+    "Usage",
     "binary_path",
 ]

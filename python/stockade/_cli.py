@@ -47,26 +47,42 @@ def flags(options: Mapping[str, object]) -> list[str]:
 
 
 class Cancellation:
-    """Lets an asyncio task end the calls that a thread makes for it."""
+    """Lets one thread end the calls that another makes for it."""
 
     current: ContextVar[Cancellation | None] = ContextVar("cancellation", default=None)
 
     def __init__(self) -> None:
+        self.cancelled = False
         self._lock = threading.Lock()
-        self._cancelled = False
         self._process: subprocess.Popen[bytes] | None = None
+        self._pipe: tuple[int, ...] = ()
+
+    def __del__(self) -> None:
+        for fd in self._pipe:
+            os.close(fd)
 
     def watch(self, process: subprocess.Popen[bytes]) -> None:
         with self._lock:
             self._process = process
-            if self._cancelled:
+            if self.cancelled:
                 process.kill()
+
+    def fileno(self) -> int:
+        """A descriptor that is readable once cancel() has been called."""
+        with self._lock:
+            if not self._pipe:
+                self._pipe = os.pipe()
+                if self.cancelled:
+                    os.write(self._pipe[1], b"x")
+            return self._pipe[0]
 
     def cancel(self) -> None:
         with self._lock:
-            self._cancelled = True
+            self.cancelled = True
             if self._process:
                 self._process.kill()
+            if self._pipe:
+                os.write(self._pipe[1], b"x")
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,6 +22,26 @@ class ConfigDiffersError(StockadeError):
     """A jail of that name exists with other options. The message says what differs."""
 
 
+class JailNotRunningError(StockadeError):
+    """The jail is stopped, and this call does not wake it."""
+
+
+class JailPausedError(StockadeError):
+    """The jail is paused, and this call needs it to run."""
+
+
+class JailUnresponsiveError(StockadeError):
+    """The jail's supervisor has stalled. The call may have had its effect."""
+
+
+class ProcessNotFoundError(StockadeError):
+    """The jail has no process with that id."""
+
+
+class RestartNeededError(StockadeError):
+    """The jail runs under a release that lacks this call. Stop it, and the next call wakes it."""
+
+
 class CommandError(StockadeError):
     """A command failed, and Result.check() was called."""
 
@@ -62,6 +82,11 @@ class _ExistsError(FileError, FileExistsError): ...
 _FAILURES: dict[str | None, type[StockadeError]] = {
     "jail_not_found": JailNotFoundError,
     "config_differs": ConfigDiffersError,
+    "not_running": JailNotRunningError,
+    "paused": JailPausedError,
+    "unresponsive": JailUnresponsiveError,
+    "no_such_process": ProcessNotFoundError,
+    "restart_needed": RestartNeededError,
 }
 _FILE_ERRORS: dict[str, tuple[type[FileError], int]] = {
     "file_not_found": (_NotFoundError, errno.ENOENT),

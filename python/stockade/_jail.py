@@ -1,39 +1,35 @@
-"""A named jail: its lifetime and its commands."""
+"""A named jail: its lifetime, and the calls that are always a run of the program."""
 
 from __future__ import annotations
 
+import json
 import os
 import secrets
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from contextvars import Context
-from functools import cached_property
 from typing import Self, Unpack
 
 from stockade._cli import Call, Json, StrPath, flags
-from stockade._errors import JailNotFoundError, StockadeError
-from stockade._files import FileTools
+from stockade._commands import Commands
+from stockade._connection import Connection
+from stockade._errors import JailNotFoundError, StockadeError, failure
+from stockade._link import Link
 from stockade._options import (
-    CommandOptions,
     Duration,
     JailOptions,
-    add_command_options,
     add_jail_options,
     duration,
+    label_flags,
     literal,
     variable_flags,
 )
-from stockade._process import Process
-from stockade._results import JailInfo, Result, parse_info, parse_result
+from stockade._results import Event, JailInfo, parse_event, parse_info
 from stockade._staging import Diff, StageResult, parse_diff, parse_stage_result
+from stockade._steps import Steps, block
 
-Command = str | Sequence[StrPath]
-"""A text for the shell, or a program and its arguments."""
-
-_LONGEST_ARGUMENT = 128 * 1024 - 1  # the kernel's limit
-_SCRIPT_FROM_STDIN = 'eval "$(cat)"'
 _CLOSING_GRACE = "1s"
 # Of the threads that open one name at once, only one may take the jail for its own.
 _OPENING = [threading.Lock() for _ in range(64)]
@@ -76,7 +72,7 @@ def _release(name: str, owner: int) -> None:
             Context().run(call.report, literal(name))  # out of reach of a task's cancellation
 
 
-class Jail(FileTools):
+class Jail(Commands):
     """A long-lived jail. Any number of threads may use one at once.
 
     Without a name it is temporary: close(), garbage collection and the end of this process, by
@@ -122,22 +118,39 @@ class Jail(FileTools):
         self.info = info
         """The jail as it was when this object was made; inspect() gives the present."""
         self._owner = os.getpid()
-        self._closed = self._stopped = False
+        self._closed = self._is_stopped_or_closed = False
+        self._link = Link(info)
         self._closing = threading.Lock()
 
     @classmethod
     def attach(cls, name: str) -> Self:
         """An existing jail, which close() leaves as it is. Raises JailNotFoundError."""
+        if isinstance(name, int):
+            raise TypeError("attach() takes a jail's name; attach_process() takes a process's id")
         jail = cls.__new__(cls)
         with Call("inspect") as call:
             jail._open(parse_info(call.report(literal(name))), owns=False)
         return jail
 
     @staticmethod
-    def list() -> Sequence[JailInfo]:
-        """All of this user's named jails."""
+    def list(*, labels: Mapping[str, str] | None = None) -> Sequence[JailInfo]:
+        """This user's named jails: all of them, or those that have all of the labels."""
         with Call("list") as call:
+            call.add(label_flags(labels))
             return [parse_info(jail) for jail in call.report()["jails"]]
+
+    @staticmethod
+    def prune(
+        unused_for: Duration, *, labels: Mapping[str, str] | None = None, dry_run: bool = False
+    ) -> Sequence[str]:
+        """Removes the jails that have been unused for so long, and returns their names."""
+        with Call("prune") as call:
+            call.add(flags({"unused_for": duration(unused_for), "dry_run": dry_run}))
+            call.add(label_flags(labels))
+            report = call.report()
+        if report.get("error"):
+            raise failure(report)
+        return tuple(report["removed"])
 
     def __repr__(self) -> str:
         return f"<Jail {self.name!r}{' closed' if self._closed else ''}>"
@@ -152,29 +165,46 @@ class Jail(FileTools):
         """Stops the jail if this object owns it. Any later call is an error, but for remove()."""
         with self._closing:
             was_closed, self._closed = self._closed, True
+            self._is_stopped_or_closed = True
+            self._link.close()
             if self._finalizer:
                 self._finalizer.detach()
             if self.owns and not was_closed:
                 _release(self.name, self._owner)
 
-    def _open_name(self) -> str:
+    def _check_open(self) -> None:
         if self._closed:  # or the call would wake a jail that nobody is going to stop
             raise StockadeError(f'the jail "{self.name}" has been closed')
-        return literal(self.name)
 
-    def _operand(self) -> str:
-        """The name, for a call that wakes the jail. A jail forgets its owner when it stops."""
-        name = self._open_name()
-        if self._stopped and self.owns:
-            _tie(self.name, self._owner)
-            self._stopped = False
-        return name
+    def _prepare(self) -> Steps[None]:
+        """Before a call that wakes the jail. A jail forgets its owner when it stops."""
+        self._check_open()
+        if self.owns:
+            yield from block(_tie, self.name, self._owner)
+        self._is_stopped_or_closed = self._closed
+
+    def _renew_ownership(self) -> Steps[None]:
+        """Something else may have stopped the jail, and with a process it would never idle out."""
+        if not self.owns or self.info.raw["ephemeral"]:
+            return
+        try:
+            pidfd = os.pidfd_open(self._owner)
+        except (AttributeError, OSError):  # some builds of Python lack the function
+            done = None
+        else:
+            try:
+                done = yield from self._link.use(Connection.ask, {"own": {}}, "done", [pidfd])
+            finally:
+                os.close(pidfd)
+        if done is None:
+            yield from block(_tie, self.name, self._owner)
 
     def _verb(self, verb: str, *operands: StrPath, **options: object) -> Json:
         """Runs `stockade VERB --json OPTIONS NAME OPERANDS`, and returns its report."""
+        self._check_open()
         with Call(verb) as call:
             call.add(flags(options))
-            return call.report(self._open_name(), *(os.fspath(word) for word in operands))
+            return call.report(literal(self.name), *(os.fspath(word) for word in operands))
 
     def inspect(self) -> JailInfo:
         return parse_info(self._verb("inspect"))
@@ -183,9 +213,23 @@ class Jail(FileTools):
         """What the managed processes wrote, and stockade's notes about the jail."""
         return str(self._verb("logs")["log"])
 
-    def diff(self, *paths: StrPath, stat: bool = False) -> Diff:
-        """The staged changes, or those at or below the paths. `stat` leaves out the patch."""
-        return parse_diff(self._verb("diff", *paths, stat=stat))
+    def events(self) -> Sequence[Event]:
+        """What has happened in the jail, the oldest first. It need not be running."""
+        self._check_open()
+        with Call("events") as call:
+            call.add(["--json", "--", literal(self.name)])
+            outcome = call.run()
+        lines = outcome.stdout.splitlines()
+        if outcome.status:
+            raise failure(outcome.parse(lines[-1] if lines and b'"error"' in lines[-1] else b""))
+        return [parse_event(json.loads(line)) for line in lines]
+
+    def diff(self, *paths: StrPath, stat: bool = False, relative: bool = False) -> Diff:
+        """The staged changes, or those at or below the paths. `stat` leaves out the patch.
+
+        With `relative` the patch names paths from the staged folder, not from its repository's top.
+        """
+        return parse_diff(self._verb("diff", *paths, stat=stat, relative=relative))
 
     def apply(self, *paths: StrPath, force: bool = False) -> StageResult:
         """Writes staged changes to the host. With `force`, the jail's version wins a conflict."""
@@ -200,7 +244,7 @@ class Jail(FileTools):
         try:
             self._verb("stop", grace=duration(grace))
         finally:
-            self._stopped = not self.info.raw["ephemeral"]
+            self._is_stopped_or_closed = self._closed or not self.info.raw["ephemeral"]
 
     def remove(self, *, grace: Duration | None = None) -> None:
         """Stops the jail, deletes the files that stockade keeps for it, and closes this object."""
@@ -209,68 +253,3 @@ class Jail(FileTools):
             call.report(literal(self.name))
         self.owns = False
         self.close()
-
-    @cached_property
-    def shell(self) -> str:
-        """What runs a command that is a text: bash if the jail has it, else sh."""
-        try:
-            self.stat("/bin/bash")
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
-            return "/bin/sh"
-        return "/bin/bash"
-
-    def _add_command(self, call: Call, command: Command, options: CommandOptions) -> None:
-        if isinstance(command, str):
-            command = [self.shell, "-c", "--", command]
-        if not command:
-            raise ValueError("the command is empty")
-        add_command_options(call, options)
-        call.add(["--", self._operand(), *(os.fspath(word) for word in command)])
-
-    def exec(
-        self,
-        command: Command,
-        *,
-        input: str | bytes | None = None,
-        **options: Unpack[CommandOptions],
-    ) -> Result:
-        """Runs a command and captures its output. What it leaves in the background lives on.
-
-        A command's failure, a timeout too, is in the result; only stockade's own is raised.
-        """
-        if isinstance(command, str) and len(os.fsencode(command)) > _LONGEST_ARGUMENT:
-            if input is not None or "\0" in command:
-                raise ValueError("a command of over 128 KiB cannot have input, or hold a NUL")
-            command, input = _SCRIPT_FROM_STDIN, os.fsencode(command)
-        with Call("exec") as call:
-            call.add(["--json"])
-            self._add_command(call, command, options)
-            outcome = call.run(input.encode() if isinstance(input, str) else input)
-        return parse_result(outcome.parse(outcome.stdout))
-
-    def _streaming_call(self, command: Command, options: CommandOptions) -> tuple[Call, int]:
-        call = Call("exec")
-        try:
-            result_fd = call.add_result_fd()
-            self._add_command(call, command, options)
-        except BaseException:
-            call.close()
-            raise
-        return call, result_fd
-
-    def spawn(self, command: Command, **options: Unpack[CommandOptions]) -> Process:
-        """Starts a command with pipes for its stdin, stdout and stderr."""
-        return Process(self, *self._streaming_call(command, options))
-
-    def exec_detached(self, command: Command, **options: Unpack[CommandOptions]) -> int:
-        """Starts a managed process, whose output goes to logs(). Returns its id in inspect()."""
-        # Something else may have stopped the jail, and with this process it would never idle out.
-        self._stopped = not self.info.raw["ephemeral"]
-        with Call("exec") as call:
-            call.add(["--json", "--detach"])
-            self._add_command(call, command, options)
-            outcome = call.run()
-        report = outcome.parse(outcome.stdout)
-        if "reason" in report:
-            parse_result(report).check()
-        return int(report["id"])

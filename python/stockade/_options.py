@@ -16,6 +16,8 @@ Duration = float | str | timedelta
 Size = int | str
 """Bytes, or a text such as "512M"."""
 
+LONGEST_ARGUMENT = 128 * 1024 - 1  # the kernel's limit
+
 
 @dataclass(frozen=True, slots=True)
 class Mount:
@@ -31,11 +33,16 @@ class Mount:
 
 @dataclass(frozen=True, slots=True)
 class Permission:
-    """A rule over jail paths. For each operation, the first rule that matches decides."""
+    """A rule over jail paths. For each operation, the first rule that matches decides.
+
+    `git_paths`, such as "hooks", start at every git folder. They need `operations=["write"]`.
+    """
 
     effect: Literal["allow", "deny"]
-    paths: str | Sequence[str]
+    paths: str | Sequence[str] = ()
     operations: Sequence[Literal["read", "write"]] = ("read", "write")
+    _: KW_ONLY
+    git_paths: str | Sequence[str] = ()
 
 
 class JailOptions(TypedDict, total=False):
@@ -68,6 +75,7 @@ class JailOptions(TypedDict, total=False):
     ephemeral: bool
     env: Mapping[str, str] | None
     rules: Sequence[Permission] | None
+    labels: Mapping[str, str] | None
 
 
 class CommandOptions(TypedDict, total=False):
@@ -140,7 +148,7 @@ def _folder(path: StrPath | None) -> str | None:
     return os.fspath(path) if os.path.exists(path) else literal(os.fspath(path))
 
 
-def _variables(env: Mapping[str, str] | None) -> list[tuple[str, str]]:
+def variables(env: Mapping[str, str] | None) -> list[tuple[str, str]]:
     """Errors do not quote a value, which may be a secret."""
     for key, value in (env or {}).items():
         if not key or "=" in key or "\0" in key:
@@ -165,6 +173,7 @@ def _permission_text(rule: Permission) -> str:
         raise ValueError(f"{rule} needs the effect allow or deny, and read, write or both")
     fields = [f"operation: {operation.upper()}" for operation in operations]
     fields += [f"path: {quote(path)}" for path in as_list(rule.paths)]
+    fields += [f"git_path: {quote(path)}" for path in as_list(rule.git_paths)]
     return f"permission {{ effect: {rule.effect.upper()} {' '.join(fields)} }}"
 
 
@@ -188,13 +197,17 @@ def _config_text(options: JailOptions) -> str:
     lines += map(_mount_text, options.get("mounts") or ())
     lines += map(_permission_text, options.get("rules") or ())
     lines += ["rootfs { access: STAGED }"] if options.get("stage_rootfs") else []
-    for key, value in _variables(options.get("env")):
+    for key, value in variables(options.get("env")):
         lines += _message_text("env", key=key, value=value)
     return "\n".join(lines)
 
 
 def variable_flags(options: JailOptions) -> list[str]:
     return flags({"var": _pairs(options.get("vars"), "=")})
+
+
+def label_flags(labels: Mapping[str, str] | None) -> list[str]:
+    return flags({"label": _pairs(labels, "=")})
 
 
 def add_jail_options(call: Call, options: JailOptions) -> None:
@@ -213,23 +226,24 @@ def add_jail_options(call: Call, options: JailOptions) -> None:
     call.add(flags({"add_host": _pairs(options.get("hosts"), "=")}))
     call.add(flags({"publish": _pairs(options.get("publish"), ":")}))
     call.add(variable_flags(options))
+    call.add(label_flags(options.get("labels")))
     call.add(flags({"set": _switch(options, "root_user", "root_user: %s")}))
     call.add(flags({"set": _switch(options, "ephemeral", "lifecycle { ephemeral: %s }")}))
 
 
 def add_command_options(call: Call, options: CommandOptions) -> None:
-    check_keys(options, CommandOptions)
-    if variables := _variables(options.get("env")):
-        call.add_file("--env-file", os.fsencode("".join(f"{k}={v}\0" for k, v in variables)))
+    if pairs := variables(options.get("env")):
+        call.add_file("--env-file", os.fsencode("".join(f"{k}={v}\0" for k, v in pairs)))
     rest = {key: value for key, value in options.items() if key != "env"}
     call.add(flags(rest | {"timeout": duration(options.get("timeout"))}))
 
 
-def search_flags(options: SearchOptions) -> dict[str, object]:
+def search_fields(options: SearchOptions) -> dict[str, object]:
+    """The options under their names in a FileRequest, with the values as they were given."""
     check_keys(options, SearchOptions)
     return {
         "limit": options.get("limit"),
         "exclude": as_list(options.get("exclude")),
         "no_hidden": not options.get("hidden", True),
-        "timeout": duration(options.get("timeout")),
+        "timeout_ms": duration(options.get("timeout")),
     }

@@ -1,73 +1,108 @@
-"""A command whose streams are open while it runs."""
+"""Commands whose streams are open while they run, for code that blocks."""
 
 from __future__ import annotations
 
+import io
+import os
 import signal
-import subprocess
-import threading
 from contextlib import suppress
 from typing import IO, Self
 
-from stockade._cli import Call, Outcome
-from stockade._results import Result, parse_result
+from stockade._errors import StockadeError
+from stockade._relay import DETACHED, Relay
+from stockade._results import Result
+from stockade._steps import Steps, T, run, start_thread
 
 
-def streamed_result(status: int, report: bytes) -> Result:
-    """A program that was killed wrote no report, and the jail has ended its command."""
-    if status < 0 and not report:
-        return Result(reason="signaled", exit_code=128 - status, signal=-status)
-    return parse_result(Outcome(status, b"", b"").parse(report))
+def run_without_sigpipe(steps: Steps[T]) -> T:
+    """For a thread of our own that writes to the caller's pipe, which the caller may close."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
+    return run(steps)
 
 
-class Process:
-    """A running command, with binary pipes. Leaving its `with` block kills it if it still runs.
-
-    As with any pipe, the command waits when nobody reads its output.
-    """
-
-    def __init__(self, jail: object, call: Call, result_fd: int) -> None:
+class _Streams:
+    def __init__(self, jail: object, relay: Relay) -> None:
         self._jail = jail  # a temporary jail goes with its last reference
-        self._call, self._result_fd = call, result_fd
-        self._lock = threading.Lock()
-        self._result: Result | None = None
-        self._process = process = call.start(subprocess.PIPE, subprocess.PIPE, subprocess.PIPE)
-        assert process.stdin and process.stdout and process.stderr
-        self.stdin: IO[bytes] = process.stdin
-        self.stdout: IO[bytes] = process.stdout
-        self.stderr: IO[bytes] = process.stderr
+        self._pid = os.getpid()
+        self._send_signal = relay.send_signal
+        stdin, stdout, stderr = relay.hand_over()
+        self.stdin: IO[bytes] = io.BufferedWriter(stdin)
+        self.stdout: IO[bytes] = io.BufferedReader(stdout)
+        self.stderr: IO[bytes] = io.BufferedReader(stderr)
+        steps = relay.steps()
+        self._outcome = start_thread(lambda: run_without_sigpipe(steps), None)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.kill()
-        self._process.wait()
+    def _close(self) -> None:
+        self._send_signal(signal.SIGKILL)
+        if self._pid == os.getpid():  # a forked child does not have the thread
+            self._outcome.exception()
         for stream in self.stdin, self.stdout, self.stderr:
             with suppress(BrokenPipeError):
                 stream.close()
 
     def wait(self, timeout: float | None = None) -> Result:
         """The result, without the output. Raises TimeoutError if the command still runs."""
+        if self._pid != os.getpid() and not self._outcome.done():
+            raise StockadeError("only the process that started a command can wait for it")
         try:
-            status = self._process.wait(timeout)
-        except subprocess.TimeoutExpired:
+            return self._outcome.result(timeout)
+        except TimeoutError:
             raise TimeoutError(f"the command still runs after {timeout} seconds") from None
-        with self._lock:
-            if self._result is None:
-                self._result = streamed_result(status, self._call.read(self._result_fd))
-                self._call.close()
-            return self._result
 
     def poll(self) -> Result | None:
-        return None if self._process.poll() is None else self.wait()
+        return self.wait() if self._outcome.done() else None
+
+
+class Process(_Streams):
+    """A running command, with binary pipes. Leaving its `with` block kills it if it still runs.
+
+    As with any pipe, the command waits when nobody reads its output.
+    """
+
+    def __exit__(self, *_: object) -> None:
+        self._close()
 
     def send_signal(self, number: int) -> None:
         """Passes on SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 or SIGALRM."""
-        self._process.send_signal(number)
+        self._send_signal(number)
 
     def terminate(self) -> None:
         self.send_signal(signal.SIGTERM)
 
     def kill(self) -> None:
         """Ends the command and all that it started."""
-        self._process.kill()
+        self.send_signal(signal.SIGKILL)
+
+
+class Attachment(_Streams):
+    """A managed process's kept output, and then its live streams. Leaving does not affect it.
+
+    Closing `stdin` closes the process's. The process never waits for its output to be read: what
+    is overwritten meanwhile is noted on `stderr`, and makes the result `truncated`.
+    """
+
+    def __init__(self, jail: object, relay: Relay) -> None:
+        super().__init__(jail, relay)
+        # Garbage collection must not close the process's stdin.
+        self._outcome.add_done_callback(lambda _, keep=self.stdin: None)  # type: ignore[misc]
+        self._detached = False
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Passes on what was written to `stdin`, if the process takes it, and leaves."""
+        if not self.stdin.closed:
+            os.set_blocking(self.stdin.fileno(), False)
+            with suppress(BrokenPipeError, BlockingIOError):
+                self.stdin.flush()
+        self._detached |= not self._outcome.done()
+        self._close()
+
+    def wait(self, timeout: float | None = None) -> Result:
+        if self._detached:
+            raise StockadeError(DETACHED)
+        return super().wait(timeout)

@@ -1,9 +1,10 @@
-"""The program's JSON reports, as typed values."""
+"""The reports of the program and the supervisor, as typed values."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
+from datetime import datetime
 from typing import Any, Generic, Literal, Self, TypeVar
 
 from stockade._cli import Json
@@ -13,7 +14,7 @@ Reason = Literal["exited", "signaled", "timeout", "memory", "setup_failed"]
 FileType = Literal["file", "directory", "symlink", "other"]
 T = TypeVar("T")
 
-_EXIT_SETUP_FAILED = 125
+EXIT_SETUP_FAILED = 125
 
 
 def from_json(kind: type[T], data: Json, **converted: object) -> T:
@@ -74,7 +75,7 @@ class Result:
 
 def parse_result(data: Json) -> Result:
     """Raises stockade's own failure. A command that is missing or not executable is a result."""
-    if data["reason"] == "setup_failed" and data["exit_code"] == _EXIT_SETUP_FAILED:
+    if data["reason"] == "setup_failed" and data["exit_code"] == EXIT_SETUP_FAILED:
         raise failure(data)
     denied = tuple(from_json(Destination, item) for item in data["denied"])
     limits = from_json(Limits, data["limits"])
@@ -83,7 +84,7 @@ def parse_result(data: Json) -> Result:
 
 @dataclass(frozen=True, slots=True)
 class ManagedProcess:
-    """A process that the jail runs on its own."""
+    """A command in a jail. A `managed` one runs on its own, and can be attached to."""
 
     id: int
     pid: int | None
@@ -91,6 +92,41 @@ class ManagedProcess:
     running: bool
     reason: Reason | None
     exit_code: int | None
+    managed: bool = True
+    stdin: bool = False
+    terminal: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What a jail uses. A figure is None if the jail's supervisor is too old to tell."""
+
+    memory_bytes: int | None = None
+    cpu_ms: int | None = None
+    processes: int | None = None
+    disk_bytes: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PublishedPort:
+    host_port: int
+    port: int
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """Something that happened in a jail. `event["command"]` gives a key of its type."""
+
+    time: datetime
+    type: str
+    raw: Mapping[str, Any]
+
+    def __getitem__(self, key: str) -> Any:
+        return self.raw[key]
+
+
+def parse_event(data: Json) -> Event:
+    return Event(datetime.fromisoformat(data["time"]), data["type"], data)
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +134,7 @@ class JailInfo:
     """A named jail, as `stockade inspect` shows it. `raw` is the whole report."""
 
     name: str
-    state: Literal["running", "stopped", "unknown"]
+    state: Literal["running", "paused", "stopped", "unknown"]
     raw: Mapping[str, Any] = field(repr=False)
     pid: int | None = None
     folder: str = ""
@@ -106,14 +142,26 @@ class JailInfo:
     processes: tuple[ManagedProcess, ...] = ()
     limits: Limits = Limits()
     warnings: tuple[str, ...] = ()
+    usage: Usage | None = None
+    last_used_at: datetime | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    published: tuple[PublishedPort, ...] = ()
+    version: str | None = None
 
 
 def parse_info(data: Json) -> JailInfo:
-    processes = tuple(from_json(ManagedProcess, item) for item in data.get("processes", ()))
-    warnings = tuple(data.get("warnings", ()))
-    limits = from_json(Limits, data.get("limits", {}))
+    usage, last_used_at = data.get("usage"), data.get("last_used_at")
     return from_json(
-        JailInfo, data, raw=data, processes=processes, limits=limits, warnings=warnings
+        JailInfo,
+        data,
+        raw=data,
+        processes=tuple(from_json(ManagedProcess, item) for item in data.get("processes", ())),
+        limits=from_json(Limits, data.get("limits", {})),
+        warnings=tuple(data.get("warnings", ())),
+        usage=usage and from_json(Usage, usage),
+        last_used_at=last_used_at and datetime.fromisoformat(last_used_at),
+        labels=data.get("labels") or {},
+        published=tuple(from_json(PublishedPort, item) for item in data.get("published") or ()),
     )
 
 
@@ -173,14 +221,29 @@ class Found(Generic[T]):
         return len(self.items)
 
 
-def parse_found(kind: type[T], key: str, data: Json) -> Found[T]:
-    names = [item.name for item in fields(kind)]  # type: ignore[arg-type]
-    timed_out = data["error"] == "timeout"
+def parse_entry(data: Json) -> Entry:
+    return Entry(
+        data["path"],
+        data["type"],
+        data["size"],
+        float(f"{data['mtime']:.15g}"),  # as many digits as the program's JSON has
+        data["mode"],
+        data.get("target"),
+        data.get("target_type"),
+    )
+
+
+def parse_match(data: Json) -> Match:
+    return Match(data["path"], data["line"], data["text"], data["truncated"])
+
+
+def parse_found(parse: Callable[[Json], T], key: str, data: Json) -> Found[T]:
+    timed_out = data.get("error") == "timeout"
     return Found(
-        path=data["path"],
-        items=tuple(kind(*map(item.__getitem__, names)) for item in data[key]),
-        truncated=data["truncated"] or timed_out,
+        path=data.get("path", ""),
+        items=tuple(map(parse, data.get(key, ()))),
+        truncated=data.get("truncated", False) or timed_out,
         timed_out=timed_out,
-        skipped=tuple(from_json(PathFailure, item) for item in data["skipped"]),
+        skipped=tuple(from_json(PathFailure, item) for item in data.get("skipped", ())),
         more_skipped=data.get("more_skipped", 0),
     )

@@ -30,10 +30,10 @@ from deepagents.backends.utils import EMPTY_OLD_STRING_ERROR
 from deepagents.middleware.filesystem import FilesystemPermission
 
 from stockade._agent import add_lines, notes, provide_python, relative
-from stockade._aio import in_thread
 from stockade._errors import FileError, StockadeError, file_error
 from stockade._jail import Jail
 from stockade._options import JailOptions, quote
+from stockade._steps import in_thread
 from stockade.deepagents import _read, _search
 from stockade.deepagents._permissions import Operation, Policy
 
