@@ -94,6 +94,11 @@ class AsyncAttachment(_AsyncStreams):
 
     _detached = False
 
+    def __init__(self, jail: object, relay: Relay) -> None:
+        super().__init__(jail, relay)
+        # Garbage collection must not close the process's stdin.
+        self._outcome.add_done_callback(lambda _: self)
+
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 

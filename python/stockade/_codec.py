@@ -78,7 +78,7 @@ class Schema:
         self._by_name: dict[str, tuple[bytes, str, Any, bool]] = {}
         self._by_tag: dict[int, tuple[str, str, Any, bool]] = {}
         for key, (number, type_, label) in fields.items():
-            kind = type_ if isinstance(type_, str) else "message"
+            kind: str = type_ if isinstance(type_, str) else "message"
             inverse: object = type_
             if isinstance(type_, Mapping):
                 kind, inverse = "enum", {word: value for value, word in type_.items()}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from signal import SIGKILL
 from typing import Unpack
 
@@ -210,13 +211,20 @@ class Commands(FileTools):
                     raise JailNotRunningError(f'the jail "{self.name}" is not running')
                 raise ProcessNotFoundError(f"there is no process {id}")
             call = Call("attach")
-            result_fd = call.add_result_fd()
             call.add(["--", literal(self.name), str(id)])
-            relay.start_program(call, result_fd)
+            relay.start_attach_program(call, partial(self._result_of, id))
         except BaseException:
             relay.close()
             raise
         return relay
+
+    def _result_of(self, id: int) -> Result:
+        """`stockade attach` reports only a status, which may as well be its own."""
+        for process in self.processes():
+            if process.id == id and process.reason and process.exit_code is not None:
+                signal = process.exit_code - 128 if process.reason == "signaled" else None
+                return Result(process.reason, process.exit_code, signal)
+        raise StockadeError(f"the connection to process {id} was lost")
 
     def attach_process(self, id: int) -> Attachment:
         """Connects to the streams of a managed process, which may have ended."""

@@ -1,4 +1,4 @@
-"""One connection to a jail's supervisor: the packets, handshake and deadlines of docs/protocol.md."""
+"""A connection to a supervisor: the packets, handshake and deadlines of docs/protocol.md."""
 
 from __future__ import annotations
 
@@ -146,7 +146,7 @@ class Connection:
         self._hello = b""
 
     def tell(self, body: bytes, fds: Sequence[int] = ()) -> None:
-        """Sends a ping, signal or release. If the supervisor is gone or stalled, reading shows it."""
+        """Sends a ping, signal or release. Reading will show if the supervisor is gone."""
         self._can_repeat = False
         try:
             self._send(body, fds)

@@ -74,7 +74,7 @@ class FileTools:
         if error == "setup_failed":
             raise failure(reply)
         if error is not None and error != "timeout":
-            raise file_error(error, reply.get("message", error), reply.get("path"))
+            raise file_error(error, reply.get("message") or error, reply.get("path"))
         return reply
 
     @blocking

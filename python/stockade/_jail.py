@@ -148,8 +148,6 @@ class Jail(Commands):
             call.add(flags({"unused_for": duration(unused_for), "dry_run": dry_run}))
             call.add(label_flags(labels))
             report = call.report()
-        if report.get("error"):
-            raise failure(report)
         return tuple(report["removed"])
 
     def __repr__(self) -> str:

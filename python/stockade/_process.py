@@ -87,7 +87,7 @@ class Attachment(_Streams):
     def __init__(self, jail: object, relay: Relay) -> None:
         super().__init__(jail, relay)
         # Garbage collection must not close the process's stdin.
-        self._outcome.add_done_callback(lambda _, keep=self.stdin: None)  # type: ignore[misc]
+        self._outcome.add_done_callback(lambda _: self)
         self._detached = False
 
     def __exit__(self, *_: object) -> None:

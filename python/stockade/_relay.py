@@ -11,7 +11,7 @@ import os
 import signal
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from select import POLLIN, POLLOUT
 from time import monotonic
 
@@ -26,6 +26,7 @@ from stockade._steps import Steps, alongside, block, poll
 
 _MOST_INPUT = 32000
 _INPUT_SECONDS = 1.0
+_PROGRAM_POLL_SECONDS = 0.05
 DETACHED = "the attachment was closed before the process ended"
 
 
@@ -101,7 +102,7 @@ class Relay:
             os.set_blocking(sink.fileno(), False)
 
     def start_program(self, call: Call, result_fd: int) -> None:
-        """Takes over the call."""
+        """Runs `stockade exec`, and takes over the call."""
         process = call.start(self._input.fileno(), self._output.fileno(), self._errors.fileno())
         self._close_our_ends()
         self.send_signal = process.send_signal
@@ -115,6 +116,24 @@ class Relay:
                 return _report_result(status, call.read(result_fd))
 
         self._work = follow()
+
+    def start_attach_program(self, call: Call, conclude: Callable[[], Result]) -> None:
+        process = call.start(self._input.fileno(), self._output.fileno(), self._errors.fileno())
+
+        def follow() -> Steps[Result]:
+            while process.poll() is None:
+                yield {}, _PROGRAM_POLL_SECONDS
+            return KILLED
+
+        def attend() -> Steps[Result]:
+            try:
+                yield from alongside(follow(), self._leave(_PROGRAM_POLL_SECONDS))
+            finally:
+                process.kill()
+                process.wait()
+            return (yield from block(conclude))
+
+        self._work = attend()
 
     def start_command(self, connection: Connection, link: Link, order: Order) -> Steps[bool]:
         command = Direct(connection, order)
@@ -191,7 +210,7 @@ class Relay:
             )
             return True
 
-        with self._input, suppress(StockadeError):
+        with closing(self._input), suppress(StockadeError):
             while not self._input.closed:
                 if (yield {self._input.fileno(): POLLIN}, None):
                     data = self._input.read(_MOST_INPUT)
@@ -200,13 +219,14 @@ class Relay:
                         return
                     self._is_sending = False
 
-    def _leave(self) -> Steps[None]:
+    def _leave(self, linger: float = 0) -> Steps[None]:
         """Ends an attachment when the caller asks, once the input that it wrote is passed on."""
         while not (yield {self._signals.fileno(): POLLIN}, None):
             pass
         deadline = monotonic() + _INPUT_SECONDS
         while not self._input.closed and monotonic() < deadline and self._has_input():
             yield {}, 0.005
+        yield {}, linger  # for the program to send what it has read
         raise StockadeError(DETACHED)
 
     def _has_input(self) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from stockade import Jail
-from support import REPOSITORY
+from support import REPOSITORY, avoid_the_socket
 
 os.environ.setdefault("STOCKADE_BINARY", str(REPOSITORY / "build/stockade"))
 for switch in ("LANGSMITH", "LANGCHAIN", "LANGFUSE", "MONOCLE"):
@@ -31,6 +31,14 @@ def state():
 def jail():
     with Jail() as instance:
         yield instance
+
+
+@pytest.fixture(params=["socket", "program"])
+def route(request, monkeypatch):
+    """Runs a test both ways: as usual, and as if no socket were in reach."""
+    if request.param == "program":
+        avoid_the_socket(monkeypatch)
+    return request.param
 
 
 @pytest.fixture

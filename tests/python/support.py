@@ -32,6 +32,20 @@ def runs(jail, program):
     return program in jail.exec("cat /proc/[0-9]*/comm").stdout.split()
 
 
+def avoid_the_socket(monkeypatch):
+    def use(*_):
+        yield from ()
+
+    monkeypatch.setattr("stockade._link.Link.use", use)
+
+
+def forbid_the_program(monkeypatch):
+    def start(call, *_):
+        raise AssertionError(f"it ran {call.argv()}")
+
+    monkeypatch.setattr("stockade._cli.Call.start", start)
+
+
 def python(code, **options):
     """Starts another Python that has the package."""
     env = os.environ | {"PYTHONPATH": str(REPOSITORY / "python")}

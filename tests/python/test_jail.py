@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from stockade import CommandError, Destination, Jail, Limits, Mount, Permission, StockadeError
+from stockade._link import MOST_IDLE
 from support import WORKSPACE, eventually, fetch, loopback_server, python, runs
 
 AWKWARD = "-a \"b\" 'c' \\d {name} {{x}} $HOME `id` é\n#"
@@ -66,7 +67,7 @@ def test_a_command_longer_than_an_argument(jail):
         jail.exec(script, input="")
 
 
-def test_secrets_stay_out_of_argv(monkeypatch):
+def test_secrets_stay_out_of_argv(monkeypatch, route):
     seen, start = [], subprocess.Popen
     monkeypatch.setattr(subprocess, "Popen", lambda a, **k: seen.append(a) or start(a, **k))
     text = 'env { key: "C" value: "secret-c" }'
@@ -79,7 +80,7 @@ def test_secrets_stay_out_of_argv(monkeypatch):
         jail.write("file", "secret")
         jail.edit("file", "secret", "secret too")
         assert "secret" not in repr(jail.info)
-    assert len(seen) >= 6
+    assert len(seen) >= 2
     assert "secret" not in repr(seen)
 
 
@@ -170,7 +171,7 @@ def test_a_python_without_memfd_create(monkeypatch):
     before = os.listdir("/proc/self/fd")
     with Jail(env={"A": "jail"}) as jail:
         assert jail.exec("cat; echo $A $B", input="in ", env={"B": "own"}).stdout == "in jail own\n"
-    assert len(os.listdir("/proc/self/fd")) <= len(before)
+    assert len(os.listdir("/proc/self/fd")) <= len(before) + MOST_IDLE
 
 
 def test_only_allowed_hosts_answer():
@@ -212,7 +213,7 @@ def test_threads_share_a_jail_and_leak_no_descriptor(jail):
     with ThreadPoolExecutor(16) as pool:
         assert list(pool.map(work, range(48))) == [f"{n}:{n}\n" for n in range(48)]
     assert jail.read_text("all") == "x" * 48
-    assert len(os.listdir("/proc/self/fd")) <= len(before)
+    assert len(os.listdir("/proc/self/fd")) <= len(before) + MOST_IDLE
 
 
 def test_a_process_streams_bytes_both_ways(jail):

@@ -1,0 +1,58 @@
+"""The Python package: small calls against subprocess.run(["/bin/true"])."""
+
+import asyncio
+import inspect
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from unittest import mock
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "python"))
+
+from stockade import AsyncJail, Jail
+
+# The calls take turns, so that a change in the machine's load falls on all of them.
+TURNS, CALLS_IN_A_TURN = 40, 25
+BASELINE = "subprocess.run"
+TARGETS = {"read": 0.25, "stat": 0.25, "exec": 1.6}
+TEXT = "a line of a small file\n" * 40
+
+
+def calls_of(jail, prefix=""):
+    return {
+        f"{prefix}read": lambda: jail.read("small"),
+        f"{prefix}stat": lambda: jail.stat("small"),
+        f"{prefix}write": lambda: jail.write("other", TEXT),
+        f"{prefix}exec": lambda: jail.exec(["/bin/true"]),
+    }
+
+
+async def measure(calls):
+    times = {label: [] for label in calls}
+    for _ in range(TURNS):
+        for label, call in calls.items():
+            for _ in range(CALLS_IN_A_TURN):
+                began = time.perf_counter()
+                result = call()
+                if inspect.iscoroutine(result):
+                    result = await result
+                times[label].append(time.perf_counter() - began)
+                assert getattr(result, "ok", True)
+    return {label: statistics.median(samples) for label, samples in times.items()}
+
+
+def run(bench):
+    environment = bench.env | {"STOCKADE_BINARY": str(bench.stockade)}
+    with mock.patch.dict(os.environ, environment, clear=True), Jail() as jail:
+        jail.write("small", TEXT)
+        calls = {BASELINE: lambda: subprocess.run(["/bin/true"], check=True)}
+        medians = asyncio.run(measure(calls | calls_of(jail) | calls_of(AsyncJail(jail), "await ")))
+    print(f"  {'':16} {'median µs':>9}   ratio")
+    for label, median in medians.items():
+        ratio = median / medians[BASELINE]
+        target = TARGETS.get(label)
+        verdict = f"   {'within' if ratio <= target else 'OVER'} {target}" if target else ""
+        print(f"  {label:16} {median * 1e6:9.0f}   {ratio:.2f}{verdict}")
