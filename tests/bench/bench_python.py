@@ -1,6 +1,7 @@
 """The Python package: small calls against subprocess.run(["/bin/true"])."""
 
 import asyncio
+import ctypes
 import inspect
 import os
 import statistics
@@ -16,6 +17,7 @@ from stockade import AsyncJail, Jail
 
 # The calls take turns, so that a change in the machine's load falls on all of them.
 TURNS, CALLS_IN_A_TURN = 40, 25
+PR_SET_DUMPABLE = 4
 BASELINE = "subprocess.run"
 TARGETS = {"read": 0.25, "stat": 0.25, "exec": 1.6}
 TEXT = "a line of a small file\n" * 40
@@ -45,6 +47,8 @@ async def measure(calls):
 
 
 def run(bench):
+    # run.py's setuid() has hidden this process's namespaces, so a supervisor would refuse it.
+    ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 1, 0, 0, 0)
     environment = bench.env | {"STOCKADE_BINARY": str(bench.stockade)}
     with mock.patch.dict(os.environ, environment, clear=True), Jail() as jail:
         jail.write("small", TEXT)
