@@ -88,7 +88,7 @@ class Schema:
             self._by_tag[tag] = key, kind, type_, label == "repeated"
 
     def encode(self, message: Mapping[str, Any]) -> bytes:
-        """A field that is None is left out. A string may be given as bytes."""
+        """A field that is None is left out. A string or a message may be given as its bytes."""
         encoded = b""
         for key, value in message.items():
             if value is None:
@@ -168,7 +168,7 @@ class Schema:
 
 def _encode_value(kind: str, type_: Any, value: Any) -> bytes:
     if kind == "message":
-        data: bytes = type_.encode(value)
+        data: bytes = value if type(value) is bytes else type_.encode(value)
     elif kind in {"string", "bytes"}:
         data = value if type(value) is bytes else os.fsencode(value)
     elif kind == "double":

@@ -92,7 +92,8 @@ class Commands(FileTools):
             command = [self._shell or (yield from self._find_shell()), "-c", "--", command]
         if not command:
             raise ValueError("the command is empty")
-        check_keys(options, CommandOptions)
+        if options:
+            check_keys(options, CommandOptions)
         argv = [os.fspath(word) for word in command]
         order = make_order(argv, options)
         if self._is_stopped_or_closed:
@@ -172,7 +173,7 @@ class Commands(FileTools):
         """
         argv, order = yield from self._order(command, options)
         yield from self._renew_ownership()
-        stdio = ["terminal"] * 3 if terminal else ["pipe" if stdin else "null", "pipe", "stdout"]
+        stdio = ("terminal",) * 3 if terminal else ("pipe" if stdin else "null", "pipe", "stdout")
         if order and order.output_limit is None:
             id = yield from self._link.use(detach, order, stdio)
             if id is not None:

@@ -10,6 +10,7 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from select import POLLIN, POLLOUT
 from time import monotonic
 
@@ -18,7 +19,7 @@ from stockade._codec import Message, text
 from stockade._connection import Connection, ConnectionLostError, not_inherited
 from stockade._errors import JailUnresponsiveError, StockadeError
 from stockade._link import read_umask
-from stockade._messages import CLIENT_REQUEST
+from stockade._messages import CLIENT_REQUEST, EXEC
 from stockade._options import LONGEST_ARGUMENT, CommandOptions, duration, variables
 from stockade._results import EXIT_SETUP_FAILED, Destination, Limits, Result
 from stockade._steps import Events, Steps
@@ -27,7 +28,7 @@ KILLED = Result(reason="signaled", exit_code=128 + signal.SIGKILL, signal=int(si
 
 _CAPTURE_LIMIT, _NO_LIMIT = 4 << 20, 1 << 64
 _CHUNK = 65536
-_MOST_REQUEST_BYTES = 1 << 20  # above this, the kernel's and the program's limits begin
+_MOST_BYTES = 1 << 19  # of the arguments, and of the variables; the kernel's limits lie above
 _EXIT_TIMEOUT = 124
 _READER_SECONDS = 1.0
 _ENDING_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT}
@@ -40,45 +41,67 @@ class Order:
     """A command and its options, in the protocol's terms."""
 
     fields: Message
-    merge: bool
-    output_limit: int | None
+    umask: int
+    merge: bool = False
+    output_limit: int | None = None
 
-    def encode(self, connection: Connection, mode: str, stdio: Sequence[str]) -> bytes:
-        environ, names = os.environb, connection.pass_env
-        wanted = list(environ) if names is None else map(os.fsencode, names)
-        passed = [
-            b"%s=%s" % (key, value) for key in wanted if (value := environ.get(key)) is not None
-        ]
-        rest = {"mode": mode, "stdio": stdio, "caller_env": passed}
-        return CLIENT_REQUEST.encode({"exec": self.fields | rest})
+    def encode(self, connection: Connection, mode: str, stdio: tuple[str, ...]) -> bytes:
+        encoded = _encode_setting(mode, stdio, self.umask) + EXEC.encode(self.fields)
+        if (names := connection.pass_env) != []:
+            environ = os.environb
+            keys = list(environ) if names is None else map(os.fsencode, names)
+            pairs = [key + b"=" + value for key in keys if (value := environ.get(key)) is not None]
+            encoded += EXEC.encode({"caller_env": pairs})
+        return CLIENT_REQUEST.encode({"exec": encoded})
+
+
+@cache
+def _encode_setting(mode: str, stdio: tuple[str, ...], umask: int) -> bytes:
+    """The fields that hardly vary. Encoded messages can be joined into one."""
+    return EXEC.encode({"mode": mode, "stdio": stdio, "umask": umask})
 
 
 def make_order(argv: Sequence[str], options: CommandOptions) -> Order | None:
     """None if something is unusual or wrong. The program then runs it, or says what is wrong."""
-    words = [os.fsencode(word) for word in argv]
-    env = [os.fsencode(f"{key}={value}") for key, value in variables(options.get("env"))]
-    fields: Message = {"argv": words, "env": env, "umask": read_umask()}
-    merge, limit = options.get("merge_output"), options.get("max_output")
-    output_limit = None if limit is None else _units.size_bytes(limit)
+    words = list(map(os.fsencode, argv))
+    joined, umask = b"".join(words), read_umask()
+    if umask is None or 0 in joined or len(joined) > _MOST_BYTES:
+        return None
+    if len(joined) > LONGEST_ARGUMENT and max(map(len, words)) > LONGEST_ARGUMENT:
+        return None
+    order = Order({"argv": words}, umask)
+    return order if not options or _add_options(order, options) else None
+
+
+def _add_options(order: Order, options: CommandOptions) -> bool:
+    fields = order.fields
+    fields["env"] = [os.fsencode(f"{key}={value}") for key, value in variables(options.get("env"))]
     if (cwd := options.get("cwd")) is not None:
-        if not cwd or not isinstance(cwd, str | os.PathLike):
-            return None
-        fields["cwd"] = os.fsencode(cwd)
-        words = [*words, fields["cwd"]]
+        path = os.fsencode(cwd) if isinstance(cwd, str | os.PathLike) else b""
+        fields["cwd"] = path if 0 < len(path) < LONGEST_ARGUMENT and 0 not in path else None
     if (timeout := duration(options.get("timeout"))) is not None:
         fields["timeout_ms"] = _units.duration_ms(timeout)
-    if (
-        None in fields.values()
-        or (limit is not None and output_limit is None)
-        or (merge is not None and type(merge) is not bool)
-        or any(0 in word or len(word) > LONGEST_ARGUMENT for word in words)
-        or sum(map(len, words + env)) > _MOST_REQUEST_BYTES
-    ):
-        return None
-    return Order(fields, bool(merge), output_limit)
+    merge, limit = options.get("merge_output"), options.get("max_output")
+    order.merge, order.output_limit = bool(merge), _units.size_bytes(limit)
+    return (
+        None not in fields.values()
+        and (limit is None or order.output_limit is not None)
+        and (merge is None or type(merge) is bool)
+        and sum(map(len, fields["env"])) <= _MOST_BYTES
+    )
 
 
-def ended_result(ended: Message, timeout_ms: int = 0, **measured: object) -> Result:
+_limits = cache(Limits)
+
+
+def ended_result(
+    ended: Message,
+    timeout_ms: int = 0,
+    stdout: str = "",
+    stderr: str = "",
+    truncated: bool = False,
+    wall_ms: int = 0,
+) -> Result:
     """Raises stockade's own failure, as parse_result does."""
     reason, exit_code = ended.get("reason", "setup_failed"), ended.get("exit_code", 0)
     error = ended.get("error")
@@ -92,13 +115,16 @@ def ended_result(ended: Message, timeout_ms: int = 0, **measured: object) -> Res
         reason,
         exit_code,
         ended.get("signal") or None,
-        cpu_ms=ended.get("cpu_us", 0) // 1000,
-        max_rss_bytes=ended.get("max_rss_bytes", 0),
-        limits=Limits(**ended.get("mechanisms", {})),
-        denied=tuple(denied),
-        warnings=tuple(ended.get("warnings", ())),
-        error=error,
-        **measured,  # type: ignore[arg-type]
+        stdout,
+        stderr,
+        truncated,
+        wall_ms,
+        ended.get("cpu_us", 0) // 1000,
+        ended.get("max_rss_bytes", 0),
+        _limits(**ended.get("mechanisms", {})),
+        tuple(denied),
+        tuple(ended.get("warnings", ())),
+        error,
     )
 
 
@@ -338,7 +364,7 @@ def capture(connection: Connection, order: Order, data: bytes | None) -> Steps[R
     return command.result()
 
 
-def detach(connection: Connection, order: Order, stdio: Sequence[str]) -> Steps[int]:
+def detach(connection: Connection, order: Order, stdio: tuple[str, ...]) -> Steps[int]:
     """Starts a managed process, and returns its id."""
     connection.request(order.encode(connection, "detached", stdio))
     kind, reply = yield from connection.reply("started", "ended")
