@@ -41,9 +41,11 @@ class _Closable(Protocol):
 not_inherited: weakref.WeakSet[_Closable] = weakref.WeakSet()
 """What a forked child closes: its copy would keep a command, or a command's stdin, from ending."""
 
+open_connections: weakref.WeakSet[Connection] = weakref.WeakSet()
+
 
 def _close_copies() -> None:
-    for item in list(not_inherited):
+    for item in [*not_inherited, *open_connections]:
         item.close()
 
 
@@ -87,7 +89,7 @@ class Connection:
         )
         self.closed = False
         self._opener = os.getpid()
-        not_inherited.add(self)
+        open_connections.add(self)
         try:
             self._connect(folder)
         except BaseException:
@@ -126,6 +128,7 @@ class Connection:
         """This cancels the open request."""
         if not self.closed:
             self.closed = True
+            open_connections.discard(self)
             if self._opener == os.getpid():  # a fork that Python knows nothing of has a copy
                 with suppress(OSError):
                     self._socket.shutdown(_socket.SHUT_RDWR)

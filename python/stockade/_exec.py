@@ -147,6 +147,8 @@ class _Output:
             source, self.source = self.source, -1
             os.close(source)
 
+    __del__ = close  # for a command whose steps were made, but never run
+
     def watch(self, watched: Events) -> None:
         if self.sink and self.kept:
             watched[self.sink.fileno()] = POLLOUT

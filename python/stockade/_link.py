@@ -89,7 +89,7 @@ class Link:
         """Takes back a connection whose request is over."""
         connection.is_held = False
         self._pass_env = connection.pid, connection.pass_env
-        if len(self._idle) >= MOST_IDLE or len(_connection.not_inherited) > _MOST_IN_PROCESS:
+        if len(self._idle) >= MOST_IDLE or len(_connection.open_connections) > _MOST_IN_PROCESS:
             connection.close()
         elif not connection.closed:
             self._idle.append(connection)
