@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from file_tools import rule
-from harness import WORKSPACE, read_some, wait_until
+from harness import WORKSPACE, descendants, read_some, wait_until
 
 ordinary = pytest.mark.only("ordinary")
 META = "io.modelcontextprotocol/"
@@ -215,6 +215,24 @@ def test_many_calls_wait_their_turn_and_one_is_cancelled(stockade):
     wait_until(lambda: not stockade.marked())
     assert server.ask("ping")["result"] == {}
     assert server.process.finish().stdout == ""
+
+
+@ordinary
+def test_calls_start_no_process_and_leave_no_descriptor(stockade):
+    server = Server(stockade)
+    server.call("exec", command="true")
+    descriptors = Path(f"/proc/{server.process.pid}/fd")
+    before = len(list(descriptors.iterdir()))
+    server.begin("slow", sleeper(stockade))
+    wait_until(stockade.marked)
+    assert descendants(server.process.pid) == []
+    server.send("notifications/cancelled", requestId="slow")
+    server.call("write", path="f", content="x" * 300_000)
+    server.call("read", True, path="missing")
+    server.call("exec", True, command="true", cwd="/missing")
+    server.ask("ping")
+    assert len(list(descriptors.iterdir())) == before
+    server.process.finish().ok()
 
 
 @pytest.mark.parametrize("end", [None, signal.SIGTERM, signal.SIGKILL])
