@@ -32,10 +32,12 @@ static void on_backstop(InitSession *init) {
 static void take_event(InitSession *init) {
     Session *session = &init->session;
     AUTO_ARENA Arena arena = {0};
-    Stockade__Event *event = NULL;
+    ProtobufCMessage *message = NULL;
     CLEANUP(fds_close) Fds fds = {0};
     Error err;
-    int received = control_receive_event(init->control.fd, &arena, &event, &fds);
+    int received = control_receive_from_jail(init->control.fd, &arena, &stockade__event__descriptor,
+                                             &message, &fds);
+    const Stockade__Event *event = (const Stockade__Event *)message;
     if (received < 0) {
         error_set_errno(&err, "cannot read from the jail");
         session_fail(session, &err);

@@ -109,8 +109,6 @@ static int take_data(FileCall *file, Error *err) {
 }
 
 static int receive_frames(FileCall *file, Error *err) {
-    // Once the request is over, the channel holds all that will ever come, so it is read to its
-    // end.
     for (int turn = 0; !file->channel_over && !file->unwritten; turn++) {
         if (turn == FRAMES_PER_TURN) {
             file->channel.deadline = clock_ms();
@@ -119,6 +117,8 @@ static int receive_frames(FileCall *file, Error *err) {
         int kind = frame_read(&file->reader, file->channel.fd, err);
         if (kind < 0 && err->code != ENOMSG)
             return -1;
+        // Once the request is over, nothing more will come, even if the jail keeps the channel
+        // open.
         if (kind == 0 && !file->request_over)
             return 0;
         exchange_note_progress(&file->call.exchange);
@@ -133,19 +133,12 @@ static int receive_frames(FileCall *file, Error *err) {
     return 0;
 }
 
-static int explain_missing_reply(const FileCall *file, Error *err) {
-    const Error *failure = &file->failure;
-    bool tool_ran = file->accepted || file->received;
-    if (failure->code && (failure->kind != ERROR_PLAIN || (!tool_ran && failure->code != EPIPE))) {
-        *err = *failure;
-        return -1;
-    }
-    error_set(err, ENOMSG, "the file tool ended without an answer");
-    if (failure->code && strstr(failure->text, err->text))
-        *err = *failure;
-    else if (failure->code)
-        error_suffix(err, "%s", failure->code == EPIPE ? "the jail was stopped" : failure->text);
-    return -1;
+static void explain_missing_reply(const FileCall *file, Error *err) {
+    if (file->failure.code && file->failure.code != EPIPE)
+        *err = file->failure;
+    else
+        error_set(err, ENOMSG, "the file tool ended without an answer%s",
+                  file->failure.code ? "; the jail was stopped" : "");
 }
 
 static void rearm(FileCall *file) {

@@ -105,12 +105,14 @@ static void *new_message(Arena *arena, const ProtobufCMessageDescriptor *type) {
     return message;
 }
 
-static const char *explain_tool_end(Arena *arena, const Stockade__Ended *ended) {
-    if (ended->error)
+static char *explain_tool_end(Arena *arena, const Stockade__Ended *ended) {
+    if (ended->reason == STOCKADE__REASON__REASON_SETUP_FAILED)
         return ended->error;
-    return ended->signal ? arena_printf(arena, "it got signal %d (%s)", ended->signal,
-                                        strsignal(ended->signal))
-                         : "the jail's rlimits may leave it too little";
+    const char *cause = ended->error ? ended->error : "the jail's rlimits may leave it too little";
+    if (!ended->error && ended->signal)
+        cause =
+            arena_printf(arena, "it got signal %d (%s)", ended->signal, strsignal(ended->signal));
+    return arena_printf(arena, "the file tool ended without an answer; %s", cause);
 }
 
 static void translate_end(Arena *arena, bool is_file_tool, const Stockade__Event *event,
@@ -126,7 +128,7 @@ static void translate_end(Arena *arena, bool is_file_tool, const Stockade__Event
     PROTO_SET(reply->failure, code,
               ended->outdated ? STOCKADE__FAILURE_CODE__FAILURE_OUTDATED
                               : STOCKADE__FAILURE_CODE__FAILURE_INTERNAL);
-    reply->failure->message = is_file_tool ? (char *)explain_tool_end(arena, ended) : ended->error;
+    reply->failure->message = is_file_tool ? explain_tool_end(arena, ended) : ended->error;
 }
 
 static Stockade__ProcessStarted *translate_start(Arena *arena, const Stockade__Event *event) {
