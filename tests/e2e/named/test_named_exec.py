@@ -250,7 +250,7 @@ def test_execs_leave_nothing_behind(jail):
         jail("exec", "--detach", command)
     wait_until(lambda: len(jail.processes()) == len(before) + 1)
     assert jail.processes() == before + jail.find("stockade-keeper")  # one waits for the next exec
-    wait_until(lambda: len(os.listdir(f"/proc/{before[0]}/fd")) < 12)
+    wait_until(lambda: len(os.listdir(f"/proc/{before[0]}/fd")) < 20)  # fewer than the execs
 
 
 def test_a_keeper_serves_the_next_exec_but_passes_nothing_on(stockade, jail):
