@@ -172,7 +172,7 @@ static int receive(Exchange *exchange, Reply *reply, Error *err) {
                     "the jail ended before it answered");
     }
     if (!exchange->is_legacy && !exchange->answered && protocol_is_legacy(&packet))
-        return switch_to_legacy(exchange, err);
+        return switch_to_legacy(exchange, err) < 0 ? -1 : 0;
     Stockade__ClientReply *message = reply->message =
         exchange->is_legacy
             ? legacy_unpack(reply->arena, exchange->request, &packet, err)
