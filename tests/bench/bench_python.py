@@ -43,7 +43,7 @@ async def measure(calls):
                     result = await result
                 times[label].append(time.perf_counter() - began)
                 assert getattr(result, "ok", True)
-    return {label: statistics.median(samples) for label, samples in times.items()}
+    return times
 
 
 def run(bench):
@@ -53,10 +53,15 @@ def run(bench):
     with mock.patch.dict(os.environ, environment, clear=True), Jail() as jail:
         jail.write("small", TEXT)
         calls = {BASELINE: lambda: subprocess.run(["/bin/true"], check=True)}
-        medians = asyncio.run(measure(calls | calls_of(jail) | calls_of(AsyncJail(jail), "await ")))
-    print(f"  {'':16} {'median µs':>9}   ratio")
-    for label, median in medians.items():
-        ratio = median / medians[BASELINE]
-        target = TARGETS.get(label)
-        verdict = f"   {'within' if ratio <= target else 'OVER'} {target}" if target else ""
-        print(f"  {label:16} {median * 1e6:9.0f}   {ratio:.2f}{verdict}")
+        times = asyncio.run(measure(calls | calls_of(jail) | calls_of(AsyncJail(jail), "await ")))
+    # Other load on the machine slows the baseline most, and flatters the medians' ratios.
+    medians = {label: statistics.median(samples) for label, samples in times.items()}
+    fastest = {label: statistics.quantiles(samples, n=10)[0] for label, samples in times.items()}
+    print(f"  {'':16} {'median µs':>9}  ratio   fastest tenth  ratio")
+    for label in times:
+        ratios = medians[label] / medians[BASELINE], fastest[label] / fastest[BASELINE]
+        line = f"  {label:16} {medians[label] * 1e6:9.0f}  {ratios[0]:5.2f}"
+        line += f"   {fastest[label] * 1e6:13.0f}  {ratios[1]:5.2f}"
+        if target := TARGETS.get(label):
+            line += f"   {'within' if max(ratios) <= target else 'OVER'} {target}"
+        print(line)
