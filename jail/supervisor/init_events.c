@@ -27,7 +27,7 @@ static void end_jail(Server *server, int received, const Stockade__Event *event)
         return;
     if (received < 0)
         error_set_errno(&server->failure, "cannot read from the jail's init");
-    else if (received == 0)
+    else if (!event)
         explain_end_of_init(server);
     else
         error_set(&server->failure, EPIPE, "%s",

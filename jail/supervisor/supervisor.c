@@ -45,7 +45,7 @@ static void follow_main_job(Server *server) {
     const Process *process = process_find(server, server->main_job);
     if (!server->announced && (!process || process->started || process->ended))
         announce_ready(server, process && !process->started ? process->ended : NULL);
-    if (process && process_is_over(process) && server->foreground && !server->stop_reason) {
+    if (process && process->ended && server->foreground && !server->stop_reason) {
         server->exit_code = process->ended->exit_code;
         stop_begin(server, "command", STOP_GRACE_MS);
     }
