@@ -134,6 +134,7 @@ void network_close(Network *network) {
     network_finish(network);
     if (network->gateway > 0) {
         int status = 0;
+        kill(network->gateway, SIGCONT); // one that is stopped would use up the whole wait
         bool in_time = await_input(network->pidfd, clock_ms() + FINISH_TIMEOUT_MS);
         kill(network->gateway, SIGKILL);
         TEMP_FAILURE_RETRY(waitpid(network->gateway, &status, __WALL));

@@ -129,3 +129,15 @@ def test_a_torn_line_costs_no_other(stockade):
         file.write('{"time":"20')
     jail.start()
     assert [event["type"] for event in events(jail)] == ["start", "stop", "start"]
+
+
+def test_what_cannot_be_written_is_counted(stockade):
+    jail = Jail(stockade).start()
+    obstacle = jail.folder() / "events/files"
+    obstacle.mkdir()
+    for _ in range(3):
+        assert stockade("file", "stat", "box", ".").status == 0
+    jail("events").fails("cannot read", obstacle)
+    obstacle.rmdir()
+    jail("stop").ok()
+    assert events(jail, "file", "limit") == [{"type": "limit", "limit": "events", "dropped": 3}]

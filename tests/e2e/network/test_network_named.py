@@ -136,3 +136,12 @@ def test_a_taken_port_does_not_keep_a_jail_from_waking(stockade):
     wait_until(lambda: jail.inspect()["published"])
     with visit(port) as connection:
         assert echoes(connection)
+
+
+def test_a_stopped_gateway_does_not_hold_up_a_stop(stockade):
+    jail = Jail(stockade).start("--publish", "0:8000")
+    (gateway,) = jail.find("stockade-net")
+    os.kill(gateway, signal.SIGSTOP)
+    jail("stop").ok()
+    assert not is_alive(gateway)
+    assert jail("logs").ok() == ""
