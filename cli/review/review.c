@@ -10,6 +10,7 @@
 #include "jail/stage/denial.h"
 #include "jail/stage/discard.h"
 #include "jail/stage/note.h"
+#include "jail/store/last_used.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,6 +18,7 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 // The code of a failure after which the review starts again, because the jail is no longer the one
@@ -154,8 +156,10 @@ static int open_layer(const Context *context, Error *err) {
                                         &context->review->layer, err) == 0;
     if (check_same_jail(context, err) < 0)
         return -1;
-    if (opened)
+    if (opened) {
+        last_used_touch(context->store, time(NULL)); // or `prune` would take a jail under review
         return 1;
+    }
     return !planned || err->code == ENOENT ? 0 : -1;
 }
 

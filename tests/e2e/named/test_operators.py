@@ -151,6 +151,11 @@ def test_prune_goes_by_last_use_and_label(stockade):
     assert (project / "file").read_text() == "kept\n"
 
 
+def test_a_review_of_a_stopped_jail_is_a_use(stockade):
+    abandoned(stockade, "reviewed", "--stage", stockade.folder("project"))("diff").ok()
+    assert prune(stockade, "30d")["removed"] == []
+
+
 def test_prune_leaves_what_is_in_use_or_in_doubt(stockade):
     Jail(stockade, "idle").start("--set", "lifecycle { persistent: true }")
     Jail(stockade, "managed").start("--", "sleep", "999")
