@@ -1,11 +1,13 @@
 #include "jail/client/connect.h"
 
+#include "jail/base/buffer.h"
 #include "jail/base/fd.h"
 #include "jail/store/pid.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -49,6 +51,25 @@ int supervisor_connect(const Store *store, pid_t *supervisor, Error *err) {
 bool supervisor_ask_to_listen(const Store *store) {
     AUTO_CLOSE int pidfd = pid_open_supervisor(store);
     return pidfd >= 0 && syscall(SYS_pidfd_send_signal, pidfd, SIGUSR1, NULL, 0) == 0;
+}
+
+bool supervisor_is_suspended(const Store *store) {
+    enum { MOST_BYTES = 1 << 20 };
+    static const char pid_key[] = "\nPid:\t";
+    AUTO_ARENA Arena arena = {0};
+    AUTO_BUFFER Buffer info = {0};
+    AUTO_BUFFER Buffer status = {0};
+    AUTO_CLOSE int pidfd = pid_open_supervisor(store);
+    if (pidfd < 0 ||
+        buffer_read_file(&info, AT_FDCWD, arena_printf(&arena, "/proc/self/fdinfo/%d", pidfd),
+                         MOST_BYTES) < 0)
+        return false;
+    const char *line = strstr(buffer_text(&info), pid_key);
+    long pid = line ? strtol(line + strlen(pid_key), NULL, 10) : 0;
+    if (pid <= 0 || buffer_read_file(&status, AT_FDCWD,
+                                     arena_printf(&arena, "/proc/%ld/status", pid), MOST_BYTES) < 0)
+        return false;
+    return strcasestr(buffer_text(&status), "\nState:\tT") != NULL; // "t" is a debugger's stop
 }
 
 int supervisor_fail_unresponsive(const Store *store, Error *err) {

@@ -10,6 +10,8 @@ int supervisor_connect(const Store *store, pid_t *supervisor, Error *err) MUST_C
 
 // Asks a supervisor whose socket was deleted to make it again. Returns whether one was found.
 bool supervisor_ask_to_listen(const Store *store);
+// Whether a signal or a debugger has stopped the supervisor. It needs no socket.
+bool supervisor_is_suspended(const Store *store);
 
 // Sets the error for a supervisor that has stalled. Returns -1.
 int supervisor_fail_unresponsive(const Store *store, Error *err);

@@ -10,6 +10,8 @@
 enum { WAKE_LIMIT_MS = 300000 };
 // For a supervisor to make its lost socket again. One that does not is starting or stopping.
 enum { LISTEN_LIMIT_MS = 1000 };
+// For a supervisor that is both out of reach and suspended to be continued.
+enum { SUSPENDED_LIMIT_MS = 3000 };
 
 static void finish(Opener *opener, int fd, const Error *err) {
     opener_cancel(opener);
@@ -18,8 +20,20 @@ static void finish(Opener *opener, int fd, const Error *err) {
 
 // EAGAIN is what another process causes while it starts, stops or removes the jail.
 static void retry_or_fail(Opener *opener, const Error *err) {
-    uint64_t limit = opener->goal == OPEN_IF_RUNNING ? LISTEN_LIMIT_MS : BACKOFF_LIMIT_MS;
     fd_close(&opener->lock);
+    if (err->code != EAGAIN || !supervisor_is_suspended(opener->store)) {
+        opener->suspended_since = 0;
+    } else if (!opener->suspended_since) {
+        opener->suspended_since = clock_ms();
+    } else if (clock_ms() - opener->suspended_since > SUSPENDED_LIMIT_MS) {
+        Error stalled;
+        supervisor_fail_unresponsive(opener->store, &stalled);
+        finish(opener, -1, &stalled);
+        return;
+    }
+    if (opener->suspended_since) // the time that it has to act begins when it is continued
+        opener->backoff.began_ms = clock_ms();
+    uint64_t limit = opener->goal == OPEN_IF_RUNNING ? LISTEN_LIMIT_MS : BACKOFF_LIMIT_MS;
     opener->watch.deadline = err->code == EAGAIN ? backoff_next(&opener->backoff, limit) : 0;
     if (!opener->watch.deadline)
         finish(opener, -1, err);
@@ -175,6 +189,7 @@ void opener_start(Opener *opener) {
     opener->is_active = true;
     opener->lock = -1;
     opener->backoff = (Backoff){0};
+    opener->suspended_since = 0;
     opener->watch = (Watch){-1, POLLIN, clock_ms(), on_ready, opener};
     loop_add(opener->loop, &opener->watch);
 }

@@ -31,6 +31,7 @@ typedef struct {
 
     Watch watch; // the time of the next try, or the answer of a supervisor that is starting
     Backoff backoff;
+    uint64_t suspended_since; // when the supervisor was first seen suspended, or 0 if it is not
     int lock;
     Claim claim;
     Stopper stopper;

@@ -34,6 +34,22 @@ def test_a_stopped_supervisor_hangs_nothing(stockade):
         assert (outcome.status, outcome.json()["error_code"]) == (125, "unresponsive")
 
 
+def test_a_stopped_supervisor_without_its_socket_is_not_taken_for_a_stopped_jail(stockade):
+    jail = Jail(stockade).start()
+    jail.sh("echo same >/tmp/f").ok()
+    socket = jail.folder() / "socket"
+    pid = stall(jail)
+    socket.unlink()
+    calls = [jail.spawn_sh("echo ran >/tmp/f", "--timeout", "2s", "--json")]
+    calls += [stockade.spawn(verb, "box", "--json") for verb in ("inspect", "ps", "pause")]
+    assert listed(stockade) == {"box": "unknown"}
+    for process in calls:
+        outcome = process.finish()
+        assert (outcome.status, outcome.json()["error_code"]) == (125, "unresponsive")
+    os.kill(pid, signal.SIGCONT)
+    assert jail.sh("cat /tmp/f").ok() == "same\n"
+
+
 def test_stop_and_rm_kill_a_stopped_supervisor_with_or_without_its_socket(stockade):
     kept, removed = Jail(stockade, "kept").start(), Jail(stockade, "removed").start()
     socket = removed.folder() / "socket"
