@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(stockade VERSION 0.1.0 DESCRIPTION "A jail launcher for AI agents" LANGUAGES C)
+project(stockade VERSION 0.2.0 DESCRIPTION "A jail launcher for AI agents" LANGUAGES C)
 
 option(STOCKADE_STATIC "Link one static PIE, which launches faster" ON)
 option(STOCKADE_SANITIZE "Build with AddressSanitizer and UBSan (links dynamically)" OFF)

@@ -46,7 +46,7 @@ from stockade._results import (
 )
 from stockade._staging import Change, Commit, Diff, RefChange, Repository, StageResult
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AsyncAttachment",
