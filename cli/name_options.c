@@ -5,6 +5,7 @@
 #include "cli/self.h"
 
 #include "jail/base/path.h"
+#include "jail/client/stop.h"
 #include "jail/config/units.h"
 #include "jail/wire/control.h"
 
@@ -63,6 +64,7 @@ static int stop_several(const Store *stores, size_t count, StopFunction *stop, u
                         bool json, Error *err) {
     json_t *jails = json_array();
     Error first = {0};
+    named_stop_together(stores, count, grace_ms);
     for (size_t i = 0; i < count; i++) {
         Error failure;
         bool failed = stop(&stores[i], grace_ms, &failure) < 0;

@@ -1,6 +1,7 @@
 #include "cli/session/attach.h"
 
 #include "cli/session/attach_input.h"
+#include "cli/session/screen.h"
 #include "jail/base/fd.h"
 #include "jail/base/signals.h"
 #include "jail/base/sink.h"
@@ -8,6 +9,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
 typedef struct {
@@ -21,6 +23,11 @@ typedef struct {
     Buffer pending;
     size_t pending_sink;
     Watch writable;
+    // From a pty to a terminal, the output before this offset is gathered and cleaned first.
+    bool is_on_screen;
+    uint64_t live_from;
+    Buffer kept;
+    ScreenModes modes;
     bool ended;
     Error failure;
 } Attachment;
@@ -42,6 +49,12 @@ static void flush(void *owner, short revents) {
     exchange_hold(&attachment->call.exchange, pending->length);
 }
 
+static void release_kept(Attachment *attachment) {
+    screen_add_without_queries(&attachment->pending, attachment->kept.data,
+                               attachment->kept.length);
+    buffer_free(&attachment->kept);
+}
+
 static void take_output(Attachment *attachment, const Stockade__Output *output) {
     Buffer *into = &attachment->pending;
     size_t length = output->data.len;
@@ -50,14 +63,27 @@ static void take_output(Attachment *attachment, const Stockade__Output *output) 
         length = length < CAPTURE_LIMIT - into->length ? length : CAPTURE_LIMIT - into->length;
         attachment->result->truncated |= length < output->data.len;
     }
+    const char *data = (const char *)output->data.data;
+    if (attachment->is_on_screen)
+        screen_watch(&attachment->modes, data, length);
+    if (attachment->is_on_screen && output->offset < attachment->live_from) {
+        uint64_t to_go = attachment->live_from - output->offset;
+        size_t old = length < to_go ? length : to_go;
+        buffer_add(&attachment->kept, data, old);
+        if (old == to_go)
+            release_kept(attachment);
+        data += old;
+        length -= old;
+    }
     if (length)
-        buffer_add(into, output->data.data, length);
+        buffer_add(into, data, length);
     attachment->pending_sink = output->is_stderr;
 }
 
 static void report_gap(Attachment *attachment, uint64_t length) {
     attachment->result->truncated = true;
     attachment->pending_sink = 1;
+    release_kept(attachment);
     if (!attachment->capture)
         buffer_printf(&attachment->pending,
                       "stockade: %" PRIu64 " bytes of output are missing here; the jail keeps only "
@@ -68,6 +94,8 @@ static void report_gap(Attachment *attachment, uint64_t length) {
 static void on_attached(Attachment *attachment, const Stockade__ProcessInfo *process) {
     attachment->input.supervisor = attachment->call.supervisor;
     attachment->input.has_pty = process->terminal;
+    attachment->is_on_screen = process->terminal && !attachment->capture && isatty(STDOUT_FILENO);
+    attachment->live_from = process->output_end;
     if (process->stdin_open && !process->has_reason)
         attach_input_start(&attachment->input);
     if (process->output_start)
@@ -117,7 +145,7 @@ static void on_signal(void *owner, short revents) {
 static bool is_over(const Attachment *attachment) {
     const AttachInput *input = &attachment->input;
     return attachment->ended || attachment->result->ending_signal || attachment->failure.code ||
-           input->failure.code || (input->wants_to_detach && !input->write.is_active);
+           input->failure.code || attach_input_has_detached(input);
 }
 
 int named_attach(const Store *store, uint32_t id, bool capture, Result *result, Error *err) {
@@ -148,6 +176,10 @@ int named_attach(const Store *store, uint32_t id, bool capture, Result *result, 
     result->wall_ms = clock_ms() - began_ms;
     attach_input_close(&attachment.input);
     call_close(&attachment.call);
+    const char *reset = screen_reset_text(&attachment.modes);
+    if (reset[0])
+        (void)!sink_write(&attachment.sinks[0], reset, strlen(reset));
+    buffer_free(&attachment.kept);
     sink_close(&attachment.sinks[0]);
     sink_close(&attachment.sinks[1]);
     buffer_free(&attachment.pending);

@@ -11,11 +11,15 @@
 
 enum { DETACH_KEY = ']' & 0x1f, END_OF_FILE_KEY = 'D' & 0x1f };
 
+enum { MOST_WAITING_BYTES = 16 << 20, DETACH_WAIT_MS = 1000 };
+
+static void send_waiting(AttachInput *input);
+
 static void on_written(void *owner, const Reply *reply) {
     (void)reply;
     AttachInput *input = owner;
     call_close(&input->write);
-    input->source.events = POLLIN;
+    send_waiting(input);
 }
 
 // A process that has closed its stdin, or has ended, wants no more. That is no failure.
@@ -27,7 +31,6 @@ static void on_write_failed(void *owner, const Error *err) {
         input->failure = *err;
 }
 
-// Stdin is not read again before the process has taken these bytes.
 static void send_input(AttachInput *input, size_t length, bool close) {
     stockade__input__init(&input->input);
     PROTO_SET(&input->input, id, input->id);
@@ -44,6 +47,20 @@ static void send_input(AttachInput *input, size_t length, bool close) {
     call_start(&input->write);
 }
 
+// A pipe is not read again before the process has taken what came from it. A keyboard is, so that
+// Ctrl-] works behind a paste which the process does not read.
+static void send_waiting(AttachInput *input) {
+    Buffer *waiting = &input->waiting;
+    if (waiting->length && !input->write.is_active) {
+        size_t length = waiting->length < sizeof input->data ? waiting->length : sizeof input->data;
+        memcpy(input->data, waiting->data, length);
+        buffer_consume(waiting, length);
+        send_input(input, length, false);
+    }
+    bool reads = input->is_raw ? waiting->length < MOST_WAITING_BYTES : !input->write.is_active;
+    input->source.events = reads ? POLLIN : 0;
+}
+
 static void end_input(AttachInput *input) {
     input->source.fd = -1;
     if (!input->closes_at_end)
@@ -54,9 +71,13 @@ static void end_input(AttachInput *input) {
 }
 
 static void on_source(void *owner, short revents) {
-    (void)revents;
     AttachInput *input = owner;
-    ssize_t got = read(STDIN_FILENO, input->data, sizeof input->data);
+    if (!revents) {
+        input->has_waited = true;
+        return;
+    }
+    char *fresh = buffer_reserve(&input->waiting, sizeof input->data);
+    ssize_t got = read(STDIN_FILENO, fresh, sizeof input->data);
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (got < 0 && errno != ECONNRESET && input->closes_at_end) {
@@ -67,14 +88,19 @@ static void on_source(void *owner, short revents) {
         end_input(input);
         return;
     }
-    const uint8_t *key = input->is_raw ? memchr(input->data, DETACH_KEY, (size_t)got) : NULL;
-    size_t length = key ? (size_t)(key - input->data) : (size_t)got;
-    input->wants_to_detach = key;
-    input->line_is_open = input->data[got - 1] != '\n';
-    if (key)
+    const char *key = input->is_raw ? memchr(fresh, DETACH_KEY, (size_t)got) : NULL;
+    input->line_is_open = fresh[got - 1] != '\n';
+    buffer_set_length(&input->waiting, input->waiting.length + (size_t)(key ? key - fresh : got));
+    if (key) {
+        input->wants_to_detach = true;
         input->source.fd = -1;
-    if (length)
-        send_input(input, length, false);
+        input->source.deadline = clock_ms() + DETACH_WAIT_MS;
+    }
+    send_waiting(input);
+}
+
+bool attach_input_has_detached(const AttachInput *input) {
+    return input->wants_to_detach && (input->has_waited || !input->write.is_active);
 }
 
 static void on_resized(void *owner, const Reply *reply) {
@@ -132,6 +158,7 @@ void attach_input_close(AttachInput *input) {
     loop_remove(input->loop, &input->source);
     call_close(&input->write);
     call_close(&input->resize);
+    buffer_free(&input->waiting);
     if (input->is_raw)
         (void)tcsetattr(STDIN_FILENO, TCSANOW, &input->saved);
     input->is_raw = false;

@@ -14,10 +14,11 @@ typedef struct {
     bool has_pty;
 
     // Read by the owner.
-    bool wants_to_detach;
     Error failure; // its code is 0 unless input was lost
 
     Watch source;
+    Buffer waiting; // keys that were typed while the process had not taken earlier ones
+    bool wants_to_detach, has_waited;
     bool closes_at_end, is_raw, line_is_open;
     struct termios saved;
     Call write, resize;
@@ -30,6 +31,8 @@ typedef struct {
 
 // If stdin is a terminal and the process has a pty, keys go through raw, and Ctrl-] detaches.
 void attach_input_start(AttachInput *input);
+// Whether Ctrl-] was pressed, and the process has taken the keys before it or has had a second to.
+bool attach_input_has_detached(const AttachInput *input);
 // Call it when the terminal's size has changed.
 void attach_input_resize(AttachInput *input);
 // Restores the terminal. It may be called twice, and without a start.

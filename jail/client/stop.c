@@ -159,3 +159,26 @@ int named_remove(const Store *store, uint64_t grace_ms, Error *err) {
         return -1;
     return exists ? 0 : store_fail_missing(store, err);
 }
+
+static void count_stopped(void *running, int lock, const Error *err) {
+    (void)err;
+    fd_close(&lock);
+    --*(size_t *)running;
+}
+
+void named_stop_together(const Store *stores, size_t count, uint64_t grace_ms) {
+    enum { MOST_AT_ONCE = 64 }; // each takes two descriptors
+    CLEANUP(loop_free) Loop loop = {0};
+    AUTO_FREE Stopper *stoppers = xcalloc(count, sizeof *stoppers);
+    size_t started = 0, running = 0;
+    Error ignored;
+    do {
+        for (; started < count && running < MOST_AT_ONCE; started++, running++) {
+            stoppers[started] = (Stopper){&loop, &stores[started], grace_ms,
+                                          .stopped = count_stopped, .owner = &running};
+            stopper_start(&stoppers[started]);
+        }
+    } while (running && loop_turn(&loop, &ignored) == 0);
+    for (size_t i = 0; i < started; i++)
+        stopper_cancel(&stoppers[i]);
+}

@@ -11,8 +11,8 @@ typedef struct {
     Loop *loop;
     const Store *store;
     uint64_t grace_ms;
-    bool
-        once; // fail with EAGAIN rather than stop a supervisor that has taken the first one's place
+    // Fail with EAGAIN rather than stop a supervisor that has taken the first one's place.
+    bool once;
     // Takes over `lock`. If that is -1, `err` says why. It may free the stopper.
     void (*stopped)(void *owner, int lock, const Error *err);
     void *owner;
@@ -36,3 +36,6 @@ void stopper_cancel(Stopper *stopper);
 int named_stop_and_lock(const Store *store, uint64_t grace_ms, Error *err) MUST_CHECK;
 int named_stop(const Store *store, uint64_t grace_ms, Error *err) MUST_CHECK;
 int named_remove(const Store *store, uint64_t grace_ms, Error *err) MUST_CHECK;
+// Stops them side by side, so that their graces do not add up, and reports nothing. Call
+// named_stop() or named_remove() on each afterwards.
+void named_stop_together(const Store *stores, size_t count, uint64_t grace_ms);

@@ -119,6 +119,16 @@ def test_looking_at_a_jail_is_no_use(stockade):
     assert last_used(jail) >= now
 
 
+def test_several_jails_stop_side_by_side(stockade):
+    """Each ends only once both have had SIGTERM."""
+    shared = stockade.folder("shared")
+    for name in "ab":
+        script = f"trap 'touch {name}' TERM; echo up; until [ -e a -a -e b ]; do sleep 0.05; done"
+        Jail(stockade, name).start("-w", shared, "--", "sh", "-c", script).wait_for_log("up")
+    stockade("stop", "a", "b", "--grace", "1h").ok()
+    assert listed(stockade) == {"a": "stopped", "b": "stopped"}
+
+
 def test_stop_and_rm_take_several_names(stockade):
     for name in "abc":
         Jail(stockade, name).start()

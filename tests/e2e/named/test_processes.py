@@ -1,11 +1,12 @@
 """ps, attach, kill, pause and resume, and exec --detach with a stdin or a terminal."""
 
 import os
+import select
 import signal
 import subprocess
 
 import pytest
-from harness import wait_until
+from harness import PATIENCE, wait_until
 from named import STUBBORN, Jail
 from terminal import Terminal
 
@@ -120,6 +121,36 @@ def test_attach_on_a_terminal(jail):
         assert terminal.process.finish().status == 0
         assert terminal.settings() == terminal.first_settings
     assert "got b at" in jail("attach", id, input="b\n").ok()
+
+
+def test_old_output_asks_the_terminal_nothing_and_leaving_resets_it(stockade, jail):
+    queries = r"\033[6n\033[>c\033]11;?\007\033P+q544e\033\\\033[?12$p"
+    script = (
+        rf"printf '\033[?1049h{queries}\033[1mold\n'"
+    script += r"; read line; printf 'live\033[6n'; sleep 999"
+    )
+    id = detach(jail, script, "-t")
+    jail.wait_for_log("old")
+    with Terminal(stockade, stockade.binary, "attach", jail.name, id) as terminal:
+        assert terminal.expect("old") == "\033[?1049h\033[1m"
+        terminal.type("\r")
+        terminal.expect("live\033[6n")
+        terminal.type("\x1d")
+        assert terminal.expect("detached").startswith("\033[?1049l\033[m\033[?25h")
+        assert terminal.process.finish().status == 0
+
+
+def test_the_detach_key_works_behind_input_that_is_not_read(stockade, jail):
+    id = detach(jail, "stty raw -echo; echo ready; sleep 999", "-t")
+    with Terminal(stockade, stockade.binary, "attach", jail.name, id) as terminal:
+        terminal.expect("ready")
+        wait_until(terminal.is_raw)
+        for _ in range(200):
+            assert select.select([], [terminal.master], [], PATIENCE)[1], "attach stopped reading"
+            terminal.type("x" * 1000)
+        terminal.type("\x1d")
+        terminal.expect("detached")
+        assert terminal.process.finish().status == 0
 
 
 def test_kill_ends_the_whole_tree(jail):
