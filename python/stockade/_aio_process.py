@@ -6,10 +6,11 @@ import asyncio
 import signal
 from contextlib import suppress
 from functools import partial
+from time import monotonic
 from typing import Self
 
 from stockade._errors import StockadeError
-from stockade._relay import DETACHED, Relay
+from stockade._relay import DETACHED, INPUT_SECONDS, UNSENT, Relay
 from stockade._results import Result
 from stockade._steps import run_async
 
@@ -98,14 +99,33 @@ class AsyncAttachment(_AsyncStreams):
         super().__init__(jail, relay)
         # Garbage collection must not close the process's stdin.
         self._outcome.add_done_callback(lambda _: self)
+        self._relay = relay
 
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
+    async def __aexit__(self, kind: object, *_: object) -> None:
+        with suppress(*[StockadeError] if kind else []):  # the block's own error matters more
+            await self.close()
+
+    async def _flush(self) -> bool:
+        """As Attachment's. drain() would not do: it returns while some input is still here."""
+        before, deadline = 0, 0.0
+        while size := self.stdin.transport.get_write_buffer_size():
+            if size != before:
+                before, deadline = size, monotonic() + INPUT_SECONDS
+            elif monotonic() > deadline:
+                return False
+            await asyncio.sleep(0.005)
+        await asyncio.sleep(0)  # a stdin that was closed just now closes its pipe in this turn
+        return True
 
     async def close(self) -> None:
-        self._detached |= not self._outcome.done()
-        await asyncio.sleep(0)  # a stdin that was closed just now closes its pipe in this turn
-        await self._close()
+        is_first = not self._detached
+        try:
+            flushed = await self._flush()
+        finally:
+            self._detached |= not self._outcome.done()
+            await self._close()
+        if is_first and (not flushed or self._relay.left_input):
+            raise StockadeError(UNSENT)
 
     async def wait(self) -> Result:
         if self._detached:

@@ -198,7 +198,7 @@ class Direct:
         self._ended: Message | None = None
         self._timeout_ms = self._wall_ms = 0
         self._times_out_at: float | None = None
-        self._told_to_end = False
+        self._ending_signal = 0  # the last one that asked the command to end
 
     def close(self) -> None:
         for output in self._outputs:
@@ -219,6 +219,8 @@ class Direct:
         finally:
             for end in theirs:
                 os.close(end)
+        if timeout_ms := self._order.fields.get("timeout_ms"):
+            self.connection.urgent_at = monotonic() + timeout_ms / 1000
         kind, reply = yield from self.connection.reply("started", "ended")
         if kind == "ended":
             self._end(reply)
@@ -237,7 +239,8 @@ class Direct:
 
     def _end_unreported(self, reason: str, exit_code: int, error: str | None) -> None:
         self.connection.close()
-        self._end({"reason": reason, "exit_code": exit_code, "signal": 9, "error": error})
+        number = exit_code - 128 if reason == "signaled" else int(signal.SIGKILL)
+        self._end({"reason": reason, "exit_code": exit_code, "signal": number, "error": error})
 
     def follow(
         self,
@@ -248,7 +251,7 @@ class Direct:
         """Moves bytes until the command has ended. Returns False if it was abandoned instead."""
         if self._ended is not None:
             return True
-        connection, unsent = self.connection, memoryview(data)
+        connection, unsent = self.connection, memoryview(data).cast("B")
         while self._ended is None:
             if stdin and not (unsent := unsent[stdin.write(unsent) or 0 :]):
                 stdin.close()
@@ -265,8 +268,10 @@ class Direct:
                 output.serve(ready)
             if signals and signals.fileno() in ready and not self._pass_on(signals.recv(64)):
                 return False
-            if self._told_to_end and connection.paused and self._ended is None:
-                return False
+            if self._ending_signal and connection.paused and self._ended is None:
+                error = f'the jail "{connection.name}" is paused; '
+                error += "the command is killed when it resumes"
+                self._end_unreported("signaled", 128 + self._ending_signal, error)
         for output in self._outputs:
             output.finish()
         if not connection.closed:
@@ -287,10 +292,13 @@ class Direct:
         except ConnectionLostError:
             error = "the jail was killed while the command ran"
             self._end_unreported("signaled", KILLED.exit_code, error)
-        except JailUnresponsiveError:
-            if self._times_out_at is None or monotonic() < self._times_out_at:
+        except JailUnresponsiveError as stall:
+            if self._ending_signal:
+                self._end_unreported("signaled", 128 + self._ending_signal, str(stall))
+            elif self._times_out_at is not None and monotonic() >= self._times_out_at:
+                self._end_unreported("timeout", _EXIT_TIMEOUT, None)
+            else:
                 raise
-            self._end_unreported("timeout", _EXIT_TIMEOUT, None)
         return ready
 
     def _pass_on(self, numbers: bytes) -> bool:
@@ -299,7 +307,7 @@ class Direct:
             return False
         for number in numbers:
             if number in _ENDING_SIGNALS:
-                self._told_to_end, self.connection.paused = True, False
+                self._ending_signal, self.connection.paused = number, False
                 self.connection.urgent_at = min(self.connection.urgent_at, monotonic())
             if self._ended is None:
                 self.connection.tell(CLIENT_REQUEST.encode({"signal": number}))
@@ -322,7 +330,7 @@ class Direct:
         """After the end, waits until the sinks have taken the rest, and returns the result."""
         result = self.result()
         # Whoever wanted the command over does not want to wait for a reader that never reads.
-        hurried = self._told_to_end or result.reason == "timeout"
+        hurried = self._ending_signal or result.reason == "timeout"
         deadline = monotonic() + _READER_SECONDS
         while watched := {o.sink.fileno(): POLLOUT for o in self._outputs if o.sink and o.kept}:
             left = max(deadline - monotonic(), 0) if hurried else None

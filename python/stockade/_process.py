@@ -6,12 +6,13 @@ import io
 import os
 import signal
 from contextlib import suppress
+from select import POLLOUT
 from typing import IO, Self
 
 from stockade._errors import StockadeError
-from stockade._relay import DETACHED, Relay
+from stockade._relay import DETACHED, INPUT_SECONDS, UNSENT, Relay
 from stockade._results import Result
-from stockade._steps import Steps, T, run, start_thread
+from stockade._steps import Steps, T, poll, run, start_thread
 
 
 def run_without_sigpipe(steps: Steps[T]) -> T:
@@ -88,19 +89,34 @@ class Attachment(_Streams):
         super().__init__(jail, relay)
         # Garbage collection must not close the process's stdin.
         self._outcome.add_done_callback(lambda _: self)
-        self._detached = False
+        self._relay, self._detached = relay, False
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, *_: object) -> None:
+        with suppress(*[StockadeError] if kind else []):  # the block's own error matters more
+            self.close()
+
+    def _flush(self) -> bool:
+        """Returns False if the process has stopped reading, and some input is still here."""
+        if self.stdin.closed:
+            return True
+        os.set_blocking(self.stdin.fileno(), False)
+        with suppress(BrokenPipeError):
+            while True:
+                with suppress(BlockingIOError):
+                    self.stdin.flush()
+                    break
+                if not poll({self.stdin.fileno(): POLLOUT}, INPUT_SECONDS):
+                    return False
+        return True
 
     def close(self) -> None:
-        """Passes on what was written to `stdin`, if the process takes it, and leaves."""
-        if not self.stdin.closed:
-            os.set_blocking(self.stdin.fileno(), False)
-            with suppress(BrokenPipeError, BlockingIOError):
-                self.stdin.flush()
+        """Passes on what was written to `stdin`, and leaves. Raises if some had to be dropped."""
+        is_first = not self._detached
+        flushed = self._flush()
         self._detached |= not self._outcome.done()
         self._close()
+        if is_first and (not flushed or self._relay.left_input):
+            raise StockadeError(UNSENT)
 
     def wait(self, timeout: float | None = None) -> Result:
         if self._detached:

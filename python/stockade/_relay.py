@@ -25,9 +25,10 @@ from stockade._results import Result, parse_result
 from stockade._steps import Steps, alongside, block, poll
 
 _MOST_INPUT = 32000
-_INPUT_SECONDS = 1.0
 _PROGRAM_POLL_SECONDS = 0.05
+INPUT_SECONDS = 1.0  # how long leaving waits for a process that has stopped taking its input
 DETACHED = "the attachment was closed before the process ended"
+UNSENT = "the attachment was closed with input left that the process was not reading"
 
 
 def write_all(sink: io.FileIO, data: bytes) -> Steps[None]:
@@ -58,6 +59,9 @@ class Relay:
         not_inherited.update([self._input, self._output, self._errors, self._signaller])
         self._work: Steps[Result] | None = None
         self._is_sending = False
+        self._sent_at = 0.0
+        self.left_input = False
+        """An attachment was closed before all that its caller wrote could be passed on."""
         self._failure = StockadeError("the command was not started")
         self.send_signal: Callable[[int], None] = self._queue_signal
 
@@ -164,7 +168,8 @@ class Relay:
         return result
 
     def start_attachment(self, connection: Connection, link: Link, attach: Message) -> Steps[bool]:
-        process = yield from connection.ask({"attach": attach}, "attached")
+        # From offset 0, so that output which the jail no longer has comes as a gap.
+        process = yield from connection.ask({"attach": attach | {"offset": 0}}, "attached")
         self._unblock()
         if not process.get("stdin_open"):
             self._input.close()
@@ -204,12 +209,14 @@ class Relay:
         def send(connection: Connection, data: bytes) -> Steps[bool]:
             if connection.pid != supervisor:  # the id now means another process
                 return False
-            end = {"data": b"\4"} if is_pty else {"close": True}
+            # A pty cannot be closed. Ctrl-D ends an unfinished line, and on an empty one the input.
+            end = {"data": b"\4" * (1 + line_is_open)} if is_pty else {"close": True}
             yield from connection.ask(
                 {"input": {"id": id} | ({"data": data} if data else end)}, "done"
             )
             return True
 
+        line_is_open = False
         with closing(self._input), suppress(StockadeError):
             while not self._input.closed:
                 if (yield {self._input.fileno(): POLLIN}, None):
@@ -217,14 +224,20 @@ class Relay:
                     self._is_sending = True
                     if not (yield from link.use(send, data)) or not data:
                         return
-                    self._is_sending = False
+                    self._is_sending, self._sent_at = False, monotonic()
+                    line_is_open = not data.endswith(b"\n")
 
     def _leave(self, linger: float = 0) -> Steps[None]:
         """Ends an attachment when the caller asks, once the input that it wrote is passed on."""
         while not (yield {self._signals.fileno(): POLLIN}, None):
             pass
-        deadline = monotonic() + _INPUT_SECONDS
-        while not self._input.closed and monotonic() < deadline and self._has_input():
+        began = monotonic()
+        while not self._input.closed and self._has_input():
+            if monotonic() > max(began, self._sent_at) + INPUT_SECONDS:
+                # The mere end of the input is POLLHUP, and stays so after the program has read it.
+                events = poll({self._input.fileno(): POLLIN}, 0).get(self._input.fileno(), 0)
+                self.left_input = self._is_sending or bool(events & POLLIN)
+                break
             yield {}, 0.005
         yield {}, linger  # for the program to send what it has read
         raise StockadeError(DETACHED)

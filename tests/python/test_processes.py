@@ -75,6 +75,70 @@ def test_lost_output_is_reported(jail):
         assert attached.wait().truncated
 
 
+def test_output_lost_before_attaching_is_reported(jail):
+    id = jail.exec_detached("head -c 3000000 /dev/zero")
+    eventually(lambda: not find(jail, id).running)
+    with jail.attach_process(id) as attached:
+        missing = 3000000 - len(attached.stdout.read())
+        assert f"{missing} bytes of output are missing".encode() in attached.stderr.read()
+        assert attached.wait().truncated
+
+
+def test_closing_a_terminals_input_after_an_unfinished_line(jail, route):
+    with jail.attach_process(jail.exec_detached(["wc", "-c"], terminal=True)) as attached:
+        attached.stdin.write(b"abc")
+        attached.stdin.close()
+        assert attached.wait(PATIENCE).ok
+        assert attached.stdout.read() == b"abc3\r\n"
+
+
+def leave_after_writing(jail, id, pieces):
+    with jail.attach_process(id) as attached:
+        attached.stdin.writelines(pieces)
+
+
+def leave_after_writing_async(jail, id, pieces):
+    async def main():
+        async with await AsyncJail(jail).attach_process(id) as attached:
+            attached.stdin.writelines(pieces)
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("leave", [leave_after_writing, leave_after_writing_async])
+def test_leaving_passes_on_all_input_or_says_so(jail, leave, monkeypatch):
+    slow = "for i in $(seq 40); do sleep 0.01; head -c 10000; done | wc -c"
+    id = jail.exec_detached(slow, stdin=True)
+    with monkeypatch.context() as patch:
+        for module in "_relay", "_process", "_aio_process":
+            patch.setattr(f"stockade.{module}.INPUT_SECONDS", PATIENCE)
+        leave(jail, id, [bytes(1000)] * 400)
+    with jail.attach_process(id) as attached:
+        attached.stdin.close()
+        assert attached.stdout.read() == b"400000\n"
+    with pytest.raises(StockadeError, match="input left"):
+        leave(jail, jail.exec_detached(["sleep", "600"], stdin=True), [bytes(100_000)])
+
+
+def test_leaving_right_after_closing_stdin(jail, route):
+    id = jail.exec_detached("cat >f; sleep 600", stdin=True)
+    with jail.attach_process(id) as attached:
+        attached.stdin.write(b"all")
+        attached.stdin.close()
+        eventually(lambda: not find(jail, id).stdin)
+    eventually(lambda: jail.exec("cat f").stdout == "all")
+
+
+def test_terminating_a_command_of_a_paused_jail(jail, route):
+    with jail.spawn("echo up; sleep 600") as process:
+        process.stdout.readline()
+        jail.pause()
+        process.terminate()
+        result = process.wait(PATIENCE)
+    assert (result.exit_code, result.signal) == (143, signal.SIGTERM)
+    assert "is paused" in result.error
+
+
 def test_kill(jail, route):
     id = jail.exec_detached("setsid sleep 600 & wait")
     eventually(lambda: runs(jail, "sleep"))

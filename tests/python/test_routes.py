@@ -232,6 +232,27 @@ def test_a_stalled_supervisor_hangs_no_call(jail, monkeypatch):
     assert jail.exec(["true"]).ok
 
 
+def test_a_timeout_or_a_signal_shortens_the_wait_for_a_stalled_supervisor(jail, monkeypatch):
+    monkeypatch.setattr(_connection, "URGENT_QUIET", 0.02)
+    monkeypatch.setattr(_connection, "URGENT_PATIENCE", 0.05)
+    monkeypatch.setattr(_connection, "QUIET", 10 * PATIENCE)
+    with jail.spawn(["sleep", "600"]) as process:
+        os.kill(jail.info.pid, signal.SIGSTOP)
+        try:
+            process.terminate()
+            result = process.wait(PATIENCE)
+            with pytest.raises(JailUnresponsiveError):
+                asyncio.run(asyncio.wait_for(AsyncJail(jail).exec(["true"], timeout=0.1), PATIENCE))
+        finally:
+            os.kill(jail.info.pid, signal.SIGCONT)
+    assert (result.exit_code, result.signal) == (143, signal.SIGTERM)
+    assert "does not answer" in result.error
+
+
+def test_input_whose_items_are_wider_than_a_byte(jail, route):
+    assert jail.exec(["wc", "-c"], input=memoryview(BYTES).cast("I")).stdout == f"{len(BYTES)}\n"
+
+
 def test_a_supervisor_that_dies_ends_the_command(name, route):
     with Jail(name) as jail, jail.spawn(["sleep", "600"]) as process:
         eventually(lambda: runs(jail, "sleep"))
