@@ -125,10 +125,8 @@ def test_attach_on_a_terminal(jail):
 
 def test_old_output_asks_the_terminal_nothing_and_leaving_resets_it(stockade, jail):
     queries = r"\033[6n\033[>c\033]11;?\007\033P+q544e\033\\\033[?12$p"
-    script = (
-        rf"printf '\033[?1049h{queries}\033[1mold\n'"
+    script = rf"printf '\033[?1049h{queries}\033[1mold\n'"
     script += r"; read line; printf 'live\033[6n'; sleep 999"
-    )
     id = detach(jail, script, "-t")
     jail.wait_for_log("old")
     with Terminal(stockade, stockade.binary, "attach", jail.name, id) as terminal:
