@@ -134,6 +134,10 @@ int store_lock(const Store *store, bool create, Error *err) {
     return fd_take(&lock);
 }
 
+bool store_has_lock(const Store *store, int lock) {
+    return is_at(lock, store_path(store, "lock"));
+}
+
 bool store_is_locked(const Store *store) {
     struct flock holder = {.l_type = F_WRLCK};
     AUTO_ARENA Arena arena = {0};

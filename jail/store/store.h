@@ -26,6 +26,8 @@ const char *store_path(const Store *store, const char *file);
 // ENOENT if there is no folder and `create` is false.
 int store_lock(const Store *store, bool create, Error *err) MUST_CHECK;
 bool store_is_locked(const Store *store);
+// False if the folder was deleted by hand since `lock` was taken. It may now be another jail's.
+bool store_has_lock(const Store *store, int lock);
 
 // Under the lock: waits for any diff, apply or discard, removes the folder at one stroke, and then
 // deletes what was in it.

@@ -81,7 +81,7 @@ void listener_restore(Server *server) {
 }
 
 void listener_close(Server *server) {
-    if (server->listener.fd >= 0)
+    if (server->listener.fd >= 0 && socket_inode(server->store) == server->socket_inode)
         socket_unlink(server->store);
     loop_remove(&server->loop, &server->listener);
     fd_close(&server->listener.fd);

@@ -179,7 +179,7 @@ static int shut_down(Server *server, int lock, int status, Error *err) {
     end_jail(server, status < 0 ? err : NULL);
     // After a failure the files are kept, for the next call to wake the jail with.
     if (status >= 0 && server->config->ephemeral && !server->stopped_by_client &&
-        store_remove(server->store, err) < 0)
+        store_has_lock(server->store, lock) && store_remove(server->store, err) < 0)
         status = -1;
     fd_close(&server->pid_file);
     close(lock);
