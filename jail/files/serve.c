@@ -69,10 +69,12 @@ static int dispatch(Tool *tool, Error *err) {
 }
 
 // Answers on the channel. A client that has left is no failure of the tool.
-static void serve_call(const Plan *plan, Arena *arena, const Stockade__FileCall *call,
-                       int channel) {
+static void serve_call(const Plan *plan, FillsMemory *fills_memory, Arena *arena,
+                       const Stockade__FileCall *call, int channel) {
     Error err;
     Tool tool = {.arena = arena,
+                 .plan = plan,
+                 .fills_memory = fills_memory,
                  .rules = plan->guards.rules,
                  .guards = &plan->guards,
                  .workspace = plan->config->mounts[ROLE_WORKSPACE].dst,
@@ -101,7 +103,7 @@ static bool is_worn(const struct rusage *at_start) {
 }
 
 // Returns 1 after serving a call, 0 if no more will come, or -1.
-static int serve_next(const Plan *plan, int orders, Error *err) {
+static int serve_next(const Plan *plan, FillsMemory *fills_memory, int orders, Error *err) {
     AUTO_ARENA Arena arena = {0};
     AUTO_BUFFER Buffer packet = {0};
     CLEANUP(fds_close) Fds fds = {0};
@@ -114,11 +116,11 @@ static int serve_next(const Plan *plan, int orders, Error *err) {
         return -1;
     if (!call->request || fds.count != 1)
         return fail(err, EINVAL, "the file tool got an incomplete request");
-    serve_call(plan, &arena, call, fds.items[0]);
+    serve_call(plan, fills_memory, &arena, call, fds.items[0]);
     return 1;
 }
 
-int files_serve(const Plan *plan, int orders) {
+int files_serve(const Plan *plan, FillsMemory *fills_memory, int orders) {
     Error err;
     struct rusage at_start = {0};
     (void)getrusage(RUSAGE_SELF, &at_start);
@@ -127,7 +129,7 @@ int files_serve(const Plan *plan, int orders) {
     signal(SIGXFSZ, SIG_IGN);
     sigset_t none;
     sigemptyset(&none);
-    for (int served; (served = serve_next(plan, orders, &err));) {
+    for (int served; (served = serve_next(plan, fills_memory, orders, &err));) {
         Stockade__ToolDone done = STOCKADE__TOOL_DONE__INIT;
         PROTO_SET(&done, is_last, served < 0 || is_worn(&at_start));
         if (served < 0) {

@@ -1,6 +1,7 @@
 // What the tools share.
 #pragma once
 
+#include "jail/files/serve.h"
 #include "jail/plan/guard.h"
 #include "jail/wire/channel.h"
 
@@ -18,6 +19,8 @@ enum {
 
 typedef struct {
     Arena *arena;
+    const Plan *plan;
+    FillsMemory *fills_memory;
     const Permissions *rules;
     const Guards *guards;
     const char *workspace;

@@ -4,10 +4,23 @@
 
 #include <errno.h>
 
+// Past the memory limit, init would make room by deleting files that were written earlier.
+static int check_room(const Tool *tool, const Target *target, const Draft *draft, uint64_t more,
+                      Error *err) {
+    if (!tool->fills_memory(tool->plan, draft->fd, more))
+        return 0;
+    return fail(err, ENOSPC,
+                "cannot write %s: files in /tmp and other tmpfs count as memory, and this one does "
+                "not fit in the jail's limit",
+                target->path);
+}
+
 static int receive(Tool *tool, const Target *target, const Draft *draft, Error *err) {
     AUTO_BUFFER Buffer chunk = {0};
     int kind = 0;
     while ((kind = channel_receive(tool->channel, &chunk, CHANNEL_CHUNK)) == FRAME_DATA) {
+        if (check_room(tool, target, draft, chunk.length, err) < 0)
+            return -1;
         if (fd_write_all(draft->fd, chunk.data, chunk.length) < 0)
             return fail_errno(err, "cannot write %s", target->path);
         tool->reply.bytes += chunk.length;
@@ -15,10 +28,13 @@ static int receive(Tool *tool, const Target *target, const Draft *draft, Error *
     return kind == FRAME_END ? 0 : fail(err, EPIPE, "the input for %s broke off", target->path);
 }
 
-static int commit_appended(const Draft *addition, const Target *target, Error *err) {
+static int commit_appended(const Tool *tool, const Draft *addition, const Target *target,
+                           Error *err) {
     AUTO_DRAFT Draft whole = DRAFT_INIT;
     AUTO_CLOSE int old = target_open_file(target, err);
-    if (old < 0 || draft_open(target, &whole, err) < 0)
+    if (old < 0 || draft_open(target, &whole, err) < 0 ||
+        check_room(tool, target, &whole, (uint64_t)target->status.st_size + tool->reply.bytes,
+                   err) < 0)
         return -1;
     if (draft_copy(&whole, old) < 0 || draft_copy(&whole, addition->fd) < 0)
         return fail_errno(err, "cannot write %s", target->path);
@@ -37,7 +53,7 @@ static int commit(Tool *tool, Draft *draft, Target *target, Error *err) {
     if (draft_take_turn(target, &lock, err) < 0 || check_new(tool, target, err) < 0)
         return -1;
     if (tool->request->append && target->fd >= 0)
-        return commit_appended(draft, target, err);
+        return commit_appended(tool, draft, target, err);
     return draft_commit(draft, target, err);
 }
 

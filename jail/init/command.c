@@ -2,6 +2,7 @@
 
 #include "jail/base/fd.h"
 #include "jail/files/serve.h"
+#include "jail/init/memory_stored.h"
 #include "jail/init/program.h"
 #include "jail/kernel/mount.h"
 #include "jail/kernel/rlimits.h"
@@ -133,7 +134,7 @@ static pid_t start_file_tool(Start *start) {
     if (child == 0)
         _exit(prepare_child(start) < 0 || fd_close_from(STDERR_FILENO + 1, NULL, 0) < 0
                   ? EXIT_SETUP_FAILED
-                  : files_serve(start->plan, STDIN_FILENO));
+                  : files_serve(start->plan, stored_fills_limit, STDIN_FILENO));
     if (child < 0)
         command_explain_fork(&start->err);
     return child;

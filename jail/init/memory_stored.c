@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/shm.h>
+#include <sys/stat.h>
 #include <sys/statfs.h>
 #include <unistd.h>
 
@@ -46,6 +47,21 @@ bool stored_has_path(const Plan *plan, const char *path) {
         if (strncmp(path, plan->mounts[i].dst, length) == 0 && path[length] == '/')
             return true;
     }
+    return false;
+}
+
+bool stored_fills_limit(const Plan *plan, int file, uint64_t more) {
+    const uint64_t limit = plan->config->memory, for_writer = 4 << 20;
+    struct stat written, mount;
+    if (!limit ||
+        stored_bytes(plan, &(Error){0}) + more <=
+            limit - (limit / 4 < for_writer ? limit / 4 : for_writer) ||
+        fstat(file, &written) < 0)
+        return false;
+    for (size_t i = 0; i < plan->mount_count; i++)
+        if (is_in_memory(&plan->mounts[i]) && stat(plan->mounts[i].dst, &mount) == 0 &&
+            mount.st_dev == written.st_dev)
+            return true;
     return false;
 }
 

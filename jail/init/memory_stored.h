@@ -13,5 +13,9 @@ uint64_t stored_bytes(const Plan *plan, Error *first_error);
 // Whether a path in the jail lies below one of its tmpfs mounts.
 bool stored_has_path(const Plan *plan, const char *path);
 
+// Whether `file` is in one of the tmpfs mounts, and `more` bytes in it would leave too little of
+// the memory limit for the process that writes it.
+bool stored_fills_limit(const Plan *plan, int file, uint64_t more);
+
 // Removes what has changed from `since` on, or with NULL everything. Attached segments stay.
 void stored_remove(const Plan *plan, const struct timespec *since);

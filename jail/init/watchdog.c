@@ -12,9 +12,9 @@
 
 enum { FIRST_LOOK_MS = 5, PAUSED_LOOK_MS = 1000, MOST_FAILED_LOOKS = 3 };
 
-static void notify(const Watchdog *watchdog, const char *text, bool killed) {
+static void notify(const Watchdog *watchdog, const char *text, bool hit_limit) {
     Stockade__Event event = STOCKADE__EVENT__INIT;
-    PROTO_SET(&event, killed_for_memory, killed);
+    PROTO_SET(&event, hit_memory_limit, hit_limit);
     event.notice = (char *)text;
     (void)!control_send(watchdog->jobs->control, &event.base, NULL);
 }
@@ -124,11 +124,12 @@ static void review(void *owner, Job *job, Stockade__Ended *ended, Arena *arena) 
         control_add_warning(arena, ended, warning);
 }
 
-// No result tells of a job whose command has already ended, so the log does.
+// No result tells of a job whose command has already ended, so the log does. A job that was killed
+// for memory has its `limit` event already.
 static void make_room_and_log(Watchdog *watchdog, Job *job) {
     const char *done = make_room(watchdog, job);
     if (done)
-        notify(watchdog, done, false);
+        notify(watchdog, done, job->verdict != STOCKADE__REASON__REASON_MEMORY);
 }
 
 static void kill_for_memory(Watchdog *watchdog, Job *victim) {

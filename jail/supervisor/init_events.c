@@ -55,7 +55,7 @@ static void read_event(Server *server) {
     }
     if (event->notice)
         drains_say(&server->drains, event->notice);
-    if (event->killed_for_memory)
+    if (event->hit_memory_limit)
         events_add(server->events, &(JailEvent){.type = EVENT_LIMIT, .limit = "memory"});
     if (event->has_empty_after_job && event->empty_after_job == server->last_command)
         note_empty_jail(server, event);

@@ -312,12 +312,23 @@ static void explain_end(PooledTool *tool, const Stockade__Ended *ended) {
     else if (ended->signal)
         cause =
             arena_printf(&arena, "it got signal %d (%s)", ended->signal, strsignal(ended->signal));
-    if (ended->reason == STOCKADE__REASON__REASON_MEMORY)
-        events_add(tool->server->events, &(JailEvent){.type = EVENT_LIMIT, .limit = "memory"});
+    for (size_t i = 0; i < ended->n_warnings; i++)
+        cause = arena_printf(&arena, "%s; %s", cause, ended->warnings[i]);
     fail_and_retire(tool, FAILURE(INTERRUPTED), arena_printf(&arena, NO_ANSWER "; %s", cause));
 }
 
+// A tool may have answered, and been retired, by the time that init deletes files to make room.
+static void record_losses(Server *server, const Stockade__Ended *ended) {
+    if (ended->reason != STOCKADE__REASON__REASON_MEMORY)
+        return;
+    events_add(server->events, &(JailEvent){.type = EVENT_LIMIT, .limit = "memory"});
+    for (size_t i = 0; i < ended->n_warnings; i++)
+        drains_say(&server->drains, ended->warnings[i]);
+}
+
 void tool_pool_update(Server *server, const Stockade__Event *event) {
+    if (event->ended)
+        record_losses(server, event->ended);
     PooledTool *tool = find_tool(server, event->job);
     if (tool && event->started && tool->busy && tool->watch.fd >= 0)
         tool->watch.deadline = 0;

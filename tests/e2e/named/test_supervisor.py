@@ -1,13 +1,15 @@
 """The supervisor when things go wrong around it, and a jail that a restricted caller has woken."""
 
+import contextlib
 import json
 import os
+import shutil
 import signal
 
 import pytest
 from harness import descendants, wait_until
-from named import Jail
-from wire import Connection
+from named import Jail, wait_until_gone
+from wire import DATA, Connection, frame
 
 RESTRICTED = ["nice", "-n", "15", "prlimit", "--fsize=1000000"]
 SETTINGS = "ulimit -f; nice"
@@ -90,6 +92,45 @@ def test_what_happens_is_written_to_the_events(stockade):
     assert [event["type"] for event in events] == order
     assert (events[5]["exit_code"], events[7]["reason"]) == (137, "requested")
     assert "hush-hush" not in text
+
+
+def test_a_supervisor_spares_the_jail_that_has_taken_over_its_folder(stockade):
+    jail = Jail(stockade).start("--set", "lifecycle { ephemeral: true }")
+    old, folder = jail.inspect()["pid"], jail.folder()
+    shutil.rmtree(folder)
+    jail.start().sh("echo work >file").ok()
+    os.kill(old, signal.SIGTERM)
+    wait_until_gone(old)
+    assert (folder / "socket").exists()
+    assert jail.sh("cat file").ok() == "work\n"
+
+
+def test_a_write_that_would_fill_the_memory_fails_and_costs_no_file(stockade):
+    if b"__asan_init" in stockade.binary.read_bytes():
+        pytest.skip("a sanitizer's own memory would reach the limit first")
+    jail = Jail(stockade).start("--memory", "32M")
+
+    def write(*args, size=3000000):
+        return stockade("file", "write", jail.name, *args, "--json", input="x" * size).json()
+
+    errors = [write(f"/tmp/{number}")["error"] for number in range(12)]
+    assert errors == [None] * 9 + ["no_space"] * 3
+    assert write("/tmp/0", "--append", size=1)["error"] == "no_space"  # it needs a copy
+    assert write("on-disk")["error"] is None
+    assert len(Connection(jail).file("LS", path="/tmp")["entries"]) == 9
+
+
+def test_files_that_a_file_call_costs_are_on_record(stockade):
+    jail = Jail(stockade).start("--memory", "64M")
+    jail.sh("head -c 52000000 /dev/zero >/tmp/big").ok()
+    client = Connection(jail)
+    with client.begin_file("EDIT", path="/tmp/big") as channel:
+        with contextlib.suppress(ConnectionError):  # the tool keeps the text in memory
+            channel.sendall(frame(DATA, b"x" * 100000) * 300)
+        assert client.receive() == {"accepted": {}}
+        assert "tmpfs were emptied" in client.receive()["failure"]["message"]
+    jail.wait_for_log("files in memory filled the limit")
+    wait_until(lambda: "limit=memory" in jail("events").ok())
 
 
 def woken(stockade, via, script="true"):
