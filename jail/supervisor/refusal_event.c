@@ -13,7 +13,7 @@ void events_add_refusal(EventLog *log, const Refusal *refusal) {
     if (refusal->cause >= FIRST_CAP)
         events_add(log, &(JailEvent){.type = EVENT_LIMIT, .limit = cap_names[refusal->cause]});
     else
-        events_add(log, &(JailEvent){.type = EVENT_REFUSED,
-                                     .host = refusal->host.text,
-                                     .port = refusal->port});
+        events_add(
+            log,
+            &(JailEvent){.type = EVENT_REFUSED, .host = refusal->host.text, .port = refusal->port});
 }
