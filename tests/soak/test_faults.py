@@ -113,8 +113,10 @@ def complaint(trial, clean):
             return f"ran with {list(seen - wanted)[:4]} for {list(wanted - seen)[:4]}"
     if outcome.status == 0:
         return None
-    if trial.lines("ran") and "killed while the command ran" in outcome.stderr:
-        return None  # the call came after the set-up this time
+    # The call came after the set-up this time, though perhaps before the command's first step.
+    is_explained = trial.lines("ran") or CAUSE in outcome.stderr
+    if is_explained and "killed while the command ran" in outcome.stderr:
+        return None
     # A failure to execute the command itself has its own status.
     statuses = (125, 126) if trial.lines("call")[0][1] == "execve" else (125,)
     named = outcome.stderr.startswith("stockade: ") and EXPLAINED.search(outcome.stderr)
