@@ -29,7 +29,7 @@ TAG_KEY = "org.opencontainers.image.ref.name"
 
 
 def entry(kind, path, data=b"", *, mode=0o644, xattrs=None, **fields):
-    """A tar header and its contents. `fields` are TarInfo's: uid, gid, mtime, linkname and so on."""
+    """A tar header and its contents. `fields` are TarInfo's: uid, gid, mtime and so on."""
     header = tarfile.TarInfo(path)
     header.type, header.mode, header.size, header.mtime = kind, mode, len(data), MTIME
     header.pax_headers = {f"SCHILY.xattr.{name}": value for name, value in (xattrs or {}).items()}
