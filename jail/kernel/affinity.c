@@ -8,7 +8,8 @@ int affinity_restrict(double cpus, Error *err) {
     cpu_set_t allowed[MAX_PROCESSORS / CPU_SETSIZE], chosen[MAX_PROCESSORS / CPU_SETSIZE] = {0};
     if (sched_getaffinity(0, sizeof allowed, allowed) < 0)
         return fail_errno(err, "cannot read the processor affinity");
-    // Starting where the scheduler has put us spreads jails over the machine.
+    // Start from the processor that we are running on, so that jails spread over the machine
+    // instead of all taking the first ones.
     int here = sched_getcpu(), count = 0;
     for (size_t step = 0; step < MAX_PROCESSORS && count < cpus; step++) {
         size_t cpu = ((size_t)(here < 0 ? 0 : here) + step) % MAX_PROCESSORS;

@@ -1,7 +1,7 @@
-// Processor affinity, which holds the cpus limit where there is no cgroup.
+// Processor affinity, which enforces the cpus limit where there is no cgroup.
 #pragma once
 
 #include "jail/base/error.h"
 
-// Keeps the caller to `cpus` processors, rounded up, of those it may use now.
+// Restricts the caller to `cpus` processors, rounded up, out of those that it may use now.
 int affinity_restrict(double cpus, Error *err) MUST_CHECK;

@@ -8,7 +8,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// libcap-ng passes over some failures without a word, so the kernel is asked directly.
+// Whether every capability set is empty. libcap-ng ignores some failures silently, so ask the
+// kernel directly.
 static bool holds_none(void) {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};

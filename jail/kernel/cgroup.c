@@ -84,7 +84,8 @@ int cgroup_enter(const Plan *plan, pid_t process, Cgroup *cgroup, Error *err) {
     cgroup->moved_aside = home.is_own;
     if (home.is_own && make_and_move(cgroup->parent, ASIDE, getpid(), err) < 0)
         return -1;
-    // Whoever made a cgroup for us alone removes it with all that is in it.
+    // A parent cgroup that exists only for this launch is removed by its creator, along with ours.
+    // In a shared parent, a janitor must remove ours if we are killed.
     if (!home.is_own && !home.is_scope &&
         (cgroup->janitor = janitor_start(remove_when_empty, cgroup, cgroup->parent)) < 0)
         return fail_errno(err, "cannot start the cgroup's janitor");

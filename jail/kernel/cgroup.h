@@ -8,20 +8,21 @@ typedef enum { CGROUP_MEMORY, CGROUP_PIDS, CGROUP_CPU, CGROUP_CONTROLLERS } Cgro
 
 typedef struct {
     bool holds[CGROUP_CONTROLLERS];
-    const char *lack;  // why it does not hold the others
-    int memory_events; // -1 unless it holds memory
+    const char *lack;  // why the other limits are not enforced by the cgroup
+    int memory_events; // memory.events, or -1 if the cgroup has no memory limit
 
     int parent; // -1: there is no cgroup
     char name[48];
-    bool moved_aside; // the caller had to leave `parent` for a leaf
+    bool moved_aside; // the caller moved to a leaf, so that `parent` could enable controllers
     pid_t janitor;
 } Cgroup;
 
 #define CGROUP_NONE ((Cgroup){.memory_events = -1, .parent = -1})
 
-// Moves `process` into a new cgroup with the plan's limits. Having none to be had is no failure.
+// Moves `process` into a new cgroup with the plan's limits. If no cgroup is available, this
+// succeeds and sets `lack` to the reason.
 int cgroup_enter(const Plan *plan, pid_t process, Cgroup *cgroup, Error *err) MUST_CHECK;
-// Call it once every process in it is gone.
+// Call it once every process in the cgroup is gone.
 void cgroup_remove(Cgroup *cgroup);
 
 // How many processes the kernel has killed for memory.

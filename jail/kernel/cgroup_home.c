@@ -58,7 +58,9 @@ static bool is_marked_delegated(const char *path) {
            mark == '1';
 }
 
-// Only a cgroup without processes, or the machine's root, can hand controllers down.
+// Takes the cgroup at `path` as the home if it can enable controllers for its children. Except in
+// the root cgroup, the kernel allows that only without member processes, so it may hold none but
+// the caller and `process`, which will move out.
 static bool try_folder(const char *path, pid_t process, CgroupHome *home) {
     AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_BUFFER Buffer members = {0};
@@ -77,7 +79,8 @@ static bool try_folder(const char *path, pid_t process, CgroupHome *home) {
     return true;
 }
 
-// busctl speaks D-Bus for us: there is no static library that does.
+// Asks systemd for a delegated scope that holds `process`. This runs busctl because there is no
+// D-Bus library to link statically.
 static bool request_scope(Arena *arena, pid_t process, const char *unit) {
     const char *runtime = getenv("XDG_RUNTIME_DIR");
     char *env[] = {runtime ? arena_printf(arena, "XDG_RUNTIME_DIR=%s", runtime)
@@ -113,7 +116,7 @@ static bool try_scope(Arena *arena, pid_t process, const char *name, CgroupHome 
     const char *unit = arena_printf(arena, "%s.scope", name);
     if (!request_scope(arena, process, unit))
         return false;
-    // The call only queues the move.
+    // systemd moves the process after it has answered, so poll until that has happened.
     for (uint64_t deadline = clock_ms() + SCOPE_WAIT_MS; clock_ms() < deadline; usleep(1000)) {
         AUTO_ARENA Arena scratch = {0};
         const char *path = folder_of(&scratch, process);
@@ -127,7 +130,9 @@ static bool try_scope(Arena *arena, pid_t process, const char *name, CgroupHome 
     return false;
 }
 
-// Under systemd, a cgroup that happens to be writable is still systemd's, which may undo changes.
+// Tries the caller's own cgroup, its parent, and then a new systemd scope. Returns NULL on success,
+// or the reason for failure. Under systemd, being writable is not enough: systemd may undo changes
+// to a cgroup that it has not delegated.
 static const char *find(Arena *arena, pid_t process, const char *name, bool told,
                         CgroupHome *home) {
     const char *own = is_cgroup2(CGROUP_ROOT) ? folder_of(arena, getpid()) : NULL;

@@ -1,4 +1,4 @@
-// Finding the delegated cgroup in which a jail's can be made.
+// Finds a delegated cgroup to be the parent of a jail's cgroup.
 #pragma once
 
 #include "jail/kernel/cgroup.h"
@@ -10,7 +10,8 @@ typedef struct {
     const char *lack;
 } CgroupHome;
 
-// Finding none is a failure only if STOCKADE_CGROUP named one, or makes no sense.
+// Finding no cgroup is an error only if STOCKADE_CGROUP names an unusable one or has an invalid
+// value. Otherwise `lack` gives the reason.
 int cgroup_find_home(pid_t process, const char *name, CgroupHome *home, Error *err) MUST_CHECK;
 
 // Whether a file of a cgroup, such as cgroup.controllers, has this word.

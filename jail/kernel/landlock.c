@@ -39,7 +39,7 @@ static int add_rules(int ruleset, const Plan *plan, uint64_t known, Error *err) 
         uint64_t access = mount->is_file ? WRITE_FILE : EVERYTHING;
         if (!mount->writable || allow(ruleset, mount->dst, access & known, err) == 0)
             continue;
-        // A permission may have hidden the mount, which then needs no rule.
+        // A permission rule may have hidden the mount, which then needs no Landlock rule.
         if (!plan->guards.count || (err->code != ENOENT && err->code != EACCES))
             return -1;
     }

@@ -17,8 +17,9 @@ int mount_open_layer(const char *path, Error *err) MUST_CHECK;
 // Shows the files of a tree from mount_open_source() through a user namespace. -1 with errno.
 int mount_idmap(int tree, int userns) MUST_CHECK;
 
-// In the new mount namespace, while the host's files are still the caller's: cuts it off from the
-// host, and opens what is not open yet of `sources`, one for each of the plan's mounts.
+// Makes the new mount namespace private, and opens those of `sources` (one for each of the plan's
+// mounts) that are not open yet. Call it before taking the jail's ids, while the process still has
+// the caller's access to the host's files.
 int mount_open_sources(const Plan *plan, MountSource *sources, Error *err) MUST_CHECK;
 
 // Builds the new root from `sources`, which it closes, and makes it the only root.

@@ -13,7 +13,7 @@ enum {
 typedef struct {
     Arena *arena;
     int root;
-    const PlanMount *image; // what the root is, if not an empty folder
+    const PlanMount *image; // the root file system, or NULL if the root starts empty
     int scratch; // the tmpfs behind the root, the scratch folders and the generated files
     unsigned scratch_entries;
     int *unsealed; // mounts that stay writable only until the root is complete
@@ -33,11 +33,12 @@ int tree_scratch(Builder *builder, const char *text, mode_t mode) MUST_CHECK;
 int tree_overlay(Builder *builder, const PlanMount *mount, int lower, int layer, Error *err)
     MUST_CHECK;
 
-// Opens the place for a mount in the new root, making it if needed.
+// Opens the mount point in the new root, creating it if needed.
 int mount_point_make(Builder *builder, const PlanMount *mount, Error *err) MUST_CHECK;
-// Opens it only if it exists; otherwise the error's code is ENOENT.
+// Opens the mount point only if it exists; otherwise the error's code is ENOENT.
 int mount_point_find(Builder *builder, const PlanMount *mount, Error *err) MUST_CHECK;
 int mount_point_symlink(Builder *builder, const PlanMount *mount, Error *err) MUST_CHECK;
 
-// Applies the guards to a root that is complete and sealed. It leaves more mounts to seal.
+// Applies the guards to a root that is complete and sealed. It adds mounts to `unsealed`, so the
+// caller must seal again.
 int mount_guards(Builder *builder, const Guards *guards, Error *err) MUST_CHECK;

@@ -10,13 +10,14 @@
 #include <string.h>
 #include <unistd.h>
 
-// Whatever is at the end of the path, even a symlink. One on the way was put in since planning.
+// Opens the path without following symlinks. The last component may be one. Planning resolved those
+// before it, so a symlink there appeared since and is refused.
 static int open_place(int root, const char *path) {
     return fd_open_resolved(root, path + 1, O_PATH | O_NOFOLLOW,
                             RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
 }
 
-// 0 with errno.
+// The file's S_IFMT bits, or 0 with errno.
 static mode_t type_of(int fd) {
     struct stat status;
     return fstat(fd, &status) < 0 ? 0 : status.st_mode & S_IFMT;
@@ -33,7 +34,8 @@ static int open_as_planned(int root, const Guard *guard) {
     return S_ISLNK(type) || S_ISDIR(type) != guard->is_folder ? -1 : fd_take(&place);
 }
 
-// Only ever in scratch space or in a folder that hides another, never among the user's files.
+// Creates a guard's mount point or symlink, with its parent folders. It is used only in scratch
+// space or in the empty folder that hides another, never among the user's files.
 static int make_place(int root, const Guard *guard) {
     AUTO_FREE char *path = xstrdup(guard->path + 1);
     for (char *slash = path; (slash = strchr(slash, '/')); *slash++ = '/') {
@@ -81,9 +83,10 @@ static int cover(Builder *builder, int original, const Guard *guard) {
     return 0;
 }
 
-// The kernel refuses to rename or remove what is a mount point anywhere in the namespace. So a pin
-// is a mount in a copy of the root that nobody can reach. One in plain sight would make rename()
-// and link() across the folder's edge fail with EXDEV.
+// Stops a path from being renamed or removed, which the kernel refuses for anything that is a mount
+// point anywhere in the namespace. The mount goes into `original`, the unreachable copy of the
+// root: in the visible tree it would make rename() and link() into or out of the folder fail with
+// EXDEV.
 static int pin(Builder *builder, int original, const Guard *guard) {
     AUTO_CLOSE int point = open_place(original, guard->path);
     mode_t type = point < 0 ? 0 : type_of(point);
@@ -95,8 +98,8 @@ static bool is_absent(void) {
     return errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ESTALE;
 }
 
-// Returns 0 where a layer has taken the file out of the jail's sight, and so there is none to
-// guard.
+// Handles a guard that could not be applied. It is no error if a staged mount's layer has removed
+// or replaced the file, since the jail then cannot see the file anyway.
 static int fail_guard(Guard *guard, Error *err) {
     guard->absent = guard->may_be_absent && is_absent();
     if (guard->absent)
@@ -109,7 +112,8 @@ static int fail_guard(Guard *guard, Error *err) {
     return fail_errno(err, "cannot protect %s", guard->path);
 }
 
-// The copy of the root is buried under the jail's /proc. It stays there, for the pins.
+// Returns a copy of the root without guards, mounted beneath the jail's /proc where nothing can
+// reach it. It stays mounted, because it holds the pins.
 static int bury_original(const Builder *builder) {
     AUTO_CLOSE int point = open_place(builder->root, "/proc");
     AUTO_CLOSE int proc = point < 0 ? -1 : tree_clone(point, "");
@@ -129,14 +133,15 @@ int mount_guards(Builder *builder, const Guards *guards, Error *err) {
             fail_guard(guard, err) < 0)
             return -1;
     }
-    // Backwards, because a pin covers the way to those below it.
+    // Deepest first, because a pin's mount hides the paths below it.
     for (size_t i = guards->count; i-- > first_pin;)
         if (pin(builder, original, &guards->items[i]) < 0 && fail_guard(&guards->items[i], err) < 0)
             return -1;
     return 0;
 }
 
-// The jail may close a folder of its own, and that must not stop it for good.
+// Whether a guard is still in place. EACCES counts as yes: the jail may chmod one of its own
+// folders to be unsearchable, and that must not make every later check fail.
 static bool stands(const Guard *guard) {
     errno = 0;
     char text[PATH_MAX] = "";

@@ -62,7 +62,8 @@ int tree_overlay(Builder *builder, const PlanMount *mount, int lower, int layer,
     if (!above || (layer < 0 && make_scratch_layer(builder, upper, work, lower) < 0) ||
         fchdir(builder->scratch) < 0)
         return fail_errno(err, "cannot prepare the overlay of %s", mount->src);
-    // With these off, the layer is plain files, whiteouts and opaque folders, which diff can read.
+    // With index and xino off, the layer holds only plain files, whiteouts and opaque folders,
+    // which `stockade diff` can read.
     const char *options[] = {"lowerdir", below,   "upperdir", upper,  "workdir", work, "userxattr",
                              NULL,       "index", "off",      "xino", "off",     NULL};
     AUTO_CLOSE int tree = tree_create("overlay", options, ATTR_SAFE);

@@ -1,4 +1,4 @@
-// Places to mount on. Every lookup stays inside the new root.
+// Finds and creates mount points. Every lookup stays inside the new root.
 #include "jail/kernel/mount_builder.h"
 
 #include "jail/base/fd.h"
@@ -41,8 +41,9 @@ static int copy_entry(int from, int to, const char *name) {
     return tree < 0 ? -1 : move_mount(tree, "", to, name, MOVE_MOUNT_F_EMPTY_PATH);
 }
 
-// Covers a folder that we cannot write to with one of our own that shows the same entries and can
-// take more. The descriptor `folder` becomes the new one.
+// Makes room for a mount point in a folder that we cannot write to: mounts a scratch folder over
+// it, and binds each original entry but `left_out` into that. The descriptor `folder` then refers
+// to the scratch folder.
 static int cover(Builder *builder, int folder, const char *left_out) {
     AUTO_CLOSEDIR DIR *listing = dir_open(folder, ".");
     int copy = listing ? tree_scratch(builder, NULL, 0755) : -1;
@@ -66,8 +67,9 @@ static int add_entry(Builder *builder, int folder, const Entry *entry) {
     return !closed || cover(builder, folder, entry->name) < 0 ? -1 : make_entry(folder, entry);
 }
 
-// The plan has followed the image's own symlinks. One that is met now is a jail's or a loop, and
-// counts as missing, as does a file where a folder has to be.
+// Opens a path in the root image without following symlinks. Planning resolved the image's own, so
+// one found now was made by a jail or is part of a loop. It is reported as ENOENT, as is a file
+// where a folder is needed, so that the caller replaces it.
 static int open_in_image(const Builder *builder, const char *path, int flags) {
     flags |= flags & O_NOFOLLOW ? 0 : O_DIRECTORY;
     int place = fd_open_resolved(builder->root, path, O_PATH | flags,
@@ -117,7 +119,7 @@ static const char *name_after(Builder *builder, const char *slash) {
     return arena_strndup(builder->arena, slash + 1, strcspn(slash + 1, "/"));
 }
 
-// Opens the folder that the mount's dst is in, making what is missing of it.
+// Opens the parent folder of the mount's dst, creating any missing folders on the way.
 static int make_parent(Builder *builder, const PlanMount *mount) {
     size_t wanted = parent_length(mount->dst, strlen(mount->dst)), length = wanted;
     AUTO_CLOSE int folder = -1;
@@ -161,7 +163,8 @@ int mount_point_find(Builder *builder, const PlanMount *mount, Error *err) {
     return point < 0 ? fail_place(mount, err) : point;
 }
 
-// Most places are in folders that this launch has made, where there is nothing to look out for.
+// The fast path: most mount points are in folders that this launch has just made, which can hold no
+// symlink or mount to check for.
 static bool make_directly(const Builder *builder, const PlanMount *mount, const char *link) {
     Entry entry = {.name = mount->dst + 1, .is_file = mount->is_file, .link = link};
     return mount->in_empty_root && make_entry(builder->root, &entry) == 0;

@@ -52,7 +52,7 @@ static int make_tree(Builder *builder, const PlanMount *mount, int point) {
     case MOUNT_PROC:
         return tree_create("proc", (const char *[]){NULL}, no_programs | MOUNT_ATTR_NODEV);
     case MOUNT_DEVPTS:
-        // Ptys come from a pool that the whole machine shares.
+        // Cap the number of ptys, because they come from a pool that the whole machine shares.
         return tree_create("devpts",
                            (const char *[]){"ptmxmode", "0666", "mode", "0620", "max", "256", NULL},
                            no_programs);
@@ -89,7 +89,7 @@ static int fail_mount(const PlanMount *mount, int point, Error *err) {
     return fail_errno(err, "cannot mount %s", mount->dst);
 }
 
-// -1 with errno.
+// Applies the mount's noexec and mode, and queues it for sealing if it is `sealed`. -1 with errno.
 static int adjust(Builder *builder, const PlanMount *mount, int tree) {
     if ((mount->noexec && tree_restrict(tree, MOUNT_ATTR_NOEXEC) < 0) ||
         (mount->mode && fchmodat(tree, ".", mount->mode, 0) < 0))
@@ -102,7 +102,7 @@ static int adjust(Builder *builder, const PlanMount *mount, int tree) {
     return kept < 0 ? -1 : 0;
 }
 
-// Leaves in `source` the one tree to attach, if the mount has any.
+// For a staged mount, replaces the tree and layer in `source` with their overlay.
 static int combine(Builder *builder, const PlanMount *mount, MountSource *source, Error *err) {
     if (!mount->staged)
         return 0;
@@ -127,15 +127,17 @@ static int apply(Builder *builder, const PlanMount *mount, MountSource *source, 
         return 0;
     if (tree < 0)
         tree = make_tree(builder, mount, point);
-    if (tree < 0 && mount->kind == MOUNT_MQUEUE && errno == ENODEV) // the kernel has no queues
+    // The kernel has no POSIX message queues.
+    if (tree < 0 && mount->kind == MOUNT_MQUEUE && errno == ENODEV)
         return 0;
     if (tree < 0 || adjust(builder, mount, tree) < 0 || tree_attach(tree, point) < 0)
         return fail_mount(mount, point, err);
     return 0;
 }
 
-// A mount can only be copied once it is attached. All sources are open by now, so the scratch
-// tmpfs can cover the old /dev, and it goes away with the old root.
+// Creates the scratch tmpfs and the new root. Parts of a mount can be cloned only once it is
+// attached, so the tmpfs is attached over the old /dev. That is safe because all sources are open
+// by now, and it goes away with the old root.
 static int start_root(Builder *builder, const Plan *plan, MountSource *sources, Error *err) {
     uint64_t size = plan->config->scratch_size;
     builder->scratch = create_tmpfs(size, 16384 + (plan->mount_count + plan->guards.count) * 2);
@@ -167,7 +169,8 @@ static int seal_root(const Builder *builder, bool even_if_staged, Error *err) {
 }
 
 static int enter_root(const Builder *builder, Error *err) {
-    // The old root ends up on top of the new one, from where it is taken away.
+    // pivot_root(".", ".") stacks the old root on top of the new one, and umount2() then detaches
+    // it.
     if (fchdir(builder->root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0)
         return fail_errno(err, "cannot move into the jail's root");
     if (umount2(".", MNT_DETACH) < 0)

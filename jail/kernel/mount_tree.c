@@ -15,8 +15,8 @@ int tree_clone(int dir, const char *path) {
                          AT_SYMLINK_NOFOLLOW);
 }
 
-// Flags are only ever added, so those that the source had, locked or not, stay. A copy of a
-// shared mount would pass whatever is mounted on it back to the host.
+// Adds mount flags and never clears any, so the source's restrictions stay. Also makes the tree
+// private: a clone of a shared mount would propagate mounts made on it back to the host.
 int tree_restrict(int tree, uint64_t attributes) {
     struct mount_attr change = {.attr_set = attributes, .propagation = MS_PRIVATE};
     return mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change);
@@ -54,7 +54,7 @@ int tree_scratch(Builder *builder, const char *text, mode_t mode) {
 }
 
 int mount_open_source(const PlanMount *mount, Error *err) {
-    // The plan holds real paths, so a symlink here was put in since.
+    // The plan holds resolved paths, so any symlink found now appeared after planning. Refuse it.
     AUTO_CLOSE int source = fd_open_resolved(AT_FDCWD, mount->src, O_PATH, RESOLVE_NO_SYMLINKS);
     if (source < 0)
         return fail_errno(err, "cannot open %s", mount->src);

@@ -51,8 +51,8 @@ pid_t namespaces_fork(bool with_network, int *pidfd, Error *err) {
     unsigned long flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWUTS;
     if (with_network)
         flags |= CLONE_NEWNET;
-    // Not clone3(), which containers refuse. Without an exit signal, the child can be waited for
-    // even if the caller left SIGCHLD ignored.
+    // Not clone3(), which the seccomp profiles of containers refuse. Without an exit signal, the
+    // child can be waited for even if the caller left SIGCHLD ignored.
     pid_t child = (pid_t)syscall(SYS_clone, flags | CLONE_PIDFD, NULL, pidfd, NULL, NULL);
     if (child < 0) {
         error_set_errno(err, "cannot create the jail's namespaces");
@@ -99,7 +99,7 @@ int namespaces_settle(const Plan *plan, Error *err) {
     const char *name = plan->config->hostname;
     if (sethostname(name, strlen(name)) < 0)
         return fail_errno(err, "cannot set the host name");
-    // The folder of message queues belongs to whoever makes the IPC namespace.
+    // The IPC namespace is made after the change of ids, because its creator owns /dev/mqueue.
     if (unshare(CLONE_NEWCGROUP | CLONE_NEWIPC) < 0) {
         error_set_errno(err, "cannot create the cgroup and IPC namespaces");
         namespaces_explain(err);
@@ -108,7 +108,7 @@ int namespaces_settle(const Plan *plan, Error *err) {
     return 0;
 }
 
-// Swaps two ids and leaves the others below `end` as they are.
+// Writes an id map that swaps two ids and maps every other id below `end` to itself.
 static int write_swap(int proc, const char *name, unsigned one, unsigned other, unsigned end) {
     unsigned low = one < other ? one : other, high = one < other ? other : one;
     const unsigned kept[][2] = {{0, low}, {low + 1, high}, {high + 1, end}};
@@ -136,8 +136,8 @@ static int exit_at_once(void *unused) {
     return 0;
 }
 
-// The namespace is made with a child that exits at once: until it is reaped, its /proc folder
-// still leads there, and nothing is left to linger if this process is killed.
+// The namespace is created by a child that exits at once. Until the child is reaped, its /proc
+// folder still gives access to the namespace, and no process lingers if this one is killed.
 int namespaces_for_idmap(const PlanIds *ids, const PlanMount *mount, Error *err) {
     enum { STACK_SIZE = 32768 };
     AUTO_FREE char *stack = xrealloc(NULL, STACK_SIZE);

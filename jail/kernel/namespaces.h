@@ -21,10 +21,11 @@ int namespaces_for_idmap(const PlanIds *ids, const PlanMount *mount, Error *err)
 // Adds the likely cause and its fix to an error from making or first using the namespaces.
 void namespaces_explain(Error *err);
 
-// Moves an ordinary user into a user namespace in which the modes of that user's files do not
-// count, if one can be had.
+// Lets an ordinary user access their own files whatever the modes, by entering a new user namespace
+// in which the process has CAP_DAC_OVERRIDE. Does nothing if none can be created.
 void namespaces_override_own_modes(void);
-// The caller's user and mount namespaces. Nobody else can open those of an untraceable process.
+// Opens the caller's user and mount namespaces, to pass to another process. That process cannot
+// open them itself through /proc once the caller is non-dumpable.
 int namespaces_open_own(Fds *namespaces, Error *err) MUST_CHECK;
 // Moves the caller into the mount namespace of a running jail, where it can change any file that
 // the jail could. Descriptors that it holds still lead to the host.

@@ -14,15 +14,16 @@
 #endif
 
 void namespaces_override_own_modes(void) {
-    Error ignored; // what then cannot be read says so
+    Error ignored; // on failure, reading an unreadable file reports its own error later
     PlanIds same = {
         .uid = geteuid(), .host_uid = geteuid(), .gid = getegid(), .host_gid = getegid()};
     if (same.uid != 0 && unshare(CLONE_NEWUSER) == 0)
         (void)!namespaces_map_ids(&same, 0, &ignored);
 }
 
-// Root stays in its own user namespace, where it can read the host's files. But the jail's file
-// systems take new files only from the jail's ids.
+// Root stays in its own user namespace, so that it can read the host's files. But the jail's file
+// systems let only ids that are mapped in the jail create files, so switch the fsuid and fsgid and
+// keep the capabilities.
 static int write_as_jail(const PlanIds *ids) {
     if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0)
         return -1;
@@ -40,10 +41,10 @@ int namespaces_open_own(Fds *namespaces, Error *err) {
     return 0;
 }
 
-// The jail's processes cannot see the caller, which is in no pid namespace of theirs.
+// The caller does not join the pid namespace, so the jail's processes cannot see it.
 int namespaces_enter(const Fds *namespaces, const PlanIds *ids, Error *err) {
 #ifdef __SANITIZE_ADDRESS__
-    __lsan_do_leak_check(); // instead of at exit, where it would hang for want of /proc/self
+    __lsan_do_leak_check(); // check now: at exit it would hang, because /proc/self is gone by then
 #endif
     errno = EBADF;
     if (namespaces->count != 2 ||

@@ -1,4 +1,4 @@
-// The inside of a network namespace.
+// Sets up the loopback interface of the caller's network namespace.
 #pragma once
 
 #include "jail/base/error.h"

@@ -17,8 +17,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-// The indexes differ, or the kernel would put off noticing the carrier for up to a second. They are
-// high, because each tunnel module that the host has loaded puts a link in every new namespace.
+// The two ends get different interface indexes, or the kernel would take up to a second to notice
+// the carrier. The indexes are high because each tunnel module loaded on the host takes a low one
+// in every new namespace.
 enum { NEAR_INDEX = 100, FAR_INDEX = 101, MTU = 65520 };
 
 // One namespace's netlink socket. After a failure, later requests do nothing.
@@ -37,7 +38,8 @@ static void end_close(End *end) {
     nl_socket_free(end->socket);
 }
 
-// A message has a page of room, which no request here comes near.
+// libnl allocates a page for each message, far more than any request here needs, so callers do not
+// check nla_put().
 static struct nl_msg *message_new(int type, int flags, void *header, size_t size) {
     struct nl_msg *message = nlmsg_alloc_simple(type, flags);
     if (!message || nlmsg_append(message, header, size, NLMSG_ALIGNTO) < 0)
@@ -123,8 +125,8 @@ static void add_route(End *end, uint8_t type, const Address *address, bool is_de
     if (!is_default)
         put_address(message, RTA_DST, address);
     nla_put_u32(message, RTA_OIF, (uint32_t)end->index);
-    // This link has no delay and no loss, so the pacing of a host's default such as BBR only costs.
-    // Every kernel has Reno.
+    // The link has no delay and no loss, so a pacing congestion control such as BBR, if it is the
+    // host's default, only slows it down. Use Reno, which every kernel has.
     struct nlattr *metrics = nla_nest_start(message, RTA_METRICS);
     nla_put_string(message, RTAX_CC_ALGO, "reno");
     nla_nest_end(message, metrics);
@@ -138,8 +140,9 @@ static void connect_ends(End *near, End *far, const Address *jail) {
     add_route(far, RTN_LOCAL, jail, true);
 }
 
-// The end that came up first drops what it is given until a kernel worker has seen its carrier.
-// Asking for its state takes the lock that the worker holds, and in newer kernels does its work.
+// Waits until the link is running. The end that came up first drops packets until a kernel worker
+// has noticed its carrier. RTM_GETLINK takes the lock that this worker holds, and on newer kernels
+// does the pending work itself.
 static void await_carrier(End *end) {
     enum { MAX_TRIES = 20000, PAUSE_US = 250 };
     nl_socket_disable_auto_ack(end->socket);
@@ -175,7 +178,8 @@ static int configure(End *near, End *far, int jail, bool *ipv6, Error *err) {
     connect_ends(near, far, &ipv4_address);
     if (check(near, far, err) < 0)
         return -1;
-    // The kernel may lack IPv6, or have it turned off. Names still reach IPv6 hosts.
+    // Failure is tolerated here, since the kernel may lack IPv6 or have it turned off. The jail can
+    // still reach IPv6 hosts by name, through the gateway.
     connect_ends(near, far, &ipv6_address);
     *ipv6 = near->status >= 0 && far->status >= 0;
     near->status = far->status = 0;
@@ -191,7 +195,8 @@ int veth_build(int jail, bool *ipv6, Error *err) {
     end_open(&near, NEAR_INDEX);
     if (unshare(CLONE_NEWNET) < 0)
         return fail_errno(err, "cannot create the gateway's network namespace");
-    // So that UDP is refused each time, and not once a second. It gets nowhere either way.
+    // Turn off ICMP rate limiting, so that every UDP packet is refused at once rather than one a
+    // second. UDP cannot leave the jail either way.
     (void)!fd_write_file(AT_FDCWD, "/proc/sys/net/ipv4/icmp_ratemask", "0");
     end_open(&far, FAR_INDEX);
     return configure(&near, &far, jail, ipv6, err);
