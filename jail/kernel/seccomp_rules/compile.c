@@ -20,8 +20,8 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-// A call above this number gives ENOSYS, as on an older kernel: nobody has judged it yet. That
-// covers the x32 ABI too, whose numbers have a high bit set.
+// A system call above this number gives ENOSYS, as on an older kernel, because it has not been
+// reviewed for these rules. That covers the x32 ABI too, whose numbers have a high bit set.
 enum { LAST_KNOWN_CALL = 450 };
 
 static const char *const forbidden[] = {
@@ -33,11 +33,12 @@ static const char *const forbidden[] = {
     // Large kernel interfaces that ordinary programs do without.
     "bpf", "perf_event_open", "userfaultfd", "io_uring_setup", "io_uring_enter",
     "io_uring_register", "fanotify_init", "modify_ldt", "uselib",
-    // The machine's own business.
+    // Administration of the whole machine.
     "init_module", "finit_module", "delete_module", "kexec_load", "kexec_file_load", "reboot",
     "swapon", "swapoff", "acct", "quotactl", "quotactl_fd", "syslog", "iopl", "ioperm"};
 
-// Their flags are behind a pointer, where a filter cannot look. Callers fall back to older calls.
+// These calls take their flags through a pointer, which a filter cannot follow. They give ENOSYS,
+// so that callers fall back to clone() and openat().
 static const char *const hidden[] = {"clone3", "openat2"};
 
 typedef struct {
@@ -48,7 +49,8 @@ typedef struct {
 static const Argument modes[] = {{"chmod", 1}, {"fchmod", 1}, {"fchmodat", 2}, {"creat", 1},
                                  {"open", 2},  {"openat", 3}, {"mknod", 1},    {"mknodat", 2}};
 
-// With these, the jail could starve its PID 1, which enforces the timeout.
+// Calls that are refused when this argument is 1. The jail could use them to starve its PID 1,
+// which enforces the timeout.
 static const Argument process_ids[] = {{"prlimit64", 0},          {"sched_setaffinity", 0},
                                        {"sched_setscheduler", 0}, {"sched_setparam", 0},
                                        {"sched_setattr", 0},      {"setpriority", 1},
@@ -107,7 +109,8 @@ static void add_jail_rules(scmp_filter_ctx filter) {
         refuse_if(filter, forbidden[i], EPERM, 0, NULL);
     for (size_t i = 0; i < COUNT(hidden); i++)
         refuse_if(filter, hidden[i], ENOSYS, 0, NULL);
-    // Every other kind of namespace takes a capability, which only this one could give.
+    // Refusing user namespaces is enough: every other kind needs a capability, which the jail could
+    // gain only in a new user namespace.
     REFUSE(filter, "clone", EPERM, has_bit(0, CLONE_NEWUSER));
     REFUSE(filter, "unshare", EPERM, has_bit(0, CLONE_NEWUSER));
     REFUSE(filter, "ioctl", EPERM, int_is(1, TIOCSTI));
@@ -133,7 +136,7 @@ static const char *const gateway_calls[] = {
     // Sockets and pipes.
     "accept4", "connect", "shutdown", "getsockname", "getsockopt", "setsockopt", "recvfrom",
     "recvmsg", "sendto", "sendmsg", "read", "writev", "lseek", "splice", "pipe2", "close",
-    // Waiting, memory and leaving.
+    // Waiting, time, memory and exit.
     "epoll_ctl", "epoll_wait", "epoll_pwait", "clock_gettime", "gettimeofday", "getrandom", "brk",
     "munmap", "mremap", "madvise", "restart_syscall", "exit_group"};
 
@@ -165,7 +168,8 @@ static scmp_filter_ctx new_filter(uint32_t architecture, uint32_t otherwise) {
     check(seccomp_arch_remove(filter, SCMP_ARCH_NATIVE), "removing the native architecture");
     check(seccomp_arch_add(filter, architecture), "adding the architecture");
     check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS), "BADARCH");
-    // As a tree: the kernel runs the program for every call number when it loads it.
+    // Compile to a binary tree, which loads faster: the kernel evaluates the filter for every
+    // system call number when it is installed.
     check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2), "OPTIMIZE");
     return filter;
 }
