@@ -19,14 +19,16 @@ static int replace_stdio(Error *err) {
 }
 
 int confine_process(const int *keep, size_t keep_count, Error *err) {
-    // Nothing of the caller's stays: no descriptor, and no session with its terminal.
+    // Keep none of the caller's descriptors, and leave its session to lose its controlling
+    // terminal.
     if (replace_stdio(err) < 0)
         return -1;
     if (fd_close_from(STDERR_FILENO + 1, keep, keep_count) < 0)
         return fail_errno(err, "cannot close the caller's descriptors");
     if (setsid() < 0)
         return fail_errno(err, "cannot leave the caller's session");
-    // Commands run under this same uid. This keeps them out of our memory and descriptors.
+    // Commands run under the same uid as this process. Being non-dumpable stops them from tracing
+    // it or opening its memory and descriptors through /proc.
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
         return fail_errno(err, "cannot forbid tracing");
     if (caps_drop_all(err) < 0)

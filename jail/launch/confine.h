@@ -4,10 +4,10 @@
 
 #include "jail/plan/plan.h"
 
-// Call it in the new root. Closes every descriptor but stdio and those in `keep`.
-// `pinned` says that affinity holds the cpus limit.
+// Call it after entering the new root. Closes every descriptor but stdio and those in `keep`.
+// `pinned` means that the cpus limit is enforced by processor affinity.
 int confine(const Plan *plan, bool pinned, const int *keep, size_t keep_count, Error *err)
     MUST_CHECK;
-// All of that but affinity, Landlock and seccomp, for the network gateway, which has a filter of
-// its own.
+// Like confine(), without affinity, Landlock and seccomp. The network gateway uses it, and then
+// installs a seccomp filter of its own.
 int confine_process(const int *keep, size_t keep_count, Error *err) MUST_CHECK;

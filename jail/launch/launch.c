@@ -21,12 +21,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// Only the supervisor can map ids for root, and find a cgroup.
+// Whether init must wait for the supervisor, which alone can write the id maps of a jail that root
+// starts, and put init in a cgroup.
 static bool waits_for_supervisor(const Plan *plan) {
     return plan->ids.by_root || limits_wanted(plan->config);
 }
 
-// With a gateway the supervisor has that to build, and init has its namespace from the start.
+// Whether init joins a network namespace that the supervisor makes (see network_namespace.h). In a
+// jail with a gateway, init is cloned into its own instead, since the supervisor is busy building
+// the gateway.
 static bool joins_network(const Plan *plan, int gateway) {
     return plan->own_network && gateway < 0;
 }
@@ -64,8 +67,8 @@ static int build_jail(const Plan *plan, MountSource *sources, InitFds *fds, Erro
     }
     if (namespaces_settle(plan, err) < 0)
         return -1;
-    // After the change of ids, which clears it. Should the launcher have died before, init finds
-    // the control socket closed.
+    // Changing ids clears the parent-death signal, so set it afterwards. If the launcher has
+    // already died, init notices when it finds the control socket closed.
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
         return fail_errno(err, "cannot tie the jail to its launcher");
     if (fds->gateway >= 0 && netns_loopback_up(err) < 0)
@@ -114,14 +117,15 @@ static int assist_init(const Plan *plan, Jail *jail, Error *err) {
     Stockade__Request request = STOCKADE__REQUEST__INIT;
     request.proceed = &jail->mechanisms;
     Fds events = {.items = {jail->cgroup.memory_events}, .count = jail->cgroup.memory_events >= 0};
-    // If init has left, it has said why.
+    // EPIPE means that init has exited. Its own error is waiting on the control socket.
     if (waits_for_supervisor(plan) && control_send(jail->control, &request.base, &events) < 0 &&
         errno != EPIPE)
         return fail_errno(err, "cannot reach the jail's init");
     return 0;
 }
 
-// If init has failed, that is the cause of any other failure.
+// Replaces the text of `err` with init's error, if init has sent one. A failed init makes the
+// supervisor's later steps fail too, so its error is the real cause.
 static void prefer_inits_error(int control, Error *err) {
     AUTO_ARENA Arena arena = {0};
     Stockade__Event *event = NULL;
@@ -153,7 +157,8 @@ int jail_launch(const Plan *plan, Jail *jail, Error *err) {
         status = assist_init(plan, jail, err);
     if (status == 0 && joins_network(plan, jail->network.inside))
         status = network_namespace_offer(plan, jail->pidfd, jail->control, err);
-    // Only now, since the supervisor must be alone in its cgroup to make one for the jail.
+    // The gateway is started after the cgroup is made: a cgroup that holds any process besides the
+    // supervisor and init cannot be the parent of the jail's.
     if (status == 0)
         status = network_connect(plan, &jail->network, err);
     if (status < 0) {
@@ -169,7 +174,8 @@ void jail_annotate(Jail *jail, const Refusals *refusals, Arena *arena, Stockade_
         control_add_warning(arena, ended, jail->warnings.items[i]);
     ended->mechanisms = memcpy(arena_alloc(arena, sizeof jail->mechanisms), &jail->mechanisms,
                                sizeof jail->mechanisms);
-    // Only when init itself was killed does a signal come with an error.
+    // A result has both a signal and an error only when init itself was killed. If the cgroup has
+    // counted an OOM kill, report the memory limit as the cause.
     if (ended->reason == STOCKADE__REASON__REASON_SIGNALED && ended->error &&
         jail->cgroup.memory_events >= 0 && cgroup_memory_kills(jail->cgroup.memory_events))
         control_out_of_memory(arena, ended, jail->plan->config->memory);
@@ -177,7 +183,8 @@ void jail_annotate(Jail *jail, const Refusals *refusals, Arena *arena, Stockade_
 
 void jail_end(Jail *jail) {
     network_finish(&jail->network);
-    // The kernel lets PID 1 go only after every other process in its namespace.
+    // Waiting for init is enough: PID 1 can be reaped only after every other process in its
+    // namespace is gone.
     if (jail->init > 0) {
         kill(jail->init, SIGKILL);
         TEMP_FAILURE_RETRY(waitpid(jail->init, NULL, __WALL));

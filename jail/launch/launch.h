@@ -18,16 +18,18 @@ typedef struct {
     Network network;
 } Jail;
 
-// A jail that is not there, which jail_close() accepts.
+// The value of a Jail that has not been launched. It is safe to pass to jail_close().
 #define JAIL_NONE                                                                                  \
     ((Jail){.init = -1, .pidfd = -1, .control = -1, .cgroup = CGROUP_NONE, .network = NETWORK_NONE})
 
-// Starts the jail's init, and returns while that builds the jail. If it fails at that, its first
-// Event says so. The jail dies with the calling thread, or when `control` is closed.
+// Starts the jail's init and returns without waiting for init to build the jail. If the build
+// fails, init's first Event carries the error. The jail dies with the calling thread, or when
+// `control` is closed.
 int jail_launch(const Plan *plan, Jail *jail, Error *err) MUST_CHECK;
 
-// Adds to the end of a command what only the supervisor knows. `refusals` is the list to which
-// the callback of network_watch() adds those of this command.
+// Adds to a command's result what only the supervisor knows: warnings, limit mechanisms and refused
+// connections. `refusals` holds those that the callback of network_watch() collected for this
+// command.
 void jail_annotate(Jail *jail, const Refusals *refusals, Arena *arena, Stockade__Ended *ended);
 
 // Kills whatever is left of the jail, and waits until it and its gateway are gone.

@@ -29,12 +29,13 @@ int layer_folders_make(const PlanIds *ids, const PlanMount *mount, const char *f
     if (stat(mount->src, &source) < 0 && !error_is_answer(errno))
         return fail_errno(err, "cannot examine %s", mount->src);
     AUTO_CLOSE int layer = folder_make(real, 0700);
-    // The overlay's top takes its mode from "upper".
+    // The overlay's root folder takes its mode from "upper", so give that the source's mode.
     if (layer < 0 || make_part(ids, layer, ".", 0700) < 0 ||
         make_part(ids, layer, "work", 0700) < 0 ||
         make_part(ids, layer, "upper", (source.st_mode & ACCESSPERMS) | S_IRWXU) < 0)
         return fail_errno(err, "cannot create the layer %s", folder);
-    // Without these, overlayfs mounts all the same and later fails to replace a folder.
+    // Probe for user extended attributes. Without them overlayfs still mounts, but fails later when
+    // the jail replaces a folder.
     if (setxattr(real, "user.stockade", "layer", strlen("layer"), 0) < 0)
         return fail(err, errno,
                     "cannot stage %s: the file system of %s cannot carry an overlay, because it "
@@ -50,7 +51,7 @@ bool layer_folders_show_types(const char *folder) {
     return !entry || entry->d_type != DT_UNKNOWN;
 }
 
-// After a kill, the jail may still be writing for a moment.
+// Retries, because after the launcher is killed the jail may go on creating files for a moment.
 static void remove_folder(const void *path) {
     for (int tries = 0; tries < REMOVAL_TRIES; tries++, usleep(10000))
         if ((folder_empty(AT_FDCWD, path, NULL) == 0 && rmdir(path) == 0) || errno != ENOTEMPTY)

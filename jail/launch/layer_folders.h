@@ -3,14 +3,17 @@
 
 #include "jail/plan/plan.h"
 
-// Makes `folder` a layer for the mount, or checks that it still can be one.
+// Creates the mount's overlay layer ("upper" and "work") in `folder` if it is missing, and checks
+// that the file system there can hold one.
 int layer_folders_make(const PlanIds *ids, const PlanMount *mount, const char *folder, Error *err)
     MUST_CHECK;
 
-// Where a listing has no types, overlayfs only logs that, and takes whiteouts for files.
+// Whether readdir() gives file types (d_type) in `folder`. Without them overlayfs still mounts,
+// with only a line in the kernel log, but mistakes whiteouts for files.
 bool layer_folders_show_types(const char *folder);
 
-// A one-shot jail's layers, where a tmpfs cannot hold them. Zeroed, it is not made yet.
+// The folder on disk for a one-shot jail's layers, on kernels whose tmpfs cannot hold them. All
+// zeros means that it has not been made yet.
 typedef struct {
     char path[64];
     pid_t janitor;

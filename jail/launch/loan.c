@@ -14,16 +14,18 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-// Only root can set or see it.
+// The extended attribute that marks a folder as once lent. Only root can set or read trusted.*.
 #define MARK "trusted.stockade.lent"
 enum { LOCK_TRIES = 500, LOCK_PAUSE_US = 10000 };
 
-// Not every file system takes the mark, so a running loan also locks this byte of its folder.
+// The byte-range lock that a running loan holds on its folder. It identifies the loan on file
+// systems that cannot store the MARK attribute.
 static struct flock sign(short type) {
     return (struct flock){.l_type = type, .l_start = HOST_ID_FOR_ROOT, .l_len = 1};
 }
 
-// What is not given back now is when the next loan ends.
+// Chowns the folder back to root, unless another jail still uses it. Best effort: files that we
+// fail to chown are retried when the next jail on this folder exits.
 static void give_back(int folder, gid_t group) {
     flock(folder, LOCK_UN);
     if (flock(folder, LOCK_EX | LOCK_NB) == 0)
@@ -31,7 +33,7 @@ static void give_back(int folder, gid_t group) {
 }
 
 typedef struct {
-    int mailbox; // holds the folder, and then a pidfd of the jail's init
+    int mailbox; // socket that delivers the folder's descriptor, then a pidfd of init
     gid_t group;
 } Will;
 
@@ -45,7 +47,9 @@ static int collect(int mailbox) {
     return packet_receive(mailbox, &body, &fds) > 0 && fds.count ? fds.items[0] : -1;
 }
 
-// The jail dies after its launcher, and its init last. One whose init was not posted ran nothing.
+// Runs in the janitor when the launcher was killed. The jail outlives its launcher briefly, so wait
+// for init, the last of its processes to exit. If no pidfd was sent, the jail never ran a command
+// and there is nothing to wait for.
 static void give_back_after_kill(const void *what) {
     const Will *will = what;
     AUTO_CLOSE int folder = collect(will->mailbox);
@@ -94,7 +98,8 @@ static bool is_empty(int folder) {
     return listing && !dir_next(listing) && !errno;
 }
 
-// Returns with a shared lock on a folder that is lent. Only a jail that is alone changes owners.
+// Chowns the folder to the jail's host id if no other jail is using it, and otherwise joins the
+// running loan. On success the caller holds a shared lock on the folder.
 static int lend_or_join(int folder) {
     for (int tries = 0; tries < LOCK_TRIES; tries++, usleep(LOCK_PAUSE_US)) {
         struct stat status;
@@ -102,13 +107,15 @@ static int lend_or_join(int folder) {
         if (alone && (owners_change(folder, 0, HOST_ID_FOR_ROOT, (gid_t)-1) < 0 ||
                       fstat(folder, &status) < 0))
             return -1;
-        // Some file systems, such as CIFS, accept chown and change nothing. Their modes decide.
+        // Some file systems, such as CIFS, accept chown and change nothing. Go on without ownership
+        // there: the file modes decide what the jail can do.
         bool ignored = alone && status.st_uid != HOST_ID_FOR_ROOT;
         if (TEMP_FAILURE_RETRY(flock(folder, LOCK_SH)) < 0 || fstat(folder, &status) < 0)
             return -1;
         if (ignored || status.st_uid == HOST_ID_FOR_ROOT)
             return 0;
-        flock(folder, LOCK_UN); // it was given back just now, or another program has locked it
+        // Still root's: a loan has just ended, or another program holds a lock.
+        flock(folder, LOCK_UN);
     }
     errno = EBUSY;
     return -1;
@@ -120,16 +127,20 @@ int loan_begin(const PlanIds *ids, const PlanMount *mount, Loan *loan, Error *er
     AUTO_CLOSE int folder = open_folder(mount);
     if (folder < 0)
         return fail_errno(err, "cannot open %s", mount->src);
-    // In this order, because another jail marks it before it writes there.
+    // Check for emptiness first. Another jail sets the mark before it writes, so if we see its
+    // files we are sure to see its mark too.
     if (!is_empty(folder) && !is_marked(folder))
         return 0;
     struct flock lock = sign(F_RDLCK);
     (void)fcntl(folder, F_OFD_SETLK, &lock);
-    (void)fsetxattr(folder, MARK, "", 0, 0); // without it, the next loan finds it not empty
-    // A jail that has the folder can give it its own group.
+    // If this fails, a later loan is refused unless the folder is empty.
+    (void)fsetxattr(folder, MARK, "", 0, 0);
+    // The group to restore at the end. A jail that is using the folder may have changed it to the
+    // jail's own group; use root's then.
     gid_t group = mount->owner_gid == HOST_ID_FOR_ROOT ? 0 : mount->owner_gid;
     *loan = (Loan){.folder = fd_take(&folder), .mailbox = -1, .group = group};
-    // The janitor comes before the lock, which makes other jails leave the giving back to this one.
+    // Start the janitor before taking the lock. Once we hold the lock, other jails rely on us to
+    // end the loan, even if we are killed.
     if (start_janitor(loan) == 0 && lend_or_join(loan->folder) == 0)
         return 1;
     error_set_errno(err, "cannot lend %s to the jail", mount->src);

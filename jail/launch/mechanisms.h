@@ -1,14 +1,15 @@
-// The supervisor's side of the memory, pids and cpus limits: choosing what holds each.
+// Chooses the mechanism that enforces each of the memory, pids and cpus limits. Runs in the
+// supervisor.
 #pragma once
 
 #include "jail/kernel/cgroup.h"
 #include "jail/wire/control.h"
 
-// Whether the config asks for any of them.
+// Whether the config sets a memory, pids or cpus limit.
 bool limits_wanted(const Config *config);
 
-// Puts `init` in a cgroup if one can be had, and says what holds each limit. For each that falls
-// back to something weaker, it adds a warning.
+// Puts `init` in a cgroup if one is available, and records in `mechanisms` how each limit is
+// enforced. Adds a warning for each limit that falls back to something weaker.
 int limits_choose(const Plan *plan, pid_t init, Cgroup *cgroup, Stockade__Mechanisms *mechanisms,
                   Arena *arena, Strings *warnings, Error *err) MUST_CHECK;
 

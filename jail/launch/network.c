@@ -46,7 +46,8 @@ static void on_report(void *owner, short revents) {
         if (report.kind == REPORT_REFUSED && network->refused)
             network->refused(network->owner, &report.subject);
     } else {
-        // Its sockets go with it, and nothing else leads out of the jail.
+        // The gateway has died or sent an invalid report. Killing it fails closed: its sockets are
+        // the only way out of the jail.
         kill(network->gateway, SIGKILL);
         network_close(network);
         network->died = true;
@@ -68,14 +69,16 @@ static bool await_input(int fd, uint64_t deadline) {
     return now < deadline && TEMP_FAILURE_RETRY(poll(&input, 1, (int)(deadline - now))) > 0;
 }
 
-// A gateway that has not answered earlier orders gets no more, so that this never blocks for long.
+// Asks the gateway to report everything that the jail has tried so far, and reads the reports.
+// Returns false on a timeout. At most two requests are left unanswered, so that a stalled gateway
+// cannot fill the socket and block the send.
 static bool catch_up(Network *network) {
     uint64_t deadline = clock_ms() + NETWORK_SYNC_TIMEOUT_MS;
     if (network->channel.fd < 0)
         return true;
     if (network->unanswered < 2) {
         network->unanswered++;
-        // on_report() sees a failure.
+        // If the send fails, on_report() finds the channel closed.
         (void)!gateway_order(network->channel.fd, (Order){.kind = ORDER_SYNC}, -1);
     }
     while (network->unanswered && !network->died && await_input(network->channel.fd, deadline))
@@ -134,7 +137,7 @@ void network_close(Network *network) {
     network_finish(network);
     if (network->gateway > 0) {
         int status = 0;
-        kill(network->gateway, SIGCONT); // one that is stopped would use up the whole wait
+        kill(network->gateway, SIGCONT); // a stopped gateway would use up the whole wait
         bool in_time = await_input(network->pidfd, clock_ms() + FINISH_TIMEOUT_MS);
         kill(network->gateway, SIGKILL);
         TEMP_FAILURE_RETRY(waitpid(network->gateway, &status, __WALL));

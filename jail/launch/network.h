@@ -14,7 +14,7 @@ typedef struct {
     uint16_t host_port; // 0 until the kernel has chosen a free one
     uint16_t port;
     bool listens;
-    int error; // why it does not
+    int error; // errno of the failed attempt to listen
 } HostPort;
 
 typedef struct Observation Observation;
@@ -30,12 +30,12 @@ typedef struct {
     HostPort *ports;
     size_t port_count;
 
-    // With network_observe().
+    // Set only after network_observe().
     Observation *observation;
-    bool is_late; // the gateway has not answered an ORDER_SYNC in time
+    bool is_late; // the gateway missed the deadline of an ORDER_SYNC
 
-    // With network_watch().
-    unsigned unanswered; // ORDER_SYNCs
+    // These are used only after network_watch().
+    unsigned unanswered; // ORDER_SYNCs sent and not yet answered
     void (*refused)(void *owner, const Refusal *refusal);
     void *owner;
 } Network;
@@ -48,7 +48,8 @@ int network_prepare(const Plan *plan, Network *network, Error *err) MUST_CHECK;
 int network_enter(const Plan *plan, int inside, Error *err) MUST_CHECK;
 int network_connect(const Plan *plan, Network *network, Error *err) MUST_CHECK;
 
-// Calls `refused` from `loop` for each refusal. The gateway stalls while nobody turns the loop.
+// Calls `refused` from `loop` for each connection that the gateway refuses. The gateway blocks on
+// its reports unless the caller keeps running the loop.
 void network_watch(Network *network, Loop *loop, void (*refused)(void *owner, const Refusal *),
                    void *owner);
 
@@ -56,9 +57,11 @@ typedef struct {
     void (*refused)(void *owner, const Refusal *refusal);
     void (*connected)(void *owner, const char *host, uint16_t port);
     void (*traffic)(void *owner); // on a published port; at most every 250 ms
-    // For this ticket and all earlier ones. It is never called from within network_sync().
+    // The network_sync() that returned `ticket`, and all earlier ones, are complete. Never called
+    // from within network_sync().
     void (*synced)(void *owner, uint64_t ticket);
-    void (*restarted)(void *owner, int inside);    // take the socket over, and send it to init
+    // `inside` leads to the new gateway; the callee owns it and sends it to init.
+    void (*restarted)(void *owner, int inside);
     void (*notice)(void *owner, const char *text); // a line for the log
     void *owner;
 } NetworkObserver;
@@ -81,7 +84,7 @@ void network_account(Network *network, const Refusals *refusals, Arena *arena,
 
 // Tells the gateway to deliver what the jail has sent, and then to exit.
 void network_finish(Network *network);
-// Waits a short while for that, and ends it.
+// Calls network_finish(), waits a few seconds for the gateway to exit, and then kills it.
 void network_close(Network *network);
 
 // For the result or the log, if `undelivered` is set.

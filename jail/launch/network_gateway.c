@@ -36,7 +36,9 @@ static Setup setup_for(const Plan *plan, unsigned generation) {
                     .generation = generation}};
 }
 
-// Either way the process is left with the capability that it takes to give up all the others.
+// Gives up the caller's identity: root switches to the jail's host ids, and an ordinary user enters
+// a new user namespace. Either way the process has CAP_SETPCAP afterwards, which it needs to empty
+// its bounding set.
 static int leave_caller(const PlanIds *ids, Error *err) {
     if (!ids->by_root)
         return unshare(CLONE_NEWUSER) < 0 ? fail_errno(err, "cannot create a user namespace") : 0;
@@ -56,7 +58,7 @@ static Gateway *build_gateway(const Setup *setup, const Policy *policy, int orde
     title_replace("stockade-net");
     if (leave_caller(&setup->ids, err) < 0 || confine_process((int[]){orders, inside}, 2, err) < 0)
         return NULL;
-    // After the change of ids, which clears it.
+    // Changing ids clears the parent-death signal, so set it afterwards.
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != setup->supervisor || chdir("/") < 0) {
         error_set_errno(err, "cannot tie it to the launcher");
         return NULL;
@@ -75,8 +77,8 @@ static _Noreturn void become_gateway(const Setup *setup, Policy policy, int orde
     if (packet_send(orders, err.text, gateway ? 0 : strlen(err.text), NULL) < 0 || !gateway)
         _exit(EXIT_SETUP_FAILED);
     int status = gateway_serve(gateway);
-    // Before _exit(), AddressSanitizer makes a call that the filter refuses, and changes the
-    // status.
+    // Not _exit(): there AddressSanitizer makes a system call that the seccomp filter refuses,
+    // which changes the exit status.
     for (;;)
         syscall(SYS_exit_group, status < 0 ? EXIT_SETUP_FAILED : status);
 }
@@ -99,7 +101,7 @@ int gateway_fork(const Plan *plan, Network *network, Error *err) {
     if (make_pair(&network->channel.fd, &orders, err) < 0)
         return -1;
     Setup setup = setup_for(plan, 0);
-    // Without an exit signal, as for init.
+    // A child without an exit signal can be waited for even if the caller ignores SIGCHLD.
     network->gateway = (pid_t)syscall(SYS_clone, CLONE_PIDFD, NULL, &network->pidfd, NULL, NULL);
     if (network->gateway == 0)
         become_gateway(&setup, plan->config->policy, orders, network->outside);

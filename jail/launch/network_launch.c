@@ -28,7 +28,8 @@ int network_enter(const Plan *plan, int inside, Error *err) {
         if (own.items[0] < 0 || packet_send(inside, NULL, 0, &own) < 0)
             return fail_errno(err, "cannot pass on the jail's network namespace");
     }
-    // A server may then listen on 80 or 443. Where /proc/sys is read-only, its bind() says no.
+    // Let servers in the jail listen on low ports such as 80. If /proc/sys is read-only this fails,
+    // and so does such a server's bind().
     (void)!fd_write_file(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
     return 0;
 }
@@ -87,6 +88,6 @@ int network_connect(const Plan *plan, Network *network, Error *err) {
     // A one-shot jail's gateway is not replaced, so its sockets must close when it dies.
     if (!config_is_named(plan->config))
         gateway_sockets_close(&network->sockets);
-    // If the gateway has failed, that is the cause of any other failure.
+    // If the gateway failed to start, report its error: any failure above is only a consequence.
     return network_await_gateway(network->channel.fd, err) < 0 ? -1 : status;
 }

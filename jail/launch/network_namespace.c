@@ -38,7 +38,8 @@ static int make_and_send(void *argument) {
 int network_namespace_offer(const Plan *plan, int init_pidfd, int control, Error *err) {
     Offer offer = {plan, init_pidfd, control, false};
     (void)!vfork_run(make_and_send, &offer);
-    // If init has left, it has said why.
+    // Without a namespace to offer, send an empty packet so that init makes its own. EPIPE and
+    // ECONNRESET mean that init has exited, and has sent its own error.
     if (!offer.sent && packet_send(control, NULL, 0, NULL) < 0 && errno != EPIPE &&
         errno != ECONNRESET)
         return fail_errno(err, "cannot reach the jail's init");

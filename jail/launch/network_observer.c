@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 
 enum {
-    HEARTBEAT_MS = 15000, // between two checks of a gateway that no command has asked anything
+    HEARTBEAT_MS = 15000, // how often an idle gateway is checked
     // A stall is counted in ticks rather than read off the clock, so that time in which the
     // supervisor was suspended too does not count.
     TICK_MS = 1000,
@@ -28,7 +28,7 @@ struct Observation {
     const Plan *plan;
     Loop *loop;
     Watch health;   // the next heartbeat, tick or restart
-    Watch patience; // when the oldest ticket is given up on
+    Watch patience; // the timeout of the oldest open ticket
     Watch ports;    // the next try at a port that is taken
     bool starting;  // the gateway has not said yet that it is ready
     // One ORDER_SYNC is under way at a time. Its answer covers the tickets up to `asked`.
@@ -44,7 +44,8 @@ static void notice(const Network *network, const char *text) {
     observer->notice(observer->owner, text);
 }
 
-// Sends what the channel has room for. on_channel() learns of any other failure by reading.
+// Sends pending orders until the socket is full. Other send errors are ignored here, because
+// on_channel() finds the socket closed when it next reads.
 static void send_orders(Network *network) {
     Observation *state = network->observation;
     int channel = network->channel.fd;

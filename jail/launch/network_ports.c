@@ -18,7 +18,8 @@ static void listen_on(Network *network, HostPort *port) {
 }
 
 int network_ports_listen(Network *network, Error *err) {
-    // Chosen ports go first, or the kernel might give one of them away as a free one.
+    // Bind the explicit port numbers first. Otherwise the kernel might pick one of them for an
+    // entry that asks for any free port.
     for (int any_port = 0; any_port <= 1; any_port++)
         for (size_t i = 0; i < network->port_count; i++)
             if (!network->ports[i].listens && (network->ports[i].host_port == 0) == any_port)

@@ -1,4 +1,5 @@
-// What the two ways of watching a gateway share: network.c's for `run`, and network_observer.c's.
+// Shared by the two ways of watching a gateway: network.c for `run`, and network_observer.c for a
+// named jail.
 #pragma once
 
 #include "jail/launch/network.h"
@@ -9,7 +10,8 @@ enum { NETWORK_SYNC_TIMEOUT_MS = 2000 };
 
 // Reads a new gateway's first packet.
 int network_await_gateway(int channel, Error *err) MUST_CHECK;
-// Reads any later one. False if the gateway is gone, or sent something that is not a valid report.
+// Reads a report, which is any packet after the first. Returns false if the gateway is gone or the
+// packet is not a valid report.
 bool network_read_report(int channel, Report *report) MUST_CHECK;
 
 void network_stop_observing(Network *network);

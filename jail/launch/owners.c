@@ -15,18 +15,18 @@ typedef struct {
 
 typedef struct {
     uid_t from, to;
-    gid_t group; // for what has the jail's group
+    gid_t group; // replaces the jail's group
     uint64_t mount;
     Arena arena;
     void *linked; // a tsearch() tree of Linked
-    int error;    // the first
+    int error;    // the first errno
 } Handover;
 
-// A folder on the way down.
+// One folder on the path from the top to the current folder.
 typedef struct Level {
     struct Level *above;
     uint64_t inode;
-    Strings folders; // those in it that are still to do
+    Strings folders; // subfolders that are still to be visited
 } Level;
 
 static int examine(int entry, struct statx *status) {
@@ -42,7 +42,8 @@ static int compare_linked(const void *left, const void *right) {
     return memcmp(left, right, offsetof(Linked, names_seen));
 }
 
-// Counts one name of a file. It never gets to the last if one lies outside the folder.
+// Counts one hard link to a file, and returns true once all its links have been seen. That never
+// happens if one of them is outside the folder.
 static bool is_last_name(Handover *handover, const struct statx *status) {
     Linked *file = arena_alloc(&handover->arena, sizeof *file);
     *file = (Linked){.inode = status->stx_ino,
@@ -51,7 +52,8 @@ static bool is_last_name(Handover *handover, const struct statx *status) {
     return known && ++(*known)->names_seen == status->stx_nlink;
 }
 
-// No device is lent, no set-id file, and no file that has a name elsewhere.
+// Whether to chown this file. Everything goes back to root, but the jail is never given a device, a
+// set-id file, or a file with a hard link outside the folder.
 static bool changes_hands(Handover *handover, const struct statx *status) {
     mode_t mode = status->stx_mode;
     if (status->stx_uid != handover->from)
@@ -95,7 +97,8 @@ static Level *hand_over_entries(Handover *handover, int folder, uint64_t inode, 
     return level;
 }
 
-// A jail can nest folders without end, so only the current one is open, and the way back is "..".
+// A jail can nest folders deeper than the descriptor limit, so the walk keeps only the current
+// folder open and climbs back through "..".
 static void hand_over_tree(Handover *handover, int top, uint64_t inode) {
     AUTO_CLOSE int current = -1;
     Level *level = hand_over_entries(handover, top, inode, NULL);
@@ -105,7 +108,7 @@ static void hand_over_tree(Handover *handover, int top, uint64_t inode) {
         const char *name = down ? level->folders.items[--level->folders.count] : "..";
         AUTO_CLOSE int next = open_entry(handover, current < 0 ? top : current, name, &status);
         if (!down && (next < 0 || status.stx_ino != level->above->inode)) {
-            errno = ESTALE; // it was moved meanwhile, maybe out of the folder
+            errno = ESTALE; // the folder was moved during the walk, perhaps out of the tree
             note_failure(handover);
             return;
         }
@@ -121,7 +124,8 @@ static void keep_node(void *node) {
     (void)node;
 }
 
-// The folder itself is the jail's only while all in it is.
+// The top folder is chowned last when lending and first when giving back. So if the jail's id owns
+// the top folder, the handover of its contents is complete.
 int owners_change(int folder, uid_t from, uid_t to, gid_t group) {
     struct statx top;
     if (examine(folder, &top) < 0)

@@ -3,7 +3,8 @@
 
 #include <sys/types.h>
 
-// Gives `to` what `from` owns at and below `folder`, and `group`, unless it is -1, what has the
-// jail's group. No jail may be using the folder, or it could move or unlink what is being judged.
-// It goes on past a failure, and returns -1 with the first errno.
+// Chowns to `to` every file at or below `folder` that `from` owns. Those that have the jail's group
+// get `group` too, unless that is -1. No jail may be using the folder, or it could move or unlink a
+// file between the check and the chown. Continues after a failure, and then returns -1 with the
+// first errno.
 int owners_change(int folder, uid_t from, uid_t to, gid_t group);

@@ -13,7 +13,8 @@ static int run_true(const Plan *plan, int control, Result *result, Error *err) {
     spawn.n_argv = 1;
     spawn_complete(&result->arena, plan->config, NULL, &spawn);
     request.spawn = &spawn;
-    (void)!control_send(control, &request.base, NULL); // if init has left, it has said why
+    // If init has exited, its error is read below.
+    (void)!control_send(control, &request.base, NULL);
     Stockade__Event *event = NULL;
     Fds none;
     do

@@ -8,7 +8,8 @@
 #include <errno.h>
 #include <unistd.h>
 
-// Most mounts have one owner, so the last mapping is kept.
+// The user namespace of the last id-mapped mount. It is cached because most mounts have the same
+// owner.
 typedef struct {
     int userns;
     uid_t uid;

@@ -5,7 +5,8 @@
 #include "jail/launch/layer_folders.h"
 #include "jail/launch/loan.h"
 
-// What the sources take on the host for as long as the jail lives. Zeroed, it is nothing.
+// The host resources that the mount sources need for as long as the jail lives. All zeros means
+// none.
 typedef struct {
     TemporaryLayers layers;
     Loan *loans;

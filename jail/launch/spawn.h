@@ -1,4 +1,4 @@
-// The config's part in a command, which its supervisor adds.
+// Fills in the parts of a command that come from the jail's config. Runs in the supervisor.
 #pragma once
 
 #include "jail/config/config.h"
