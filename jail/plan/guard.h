@@ -1,30 +1,32 @@
-// The mounts that hold commands to the permission rules. They go on top of all the others.
+// Guards are the mounts that enforce the permission rules on commands. They go on top of all other
+// mounts.
 #pragma once
 
 #include "jail/config/permissions.h"
 
 typedef enum {
-    GUARD_FOLDER,    // makes a folder in scratch space, for another guard to stand on
-    GUARD_HIDE,      // covers it with an empty file or folder
-    GUARD_READ_ONLY, // shows it read-only
-    GUARD_RESTORE,   // shows it as it would be without rules
-    GUARD_LINK,      // repeats a symlink inside a hidden folder
-    GUARD_PIN,       // keeps it from being renamed, replaced or removed
+    GUARD_FOLDER,    // creates a folder in scratch space, as another guard's mount point
+    GUARD_HIDE,      // covers the path with an empty file or folder
+    GUARD_READ_ONLY, // makes the path read-only
+    GUARD_RESTORE,   // shows the path as it would be without rules
+    GUARD_LINK,      // recreates a symlink inside a hidden folder
+    GUARD_PIN,       // keeps the path from being renamed, replaced or removed
 } GuardKind;
 
 typedef struct {
     GuardKind kind;
-    const char *path; // has no symlink, but perhaps at its end
+    const char *path; // only the last component may be a symlink
     const char *link;
     bool is_folder;
-    bool in_hidden;     // it needs a place in the empty folder that hides one above it
+    bool in_hidden;     // lies in a hidden folder, so its mount point must be created
     bool may_be_absent; // the layer of a staged mount may hide the host's file
-    bool absent;        // set by the launch, in init's copy, if it does
-    bool passable;      // a hidden folder with such places
+    bool absent;        // the layer does hide it; set at launch, in init's copy
+    bool passable;      // a hidden folder that holds the mount points of other guards
 } Guard;
 
 typedef struct {
-    // The config's rules, and the other paths that a DENY follows its files to. NULL: none.
+    // The config's rules, plus a rule for each other path at which denied files appear. NULL if
+    // there are none.
     const Permissions *rules;
     Guard *items; // a folder comes before what is in it; the pins come last
     size_t count;

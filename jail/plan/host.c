@@ -119,18 +119,21 @@ static int survey_caller(Host *host, Error *err) {
     host->gid = getegid();
     if (host->uid != getuid() || host->gid != getgid())
         return fail(err, EPERM, "stockade must not run setuid or setgid");
-    // The machine's root owns this link in every user namespace.
+    // /proc/self always belongs to the machine's root, so its owner shows which uid root has in
+    // this user namespace.
     struct stat status;
     if (lstat("/proc/self", &status) < 0)
         return fail_errno(err, "stockade needs /proc to be mounted");
     host->maps_others = host->uid == 0 && is_mapped(host, "/proc/self/uid_map", HOST_ID_FOR_ROOT) &&
                         is_mapped(host, "/proc/self/gid_map", HOST_ID_FOR_ROOT);
-    // Root maps ids through /proc/PID, which would be some other process.
+    // Root writes id maps through /proc/PID. In another PID namespace's /proc, that would be the
+    // wrong process.
     if (host->maps_others && !proc_is_ours(host) && !host->first_error.code)
         return fail(err, EINVAL,
                     "/proc belongs to another PID namespace; mount a new one, as with `unshare "
                     "--mount-proc`");
-    // An owner that is not mapped shows as nobody, who may be the caller.
+    // If root is not mapped in this namespace it shows as nobody, which may be the caller's uid
+    // too. So confirm with a file that only root can write to.
     host->is_root = status.st_uid == host->uid &&
                     (host->uid == 0 || access("/proc/sys/kernel/core_pattern", W_OK) == 0 ||
                      !error_is_answer(errno));
@@ -148,7 +151,8 @@ static int read_if_present(Arena *arena, const char *path, const char **text, Er
     return 0;
 }
 
-// Services and cron jobs may have no HOME. A static program can only look in the file.
+// Services and cron jobs may have no HOME. A static program cannot use NSS, so the fallback reads
+// /etc/passwd directly.
 static const char *home_folder(Arena *arena) {
     const char *home = getenv("HOME");
     if (home && home[0] == '/')

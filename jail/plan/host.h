@@ -14,10 +14,10 @@ typedef struct {
     mode_t mode;
     uid_t uid;
     gid_t gid;
-    Strings links; // the real place of each symlink on the way to it
+    Strings links; // the resolved path of each symlink that was followed
 } HostPath;
 
-// Something of the host's system that every jail shows.
+// A system folder, file or symlink of the host that every jail shows.
 typedef struct {
     const char *path;   // in the jail
     const char *link;   // if set, a symlink with this target
@@ -28,7 +28,7 @@ typedef struct {
 typedef struct {
     uid_t uid;
     gid_t gid;
-    bool is_root;            // of the whole machine, under whatever uid
+    bool is_root;            // the caller is the machine's root, whatever its uid here
     bool maps_others;        // can run the jail as HOST_ID_FOR_ROOT
     bool tmpfs_takes_layers; // surveyed only for a one-shot jail with a staged mount
     int landlock_abi;        // 0: none
@@ -52,10 +52,10 @@ HostPath host_path(Arena *arena, const char *path);
 // is no home folder.
 const char *host_state_folder(Arena *arena);
 
-// By the release that uname gives.
+// Whether the kernel release, as uname() gives it, is at least major.minor.
 bool host_has_linux(long major, long minor);
 
-// Landlock's first version forbids moving a file to another folder, which breaks ordinary work.
+// Landlock ABI 1 forbids moving a file to another folder, which breaks ordinary work.
 enum { LANDLOCK_LEAST_ABI = 2 };
-// 0 if the kernel has none, and -1 with errno if it did not say.
+// The Landlock ABI version: 0 if the kernel has no Landlock, and -1 with errno if the query failed.
 int host_landlock_abi(void);

@@ -27,7 +27,8 @@ static int follow_first_link(Arena *arena, const char **path, Strings *links) {
             continue;
         }
         target[length] = '\0';
-        // The kernel has its own say in which links may be followed (fs.protected_symlinks).
+        // readlink() bypasses fs.protected_symlinks, so ask the kernel whether it would follow this
+        // link.
         if (access(place, F_OK) < 0 && (errno == EACCES || !error_is_answer(errno)))
             return errno;
         strings_add(arena, links, place);

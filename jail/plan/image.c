@@ -25,7 +25,8 @@ typedef struct {
     const char *image;
 } Walk;
 
-// `place` has no symlink above it, so on the host it cannot lead out of the image.
+// The target of the symlink at `place`, or NULL. The parents of `place` are already resolved, so
+// reading it on the host cannot lead out of the image.
 static const char *link_at(const Walk *walk, const char *place) {
     char target[PATH_MAX];
     const char *link = known_link(walk->host, place);
@@ -58,7 +59,8 @@ static const char *resolve(const Walk *walk, const char *dst, bool to_the_end) {
         rest = *rest ? arena_printf(walk->arena, "%s/%s", link, rest)
                      : arena_strdup(walk->arena, link);
     }
-    // Such a link is replaced with a folder instead.
+    // A symlink must not redirect a mount to /, /dev or /proc. Keep `dst`, and the launch replaces
+    // the link with a folder.
     bool reserved =
         strcmp(folder, "/") == 0 || strcmp(folder, "/dev") == 0 || path_below("/proc", folder);
     return links && reserved ? dst : folder;

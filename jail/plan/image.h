@@ -1,5 +1,6 @@
-// A root file system of the user's own. Its symlinks are followed while planning, and inside it,
-// so that the launch needs to follow none: not even one that a jail has made in a staged image.
+// Planning for a root file system that the user supplies. Its symlinks are resolved now, within the
+// image, so that the launch can refuse all symlinks, including any that a jail has made in a staged
+// image.
 #pragma once
 
 #include "jail/plan/host.h"
@@ -7,6 +8,6 @@
 // Notes in host->system each symlink of the image on the way to a place that will be mounted on.
 void image_survey(Arena *arena, const Config *config, const char *image, Host *host);
 
-// `dst` with the symlinks in host->system replaced by their targets, but for one at its end unless
-// `to_the_end`. After too many symlinks, it is `dst` itself.
+// Returns `dst` with the symlinks in host->system resolved. A symlink in the last component is
+// resolved only with `to_the_end`. After too many symlinks, returns `dst` unchanged.
 const char *through_system_links(Arena *arena, const Host *host, const char *dst, bool to_the_end);

@@ -7,7 +7,8 @@
 #include <errno.h>
 #include <string.h>
 
-// An earlier jail could have made any symlink inside a writable mount.
+// Refuses a mount source that is reached through a symlink in a writable mount or in the state
+// folder. An earlier jail could have planted that link to expose any host path.
 static int check_links(const Host *host, const StringMap *writable, const Strings *links,
                        Error *err) {
     for (size_t link = 0; link < links->count; link++) {
@@ -25,7 +26,7 @@ static int check_links(const Host *host, const StringMap *writable, const String
     return 0;
 }
 
-// The real paths that the config mounts writable, each as its own value.
+// The set of resolved paths that the config mounts writable. Each key is also its own value.
 static StringMap writable_sources(Arena *arena, const Config *config, const Host *host) {
     StringMap writable = {0};
     for (size_t i = 0; i < config->mount_count; i++) {
@@ -52,8 +53,10 @@ static int check_source(const ConfigMount *wanted, const HostPath *source, Error
     return 0;
 }
 
-// Root hands over what it mounts writable, its agent folders, and a thing that it names although
-// others may not read it. In any other mount, such as /etc, what only root may read stays closed.
+// Decides whether a mount is id-mapped in a jail that root starts. Writable mounts must be, and so
+// must a source that the config names although it is not world-readable. Read-only agent folders
+// are if possible. Other mounts, such as /etc, are not, so that root-only files in them stay
+// unreadable.
 static Idmap choose_idmap(const PlanIds *ids, const ConfigMount *wanted, const HostPath *source) {
     if (!ids->by_root || ids->chosen || (!source->error && source->uid == ids->host_uid))
         return IDMAP_NO;
@@ -64,7 +67,8 @@ static Idmap choose_idmap(const PlanIds *ids, const ConfigMount *wanted, const H
     return wanted->role >= ROLE_OTHER ? IDMAP_NO : IDMAP_IF_POSSIBLE;
 }
 
-// An image's layer is scratch space by its nature. Any other holds work that somebody wants.
+// Warns if staged changes will be dropped when the jail ends. Changes to the root image are
+// expected to be temporary, so they get no warning.
 static void warn_if_dropped(Arena *arena, const ConfigMount *wanted, Plan *plan) {
     const Config *config = plan->config;
     if (wanted->message == config->message->rootfs ||
@@ -150,14 +154,14 @@ static PlanMount plan_entry(const Config *config, const ConfigEntry *entry) {
     return mount;
 }
 
-// Equal places keep the order in which they were added.
+// Orders by dst. Mounts with the same dst keep the order in which they were added.
 static int compare_mounts(const void *left, const void *right) {
     const PlanMount *a = *(const PlanMount *const *)left, *b = *(const PlanMount *const *)right;
     int order = path_compare(a->dst, b->dst);
     return order ? order : (a > b) - (a < b);
 }
 
-// Puts each folder before what is in it, and keeps only the last mount for a place.
+// Sorts parents before their children, and keeps only the last mount for each dst.
 static void sort_mounts(Arena *arena, Plan *plan) {
     size_t count = plan->mount_count;
     const PlanMount **order = arena_alloc(arena, count * sizeof(PlanMount *));
@@ -180,7 +184,9 @@ static StringMap mounts_by_dst(Arena *arena, const Plan *plan) {
     return map;
 }
 
-// A jail must not reach the sockets and configs of named jails, nor put others in their place.
+// Masks the state folder in any mount that would expose it, since it holds the sockets and configs
+// of named jails. In a writable mount its parents are pinned too, so that the jail cannot rename
+// one and put a fake state folder in its place.
 static void hide_state(Arena *arena, const Host *host, Plan *plan) {
     const PlanMount *sorted = plan->mounts;
     size_t count = plan->mount_count;
@@ -208,7 +214,8 @@ static void hide_state(Arena *arena, const Host *host, Plan *plan) {
     sort_mounts(arena, plan);
 }
 
-// What cannot be reached cannot be hidden, and a jail that has closed the way can open it again.
+// Refuses the launch if the state folder is in a writable mount but behind an unsearchable folder.
+// We cannot mask what we cannot reach, and the jail could chmod that folder and then get in.
 static int check_state(const Host *host, const Plan *plan, Error *err) {
     for (size_t i = 0; host->state.error == EACCES && i < plan->mount_count; i++) {
         const PlanMount *mount = &plan->mounts[i];

@@ -37,7 +37,8 @@ void plan_network_warnings(Arena *arena, Plan *plan) {
         else
             other_names = true;
     }
-    // A loopback rule does serve an allowed name that resolves to it.
+    // Warn about rules that seem meant for the host's localhost. A loopback address rule next to
+    // name rules is fine: it lets an allowed name resolve to loopback.
     if (localhost || (loopback && !other_names))
         strings_add(arena, &plan->warnings,
                     "in the jail, localhost and its addresses are the jail itself; to reach the "

@@ -20,7 +20,8 @@ static void choose_ids_for_root(const Config *config, const Host *host, PlanIds 
             source->error || source->uid == 0)
             continue;
         ids->host_uid = source->uid;
-        // A folder that is lent to another jail still has the group that root gave it.
+        // Take the folder's group too, unless it is root's or the folder is on loan to another
+        // jail: a lent folder keeps whatever group root gave it.
         if (source->gid && source->uid != HOST_ID_FOR_ROOT)
             ids->host_gid = source->gid;
         return;
@@ -50,7 +51,8 @@ static int plan_ids(const Host *host, Plan *plan, Error *err) {
     return 0;
 }
 
-// The rlimit is set beside a cgroup too. It counts in the jail's user namespace alone.
+// Computes RLIMIT_NPROC, which is set even when a cgroup limits pids. The kernel counts it per user
+// namespace, so the caller's other processes do not use it up.
 static rlim_t limit_processes(const Config *config, const Host *host, Plan *plan) {
     const ConfigRlimit *own = &config->rlimits[RLIMIT_NPROC];
     uint64_t most = own->field ? own->value : host->rlimits[RLIMIT_NPROC].rlim_max;
@@ -74,7 +76,8 @@ static int plan_rlimit(Arena *arena, const Host *host, int resource, Plan *plan,
         limit.value = (struct rlimit){wanted->value, wanted->value};
     else if (resource == RLIMIT_CORE) // a dump would go to the host's crash handler
         limit.value = (struct rlimit){0, 0};
-    else if (resource != RLIMIT_NOFILE) // which the launcher raises for itself
+    // RLIMIT_NOFILE is always restored, since the launcher raises its own.
+    else if (resource != RLIMIT_NOFILE)
         return 0;
     ARENA_PUSH(arena, plan->rlimits, plan->rlimit_count, limit);
     return 0;

@@ -37,9 +37,9 @@ typedef struct {
     bool create;       // src has to be made first
     bool stored;       // src is stockade's own, in a named jail's store
     bool staged;       // writes go to a layer over src
-    const char *layer; // a named jail's, on the host
-    // The length of the start of dst in which symlinks are followed. The rest lies in a user's
-    // mount, where they are refused.
+    const char *layer; // the layer's folder on the host, for a named jail
+    // Symlinks are followed in the first `trusted_length` bytes of dst. The rest of dst lies in a
+    // user's mount, where they are refused.
     size_t trusted_length;
     bool in_empty_root; // no mount or symlink lies on the way to dst
     uint64_t size;      // of a MOUNT_TMPFS
@@ -71,7 +71,7 @@ typedef struct {
     PlanRlimit *rlimits;
     size_t rlimit_count;
     uint64_t process_limit; // counts init and a keeper too
-    bool layers_on_disk;    // a one-shot jail's go to TEMPORARY_LAYERS, not to scratch space
+    bool layers_on_disk;    // a one-shot jail's layers go to TEMPORARY_LAYERS, not scratch space
     bool own_network;
     bool woken; // a call is waking a stopped jail, so a host port that is taken is only a warning
     int landlock_abi; // 0: no Landlock

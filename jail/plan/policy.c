@@ -119,8 +119,9 @@ static bool address_is_denied(const Policy *policy, const Address *address, uint
     return false;
 }
 
-// How narrow a range has to be to count as naming the address: 0.0.0.0/0 does not name a private
-// address, nor does 10.0.0.0/8 name the host's own. 0 for a public address.
+// The shortest prefix that an allow rule needs in order to reach this address. So 0.0.0.0/0 does
+// not allow a private address, and 10.0.0.0/8 does not allow the host's own. 0 for a public
+// address.
 static unsigned prefix_to_name(const Address *address, bool is_own) {
     if (is_own && !address_is_loopback(address))
         return ADDRESS_BITS;

@@ -19,13 +19,13 @@ typedef enum {
     VERDICT_ALLOWED,
     VERDICT_NO_RULE,
     VERDICT_DENIED,     // by a deny rule
-    VERDICT_NOT_PUBLIC, // and no rule names the address
+    VERDICT_NOT_PUBLIC, // the address is not public, and no rule is narrow enough to allow it
 } Verdict;
 
 // `name` is as name_parse() gives it. Port 0 asks whether it is allowed on any port.
 Verdict policy_name(const Policy *policy, const char *name, uint16_t port);
 
-// How the jail came by an address.
+// How the jail obtained an address.
 typedef enum {
     ORIGIN_LITERAL,    // it asked for the address itself
     ORIGIN_RESOLVED,   // an allowed name resolves to it

@@ -1,3 +1,5 @@
+// The mounts that every jail gets: the host's system folders, the generated files in /etc, /dev,
+// /proc and scratch space.
 #include "jail/plan/mounts.h"
 #include "jail/plan/network.h"
 
@@ -27,7 +29,7 @@ static const struct {
     {MOUNT_SCRATCH, "/var/tmp", ""},
     {MOUNT_SCRATCH, JAIL_HOME, ""},
     {MOUNT_PROC, "/proc", ""},
-    // The jail is never the host's root, so file modes close these too.
+    // A second line of defense: the jail is never the host's root, so file modes protect these too.
     {MOUNT_SEAL, "/proc/sys", ""},
     {MOUNT_SEAL, "/proc/sysrq-trigger", ""},
     {MOUNT_SEAL, "/proc/irq", ""},
@@ -65,7 +67,8 @@ static bool has_standard(const Config *config, const char *dst) {
 }
 
 void plan_system_mounts(Arena *arena, const Host *host, Plan *plan) {
-    bool image = plan->config->message->rootfs; // which has its symlinks already
+    // An image brings its own system folders and symlinks.
+    bool image = plan->config->message->rootfs;
     if (image)
         ARENA_PUSH(arena, plan->mounts, plan->mount_count,
                    (PlanMount){.kind = MOUNT_FOLDER, .dst = "/dev", .sealed = true});
