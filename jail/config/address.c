@@ -50,7 +50,8 @@ bool range_holds(const Range *range, const Address *address) {
     return !rest || (range->base.bytes[whole] ^ address->bytes[whole]) >> (8 - rest) == 0;
 }
 
-// Resolvers and proxies read a name that ends in such a label as an address.
+// Whether a label is a decimal or hex number. Resolvers and proxies read a name that ends in one as
+// an IPv4 address.
 static bool is_number(const char *label) {
     if (label[0] == '0' && label[1] == 'x')
         return !label[2 + strspn(label + 2, "0123456789abcdef")];
@@ -62,7 +63,7 @@ bool name_parse(const char *text, size_t length, Name *name) {
         length--;
     if (length >= sizeof name->text)
         return false;
-    size_t label = 0; // where the current one starts
+    size_t label = 0; // the offset of the current label
     for (size_t i = 0; i < length; i++) {
         char letter = (char)(text[i] >= 'A' && text[i] <= 'Z' ? text[i] - 'A' + 'a' : text[i]);
         if (letter == '.' && i > label)
@@ -73,5 +74,5 @@ bool name_parse(const char *text, size_t length, Name *name) {
         name->text[i] = letter;
     }
     name->text[length] = '\0';
-    return !is_number(name->text + label); // which an empty label is, too
+    return !is_number(name->text + label); // this refuses an empty last label too
 }

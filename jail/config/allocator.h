@@ -5,5 +5,5 @@
 
 #include <protobuf-c/protobuf-c.h>
 
-// What it unpacks lives as long as the arena, and needs no freeing of its own.
+// Messages unpacked with it live as long as the arena, and need not be freed.
 ProtobufCAllocator arena_allocator(Arena *arena);

@@ -51,7 +51,8 @@ typedef struct {
 
 typedef enum { ENTRY_SYMLINK, ENTRY_TEXT, ENTRY_DEVICE, ENTRY_TMPFS } ConfigEntryKind;
 
-// Something in the jail's root that the schema has no words for.
+// An item in the jail's root that stockade's config schema cannot express, such as an nsjail
+// symlink.
 typedef struct {
     ConfigEntryKind kind;
     const char *dst;
@@ -108,14 +109,15 @@ typedef struct {
     uid_t uid; // inside the jail
     gid_t gid;
 
-    // No text sets these. They are zero unless changed after config_validate().
+    // These have no field in the config text. They are zero unless a caller sets them after
+    // config_validate().
     bool no_system_folders; // nothing of the host's /usr, /etc and the like
     // No agent folders, home, /tmp, files in /etc or default variables. /dev stays.
     bool bare;
     ConfigProc proc;
     ConfigEntry *entries;
     size_t entry_count;
-    uid_t host_uid; // for root to choose; 0: the plan does
+    uid_t host_uid; // only root may set it; 0: the plan chooses
     gid_t host_gid;
     bool no_loopback;
     bool timeout_kills; // at once, without SIGTERM
@@ -136,8 +138,8 @@ int config_expand(Config *config, const char *home, const Variables *variables, 
     MUST_CHECK;
 // Also rewrites sizes and durations in their shortest form, so that equal configs compare equal.
 int config_validate(Config *config, Error *err) MUST_CHECK;
-// Makes a validated config a named jail's, which keeps in the folder `store` its home, and its
-// workspace and outputs unless they have a src.
+// Turns a validated config into a named jail's. The jail's home is then kept in the folder `store`,
+// as are its workspace and outputs unless they have a src.
 void config_use_store(Config *config, const char *store);
 
 static inline bool config_is_named(const Config *config) {

@@ -67,8 +67,8 @@ int config_add_text(Config *config, const char *name, const char *text, bool gen
     return merge(config, source, err);
 }
 
-// Joins without "." and spare slashes. `base` is a real path, so a ".." right after it can go too;
-// any other may follow a symlink and has to stay.
+// Joins `base` and `path`, dropping "." and extra slashes. `base` has no symlinks, so a ".." right
+// after it can be resolved too. Any other ".." may follow a symlink and has to stay.
 static char *tidy(Arena *arena, const char *base, const char *path) {
     AUTO_BUFFER Buffer out = {0};
     buffer_add_text(&out, strcmp(base, "/") == 0 ? "" : base);

@@ -126,7 +126,7 @@ static Ruling step_pattern(const Ruling *folder, const GlobNode *component) {
     return ruling_in(folder, glob_step_pattern(&folder->rules->set, &folder->state, component));
 }
 
-// What holds for every path that the pattern up to `node` matches.
+// The ruling that holds for every path that the pattern up to `node` matches.
 static Ruling ruling_for_pattern(const Permissions *rules, const GlobNode *node) {
     if (!node->parent)
         return ruling_at(rules, "/");

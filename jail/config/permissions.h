@@ -21,12 +21,12 @@ typedef struct {
     uint32_t rule;
     const char *text; // as the config has it
     GlobNode *end;
-    // It only looks for repositories in a mount, and so has no need to search where the jail cannot
-    // write. See guard_git.c.
+    // The pattern exists only to find repositories in a mount, so it need not be searched for where
+    // the jail cannot write. See guard_git.c.
     bool seeks_git;
 } RulePattern;
 
-// For the planner: all that decides what a node's wildcard children mean in a folder.
+// The key of the cache in survey_wildcards(): everything about a folder that affects the result.
 typedef struct {
     const void *mount;
     size_t pattern_count;
@@ -37,14 +37,15 @@ typedef struct {
 // What each node of a pattern holds as its data.
 typedef struct {
     uint32_t ends[OP_COUNT];      // the first rule that ends here
-    uint32_t passes[OP_COUNT][2]; // the first that ends here or below, by whether it denies
+    uint32_t passes[OP_COUNT][2]; // the first rule that ends here or below, indexed by `denies`
     bool names_denied;            // a DENY ends here, or below without a wildcard on the way
     bool needs_full_search;       // a pattern without `seeks_git` ends here or below
-    // The DENY patterns that end here or below, as places in `patterns`.
+    // The DENY patterns that end here or below, as indexes into `patterns`.
     size_t *denials, denial_count;
-    // For the planner: the rules before this one may match a name that does not exist yet.
+    // For the planner: rules with a lower index than this may match a name here that does not exist
+    // yet.
     uint32_t open_before[OP_COUNT][2];
-    // For the planner: where it last went through the wildcard children, and whether any mattered.
+    // The cache of survey_wildcards(): the last folder, and the result for it.
     FolderTraits last_folder;
     bool wildcards_matter;
 } RuleNode;
@@ -54,7 +55,7 @@ typedef struct {
     const Permission *items;
     RulePattern *patterns;
     size_t pattern_count;
-    // For each rule, the place of its first pattern plus one, or 0.
+    // For each rule, the index of its first pattern plus one, or 0.
     size_t *first_patterns, rule_count;
 } Permissions;
 
@@ -68,13 +69,15 @@ bool permissions_graft(Permissions *rules, const RulePattern *pattern, const Glo
 // The same, below a node of the rules' set.
 bool permissions_graft_onto(Permissions *rules, const RulePattern *pattern, const GlobNode *after,
                             GlobNode *onto);
-// For a rule that has decided something.
+// The rule must have a pattern, as any rule in a Ruling does.
 const RulePattern *permissions_first_pattern(const Permissions *rules, uint32_t rule);
 bool pattern_passes_through(const RulePattern *pattern, const GlobNode *node);
-// Whether the patterns so far match all that `end`'s does. If in doubt, false.
+// Whether the patterns added so far match every path that the pattern ending at `end` matches. If
+// in doubt, false.
 bool permissions_shadow(const Permissions *rules, const GlobNode *end, Operation operation);
 
-// Where a path stands. With NULL for the rules, everything is allowed and nothing is allocated.
+// The rules' verdict on a path, with the match state to continue below it. With NULL for the rules,
+// everything is allowed and nothing is allocated.
 typedef struct {
     const Permissions *rules;
     GlobState state;
@@ -86,7 +89,7 @@ Ruling ruling_step(const Ruling *folder, const char *name);
 bool ruling_allows(const Ruling *ruling, Operation operation);
 // Whether a pattern through `node` could overturn the ruling.
 bool ruling_yields_to(const Ruling *ruling, const GlobNode *node, Operation operation);
-// Whether something below the path may have the other ruling.
+// Whether the verdict may be different for some path below this one.
 bool ruling_varies(const Ruling *ruling, Operation operation);
 void ruling_free(Ruling *ruling);
 #define AUTO_RULING CLEANUP(ruling_free)

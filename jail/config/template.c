@@ -37,7 +37,8 @@ static size_t count_placeholders(const char *text) {
     return count;
 }
 
-// A strict value keeps only letters and digits, so it cannot pass for the text between two values.
+// Appends a value with %XX escapes. With `strict`, only letters and digits stay as they are, so
+// that no part of the value can be mistaken for the separator between two values.
 static void add_value(Buffer *out, const char *value, bool strict) {
     bool only_dots = !value[strspn(value, ".")];
     for (const unsigned char *at = (const unsigned char *)value; *at; at++) {
@@ -49,7 +50,8 @@ static void add_value(Buffer *out, const char *value, bool strict) {
     }
 }
 
-// Whether all between `text` and the next value could be part of a value.
+// Whether only characters that a value could contain lie between `text` and the next placeholder.
+// The boundary between the two values is then ambiguous, and the caller adds a "+".
 static bool runs_into_value(const char *text) {
     while (isalnum((unsigned char)*text) || *text == '%')
         text++;

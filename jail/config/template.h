@@ -24,5 +24,5 @@ int template_fill_path(Arena *arena, const char *text, const Variables *variable
 int template_fill_name(Arena *arena, const char *text, const Variables *variables, char **filled,
                        Error *err) MUST_CHECK;
 
-// The template that fills to `text`.
+// Escapes `text` as a template that expands to exactly `text`.
 char *template_quote(Arena *arena, const char *text);

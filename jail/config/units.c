@@ -41,7 +41,7 @@ typedef struct {
     size_t whole_length, fraction_length, word_length;
 } Term;
 
-// Functions that return a string return what is wrong, or NULL.
+// This and the functions below return a description of the problem, or NULL on success.
 static const char *read_term(const char **at, Term *term) {
     *term = (Term){.whole = *at, .whole_length = strspn(*at, DIGITS)};
     term->fraction = *at + term->whole_length + ((*at)[term->whole_length] == '.');

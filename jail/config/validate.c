@@ -1,3 +1,5 @@
+// config_validate(): runs each part of the validation, and itself checks the host name, cwd,
+// command and environment.
 #include "jail/config/validate.h"
 
 #include "jail/base/path.h"

@@ -1,3 +1,4 @@
+// Validates a config's limits, rlimits and lifecycle, and parses their sizes and durations.
 #include "jail/config/validate.h"
 
 #include "jail/config/units.h"

@@ -1,3 +1,5 @@
+// Validates a config's agent folders, mounts, tmpfs and rootfs, and fills in their defaults. For a
+// named jail, it also chooses their folders in the store.
 #include "jail/config/validate.h"
 
 #include "jail/base/path.h"
@@ -125,8 +127,8 @@ static void keep_in_store(const Config *config, ConfigMount *mount, const char *
     mount->create = mount->stored = true;
 }
 
-// A layer belongs to its src and dst, so that a changed config never lays it over another folder.
-// The key, FNV-1a of both, is part of the stored format.
+// The folder of a staged mount's layer. Its name is a hash of src and dst, so that a changed config
+// never puts an old layer over a different folder. The hash, FNV-1a, is part of the stored format.
 static const char *layer_of(const Config *config, const ConfigMount *mount) {
     Arena *arena = config->document.arena;
     uint64_t key = 0xcbf29ce484222325;

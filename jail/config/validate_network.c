@@ -1,3 +1,4 @@
+// Validates a config's network section, and parses it into a Policy.
 #include "jail/config/validate.h"
 
 #include <errno.h>
@@ -71,7 +72,8 @@ static int validate_publish(Config *config, const Stockade__Publish *publish, Er
         return config_fail(config, publish, err,
                            "publish needs a host_port and a port, each from 1 to 65535; the "
                            "host_port 0 takes a free one");
-    // A later entry replaces one for the same host port, or for a free one to the same port.
+    // A later entry replaces an earlier one with the same host port. Entries with host port 0
+    // replace each other only if their jail port is the same too.
     size_t at = 0;
     while (at < policy->publish_count &&
            (policy->publish[at].host_port != publish->host_port ||

@@ -1,3 +1,5 @@
+// Validates a config's permission rules and compiles their globs. A rule that earlier ones make
+// unreachable is an error.
 #include "jail/config/validate.h"
 
 #include "jail/base/path.h"
@@ -19,10 +21,11 @@ typedef struct {
     size_t count;
 } Patterns;
 
-// The globs of a rule's `path` or `git_path`, on their way into the rules.
+// The globs of a rule's `path` or `git_path`, while they are being parsed.
 typedef struct {
     Permissions *rules;
-    const char *start; // of a relative glob; NULL for git_path, where "/" is the git folder
+    // The base of a relative glob; NULL for git_path, where "/" is the git folder.
+    const char *start;
     char **globs;
     size_t glob_count;
     Patterns patterns;
