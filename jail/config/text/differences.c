@@ -1,3 +1,4 @@
+// text_differences(): describes on one line how two messages differ, field by field.
 #include "jail/config/text/print.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-// Words the parser's errors, with the likely slip and its fix.
+// Writes the parser's error messages, with the likely mistake and its fix.
 #include "jail/config/text/parser.h"
 
 #include "jail/config/text/show.h"
@@ -20,7 +20,7 @@ void explain_at(Parser *parser, const char *at, const char *format, ...) {
     show_place(parser->source, at, parser->err);
 }
 
-// What the next token suggests, wherever it stands.
+// A hint for a common mistake that the next token alone reveals, or NULL.
 static const char *slip_hint(const Lexer *lexer) {
     static const struct {
         char prefixes[4][4];
@@ -51,7 +51,7 @@ static void explain_found(Parser *parser, const char *expected, const char *hint
         explain_at(parser, at, "the string is not closed on its line; a line break is \\n");
         return;
     }
-    // At the end, the last line with something on it says more than the empty one after it.
+    // At the end of the text, point at the last line that is not blank.
     while (token.kind == TOKEN_END && at > parser->source->text && (unsigned char)at[-1] <= ' ')
         at--;
     const char *quote = token.kind == TOKEN_STRING || token.kind == TOKEN_END ? "" : "'";
@@ -71,7 +71,8 @@ void explain_expected(Parser *parser, const char *format, ...) {
     explain_found(parser, expected, NULL);
 }
 
-// From the next token up to a blank or one of `stops`: what its writer took for one word.
+// The text from the next token up to whitespace or one of `stops`: what the user meant as one word,
+// even if it is several tokens.
 static Excerpt bare_word(const Lexer *lexer, const char *stops) {
     const char *at = lexer->token.text;
     while (at < lexer->end && (unsigned char)*at > ' ' && !strchr(stops, *at))
@@ -94,7 +95,7 @@ static const char *nearest(const char *word, const Strings *names) {
     return text_nearest(word, (const char *const *)names->items, names->count);
 }
 
-// The hint for a name that is right, but for a message one level in or further out.
+// The hint for a field name that belongs to a nested or an enclosing message, or NULL.
 static const char *misplaced_hint(Arena *arena, const Block *block, const char *name) {
     const ProtobufCMessageDescriptor *type = block->message->descriptor;
     Strings homes = {0};

@@ -56,7 +56,7 @@ void *field_add(Arena *arena, ProtobufCMessage *message, const Field *field) {
     }
     void *value = MEMBER(void, message, field->offset);
     if (in_oneof(field) && !field_count(message, field))
-        memset(value, 0, field_size(field)); // its rival's bytes are no message to merge into
+        memset(value, 0, field_size(field)); // clear the bytes of the oneof's previous member
     if (field->quantifier_offset)
         *MEMBER(uint32_t, message, field->quantifier_offset) = in_oneof(field) ? field->id : 1;
     return value;

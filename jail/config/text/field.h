@@ -18,7 +18,7 @@ static inline bool field_is_unsigned(const Field *field) {
            field->type == PROTOBUF_C_TYPE_UINT64 || field->type == PROTOBUF_C_TYPE_FIXED64;
 }
 
-// A message without fields has NULL for them, to which C does not even allow adding 0.
+// `fields` is NULL for a message without fields, and NULL + 0 is undefined in C.
 static inline const Field *fields_end(const ProtobufCMessageDescriptor *type) {
     return type->n_fields ? type->fields + type->n_fields : type->fields;
 }

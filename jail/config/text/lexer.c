@@ -32,7 +32,7 @@ static bool skip_digits(const char **at, const char *end, unsigned base) {
 }
 
 static const char *after_blanks(const char *at, const char *end) {
-    // A NUL ends a comment, to be refused: it means that the file is not text.
+    // Stop at a NUL even inside a comment, so that the parser refuses it: such a file is not text.
     for (bool comment = false; at < end && *at; at++) {
         comment = *at == '#' || (comment && *at != '\n');
         if (!comment && *at != ' ' && (*at < '\t' || *at > '\r'))

@@ -1,5 +1,5 @@
-// Cuts a text into tokens. It never fails: what is wrong becomes a token that no rule accepts, so
-// that the parser, which knows what should stand there, words the error.
+// Splits a text into tokens. It never fails: bad input becomes a token that no rule accepts, so
+// that the parser, which knows what it expected, writes the error.
 #pragma once
 
 #include <stdbool.h>

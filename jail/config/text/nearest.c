@@ -1,3 +1,4 @@
+// text_nearest(): picks the "did you mean" suggestion for a misspelled word, by edit distance.
 #include "jail/config/text/text.h"
 
 #include <string.h>
@@ -36,7 +37,8 @@ static size_t distance(const char *left, size_t left_length, const char *right,
     return rows[left_length % 3][right_length];
 }
 
-// Lower is nearer; SIZE_MAX is not near. A word cut short or drawn out ranks after every typo.
+// Lower is nearer; SIZE_MAX is no match. If one word is only a prefix of the other, it ranks after
+// every typo.
 static size_t score(const char *word, const char *candidate) {
     size_t length = strlen(word), candidate_length = strlen(candidate);
     if (length > LONGEST_WORD || candidate_length > LONGEST_WORD)

@@ -7,7 +7,8 @@
 
 #include <string.h>
 
-// An element of a repeated field, and where it was when it entered the table.
+// An element of a repeated field, and its address when it was indexed. If the address has changed,
+// the array has moved and the index must be rebuilt.
 typedef struct {
     size_t entry;
     const void *address;
@@ -43,7 +44,7 @@ static uint32_t *bucket_of(const struct TextOrigins *origins, const void *addres
     }
 }
 
-// One witness serves a run of elements of the same array.
+// Consecutive elements of one array share a witness, since they move together.
 static void add_witness(Arena *arena, struct TextOrigins *origins, size_t entry) {
     const Origin *origin = &origins->log[entry];
     if (origins->witness_count) {
@@ -61,7 +62,7 @@ static void forget_index(struct TextOrigins *origins) {
     origins->witnesses = NULL;
 }
 
-// Returns what the address's bucket holds.
+// Brings the index up to date, and returns the address's index in `log` plus one, or 0.
 static uint32_t look_up(Arena *arena, struct TextOrigins *origins, const void *address) {
     if (origins->capacity < origins->count * 2) {
         for (origins->capacity = 16; origins->capacity < origins->count * 2;)

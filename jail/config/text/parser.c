@@ -34,7 +34,8 @@ static int parse_message(Parser *parser, const Block *outer, const Field *field,
     return parse_fields(parser, &block);
 }
 
-// Errors about a message point at `name`, where it has one to itself.
+// `name` is where the field's name was written, or NULL in a list. Errors about a nested message
+// point there.
 static int parse_value(Parser *parser, const Block *block, const Field *field, const char *name) {
     const char *at = parser->lexer.token.text;
     if (field_is_message(field))

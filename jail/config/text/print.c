@@ -1,3 +1,4 @@
+// Prints a message as protobuf text format that parses back to an equal message.
 #include "jail/config/text/print.h"
 
 #include "jail/config/text/show.h"

@@ -1,4 +1,4 @@
-// The printer's part that text_differences() shares.
+// The part of the printer that text_differences() uses too.
 #pragma once
 
 #include "jail/config/text/field.h"

@@ -16,7 +16,8 @@ typedef struct {
 static const Range controls[] = {{0, 0x1f},        {0x7f, 0x9f},     {0x61c, 0x61c},
                                  {0x200b, 0x200b}, {0x200e, 0x200f}, {0x2028, 0x202e},
                                  {0x2060, 0x2069}, {0xfeff, 0xfeff}};
-// The main blocks only, because wcwidth() needs a locale. A miss shifts a caret by a column.
+// Only the main Unicode blocks are listed; wcwidth() is no option because it needs a locale. A
+// missing character only shifts the caret by a column.
 static const Range zero_width[] = {{0x300, 0x36f},   {0x1ab0, 0x1aff}, {0x1dc0, 0x1dff},
                                    {0x200c, 0x200d}, {0x20d0, 0x20ff}, {0x3099, 0x309a},
                                    {0xfe00, 0xfe0f}};
@@ -125,7 +126,7 @@ static Line line_around(const TextSource *source, const char *at) {
     return line;
 }
 
-// A tab is as wide as the terminal likes, so spaces stand in for it.
+// A tab's width depends on the terminal, so show it as spaces to keep the caret aligned.
 static Glyph line_glyph(const char *at, const char *end) {
     return *at == '\t' ? (Glyph){"    ", 1, 4} : glyph_at(at, end);
 }

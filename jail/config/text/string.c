@@ -8,7 +8,7 @@
 
 enum { HIGH_SURROGATE = 0xd800, LOW_SURROGATE = 0xdc00, SURROGATES = 0x400, LAST_POINT = 0x10ffff };
 
-// A closing quote always lies ahead of `at`, and it stops every scan here.
+// A closing quote always lies ahead of `at` and stops every scan, so none needs a bounds check.
 typedef struct {
     const char *at;
     char *out;
@@ -101,7 +101,8 @@ static size_t joined_length(Lexer lexer) {
     return length;
 }
 
-// A variable's value, in our schema and in nsjail's, and a proxy's address with its password.
+// Whether the field may hold a secret: a variable's value (in our schema or nsjail's), or a proxy's
+// address with its password.
 static bool is_secret(const Field *field) {
     return strcmp(field->name, "value") == 0 || strcmp(field->name, "envar") == 0 ||
            strcmp(field->name, "upstream_proxy") == 0;
