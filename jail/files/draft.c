@@ -48,7 +48,7 @@ int draft_open(const Target *target, Draft *draft, Error *err) {
     bool exists = target->fd >= 0;
     if (target_check_file(target, err) < 0)
         return -1;
-    // A rename asks only the folder, and would replace a read-only file.
+    // rename() checks only the folder's permissions, and would replace a read-only file.
     if (exists && access(fd_path(target->fd).text, W_OK) < 0)
         return fail_errno(err, "cannot write %s", target->path);
     if (!exists || !is_mount_point(target->fd)) {
@@ -66,7 +66,8 @@ int draft_open(const Target *target, Draft *draft, Error *err) {
 static int copy_all(int to, int from) {
     off_t offset = 0;
     ssize_t copied = 0;
-    // The first can share blocks, and the second works between any two file systems.
+    // copy_file_range() can share blocks. sendfile() is the fallback, which works between any two
+    // file systems.
     while ((copied = copy_file_range(from, &offset, to, NULL, 1 << 30, 0)) > 0) {
     }
     while (copied && (copied = sendfile(to, from, &offset, 1 << 30)) > 0) {
@@ -78,7 +79,7 @@ int draft_copy(const Draft *draft, int from) {
     return copy_all(draft->fd, from);
 }
 
-// Takes the space first, so that a full disk is met before any old byte has changed.
+// Allocates the space before an overwrite, so that a full disk leaves the old content intact.
 static int reserve(int file, off_t size) {
     struct stat old;
     if (!size || fallocate(file, FALLOC_FL_KEEP_SIZE, 0, size) == 0)
@@ -114,12 +115,13 @@ static int create(const Draft *draft, const Target *target) {
     return renameat2(draft->folder, draft->name, target->folder, target->rest, RENAME_NOREPLACE);
 }
 
-// ACLs are among them, and without its ACL a file's mode can mean more than it did.
+// Copies the extended attributes. They include the ACL, without which the same mode can grant the
+// group more than it did.
 static void copy_attributes(const Draft *draft, const Target *target) {
     FdPath old = fd_path(target->fd);
     AUTO_FREE char *names = xrealloc(NULL, XATTR_LIST_MAX + XATTR_SIZE_MAX);
     char *value = names + XATTR_LIST_MAX;
-    // The folder's default ACL is for new files.
+    // Drop the ACL that the draft inherited from its folder: the target is not a new file.
     (void)fremovexattr(draft->fd, "system.posix_acl_access");
     ssize_t length = listxattr(old.text, names, XATTR_LIST_MAX);
     for (ssize_t at = 0; at < length; at += (ssize_t)strlen(names + at) + 1) {
@@ -130,7 +132,7 @@ static void copy_attributes(const Draft *draft, const Target *target) {
 }
 
 static int replace(Draft *draft, const Target *target) {
-    // Both are kept as far as the jail may set them.
+    // Best effort: the jail may not be allowed to set every attribute, or the group.
     copy_attributes(draft, target);
     (void)!fchown(draft->fd, (uid_t)-1, target->status.st_gid);
     if (fchmod(draft->fd, target->status.st_mode & 0777) < 0)
@@ -142,7 +144,7 @@ static int replace(Draft *draft, const Target *target) {
     }
     if (renameat(draft->folder, draft->name, target->folder, target->rest) == 0)
         return 0;
-    return errno == EBUSY ? overwrite(draft, target) : -1; // a permission has pinned it
+    return errno == EBUSY ? overwrite(draft, target) : -1; // EBUSY: a guard has pinned the file
 }
 
 int draft_commit(Draft *draft, const Target *target, Error *err) {
@@ -183,7 +185,8 @@ int draft_take_turn(Target *target, int *lock, Error *err) {
             return 0;
         if (flock(*lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
             continue;
-        // Whoever had the turn before may have replaced the file.
+        // The previous holder of the lock may have replaced the file, leaving us a lock on the old
+        // one.
         ino_t locked = target->status.st_ino;
         if (refresh(target, err) < 0)
             return -1;

@@ -1,12 +1,13 @@
-// A file's next content. It has no name until it is complete, and then replaces the file at once.
+// Atomic file writes. A draft is a temporary file, unnamed where possible, that holds the new
+// content and replaces the target only when complete.
 #pragma once
 
 #include "jail/files/target.h"
 
 typedef struct {
     int fd;
-    int folder;    // the one that it is in; -1 if it is elsewhere, so that it has to be copied
-    char name[32]; // empty while it has none
+    int folder;    // the target's folder; -1 if the draft is elsewhere and must be copied
+    char name[32]; // empty while the draft is unnamed
 } Draft;
 
 #define DRAFT_INIT ((Draft){.fd = -1, .folder = -1})
@@ -15,11 +16,13 @@ typedef struct {
 int draft_open(const Target *target, Draft *draft, Error *err) MUST_CHECK;
 // Appends all of a file. -1 with errno.
 int draft_copy(const Draft *draft, int from) MUST_CHECK;
-// Puts it in the target's place. If the target was missing and no longer is, the code is EEXIST.
+// Replaces the target with the draft. Fails with EEXIST if the target was missing and has been
+// created meanwhile.
 int draft_commit(Draft *draft, const Target *target, Error *err) MUST_CHECK;
 void draft_close(Draft *draft);
 #define AUTO_DRAFT CLEANUP(draft_close)
 
-// Waits for the turn to change the target, whose parents exist, and brings it up to date. The turn
-// lasts until `*lock` is closed. A target that is missing or cannot be read has no lock.
+// Locks the target against other writers, and looks it up again since it may have changed. Its
+// parents must exist. The lock is held until `*lock` is closed. A target that is missing or
+// unreadable is not locked.
 int draft_take_turn(Target *target, int *lock, Error *err) MUST_CHECK;

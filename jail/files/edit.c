@@ -1,3 +1,4 @@
+// The edit tool: replaces a text in a file, at its only occurrence or at all of them.
 #include "jail/files/draft.h"
 #include "jail/files/replace.h"
 

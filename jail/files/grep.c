@@ -1,3 +1,5 @@
+// The grep tool: searches a file, or the files below a folder, for lines that match a pattern.
+// Binary files are skipped.
 #include "jail/files/lines.h"
 #include "jail/files/matcher.h"
 #include "jail/files/search.h"
@@ -14,15 +16,16 @@ enum { CHUNK = 128 << 10, LONGEST_LINE = 64 << 20, SECTOR = 512, UNKNOWN_SIZE = 
 
 typedef struct {
     Matcher *matcher;
-    Buffer pending; // starts at the start of a line
+    Buffer pending; // bytes read but not yet searched, from the start of a line
     const char *path;
     char *kept_path;
-    uint64_t line; // the number of the first one in `pending`
+    uint64_t line; // the number of the first line in `pending`
     bool is_root;  // the file was asked for by name, so it cannot just be skipped
 } Grep;
 
-// PCRE2's limits count for each starting point alone, so on a long line only the clock bounds a
-// match. The handler jumps out of it, which is safe because the process then only replies and ends.
+// PCRE2's limits apply to each starting point separately, so on a long line only the timeout bounds
+// a match. The SIGALRM handler jumps out of PCRE2, which is safe because the process then only
+// replies and exits.
 static sigjmp_buf escape;
 
 static void leave_match(void) {
@@ -48,7 +51,7 @@ static void add_match(Search *search, const char *text, size_t length) {
     uint64_t most = tool->request->max_line_bytes;
     size_t kept = most && length > most ? most : length;
     for (int i = 0; i < 3 && kept && kept < length && (text[kept] & 0xc0) == 0x80; i++)
-        kept--; // not inside a character
+        kept--; // do not cut inside a UTF-8 character
     if (!search_admit(search, strlen(grep->path) + kept))
         return;
     if (!grep->kept_path)
@@ -79,7 +82,8 @@ static int search_lines(Search *search, size_t length, bool is_last, Error *err)
     return found < 0 ? -1 : 0;
 }
 
-// Saves the read that would find the end. A disk's file comes short only there, or at a bad sector.
+// Detects the end of the file without a last read of 0 bytes. On a disk, a read is short only at
+// the end or at a bad sector, and a bad sector ends it on a sector boundary.
 static bool is_at_end(off_t total, ssize_t got, off_t size) {
     return !got || total == size || (size == UNKNOWN_SIZE && got < CHUNK && total % SECTOR);
 }
@@ -125,7 +129,8 @@ static int search_path(Search *search, const char *path, int file, off_t size, E
 }
 
 static int visit(Search *search, const Found *found, Error *err) {
-    // On a disk the listing's word will do: pread() refuses a FIFO that has taken the name since.
+    // On a local disk, trust d_type and save the fstat(). If a FIFO has replaced the file since the
+    // listing, pread() fails on it without blocking.
     struct stat status = {.st_mode = S_IFREG, .st_size = UNKNOWN_SIZE};
     if (found->type != DT_REG)
         return 0;

@@ -80,8 +80,8 @@ int tool_ls(Tool *tool, Error *err) {
     return search_walk(&search, &root, err);
 }
 
-// The length of the plain folder names that a pattern starts with. The search begins there, so
-// they may be symlinks, as in PATH.
+// The length of the pattern's leading folder names that have no wildcard. The search starts in that
+// folder, so like the request's path they may be symlinks.
 static size_t fixed_length(const char *pattern) {
     size_t length = strcspn(pattern, "*?[{\\");
     while (!pattern[length + strspn(pattern + length, "/")] && length)
@@ -91,7 +91,8 @@ static size_t fixed_length(const char *pattern) {
     return length;
 }
 
-// An absolute choice in braces, as in "{/a,b}", would be searched for in the wrong place.
+// Refuses an absolute path inside braces, as in "{/a,b}", which would be searched for below the
+// wrong folder.
 static int check_choices(Tool *tool, const char *pattern, Error *err) {
     GlobSet unused = glob_set(tool->arena);
     Strings choices = {0};

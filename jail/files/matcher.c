@@ -18,7 +18,7 @@ typedef struct {
 struct Matcher {
     Program pattern;
     Needle required; // a text that is in every match, and is faster to find
-    bool scouts;     // without one: the pattern can be run over many lines at once
+    bool scouts;     // the pattern can be run over many lines at once; used if `required` is empty
     pcre2_match_data *match;
     pcre2_match_context *limits;
     pcre2_jit_stack *stack;
@@ -52,8 +52,8 @@ static Program compile(const char *pattern, uint32_t options, Error *err) {
     return (Program){compiled, jit_size > 0};
 }
 
-// The longest part that a search by bytes finds in any case. Of ASCII, only "k" and "s" have
-// another case outside it.
+// Cuts `text` to its longest run that ASCII case folding can search for. That leaves out non-ASCII
+// bytes, and "k" and "s", which also match the Kelvin sign and the long s.
 static void keep_ascii_run(Buffer *text) {
     size_t best_start = 0, best = 0;
     for (size_t i = 0, start = 0; i < text->length; i++) {
@@ -131,7 +131,7 @@ static size_t scout(Matcher *matcher, const char *data, size_t length) {
     int status = run(matcher, data, length);
     if (status == PCRE2_ERROR_NOMATCH)
         return SIZE_MAX;
-    matcher->scouts = status >= 0; // single lines may still be within the limits
+    matcher->scouts = status >= 0; // if a limit was hit, go on line by line
     return matcher->scouts ? pcre2_get_ovector_pointer(matcher->match)[0] : 0;
 }
 

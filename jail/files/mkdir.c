@@ -1,3 +1,4 @@
+// The mkdir tool: creates a folder and any missing parents.
 #include "jail/files/target.h"
 
 #include <errno.h>

@@ -35,7 +35,8 @@ static Lanes agree(const Probe *probe, const char *data) {
     return (Lanes)((bytes | probe->fold) == probe->byte);
 }
 
-// Whether one of the next sixteen places agrees in four bytes. Two would often, in plain text.
+// Whether any of the next sixteen positions matches four sampled bytes of the needle. Sampling only
+// two would give many false hits in ordinary text.
 static bool is_near(const Probe probes[4], const char *data) {
     Lanes all = agree(&probes[0], data) & agree(&probes[1], data) & agree(&probes[2], data) &
                 agree(&probes[3], data);
@@ -44,7 +45,8 @@ static bool is_near(const Probe probes[4], const char *data) {
     return halves[0] | halves[1];
 }
 
-// One byte that the data lacks settles it, and memchr() has wider vectors than portable code.
+// Skips positions that cannot match, with one memchr() for each byte of the needle. A byte that the
+// data lacks ends the search at once, and memchr() uses wider vectors than portable code can.
 static size_t skip_by_bytes(const Needle *needle, const char *data, size_t places) {
     size_t at = 0;
     for (size_t i = 0; !needle->fold && i < needle->length && at < places; i++) {

@@ -1,3 +1,4 @@
+// The read tool: streams a file, or a range of its lines, to the client.
 #include "jail/files/lines.h"
 #include "jail/files/target.h"
 
@@ -42,7 +43,8 @@ static int take(Reader *reader, const char *data, size_t length) {
     return channel_send(reader->tool->channel, FRAME_DATA, data + start, sent);
 }
 
-// A hole has no line end, so one whose bytes are not wanted need not be read. It can be terabytes.
+// Seeks over a hole of a sparse file when its bytes are not to be sent. A hole has no line ends to
+// count, and can be terabytes long.
 static void pass_hole(const Reader *reader, const Target *target, int file) {
     Stockade__FileReply *reply = &reader->tool->reply;
     if (!reader->to_skip && reader->to_send && !reply->truncated)
@@ -63,7 +65,8 @@ static int stream(Reader *reader, const Target *target, int file, Error *err) {
             return fail_errno(err, "cannot read %s", target->path);
         if (got == CHANNEL_CHUNK && !chunk[got - 1])
             pass_hole(reader, target, file);
-        // A command may append faster than the client reads.
+        // Stop once past the file's original size, since a command may append faster than the
+        // client reads.
         uint64_t size = (uint64_t)target->status.st_size;
         if (!got || (size && reply->size > size))
             break;

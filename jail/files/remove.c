@@ -1,3 +1,5 @@
+// The rm tool. A dry run comes first, so that a protected path or a mount point in the tree stops
+// the removal before anything is deleted.
 #include "jail/files/target.h"
 
 #include "jail/base/fd.h"
@@ -11,7 +13,7 @@
 
 typedef struct {
     Tool *tool;
-    bool for_real; // the first pass only looks for what would stop the second
+    bool for_real; // false in the dry run, which only looks for obstacles
 } Removal;
 
 static int remove_name(const Removal *removal, int folder, const char *path, const Ruling *ruling,
@@ -28,7 +30,7 @@ static int remove_contents(const Removal *removal, int folder, const char *path,
         return fail_errno(err, "cannot empty %s", path);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_RULING Ruling inner = ruling_step(ruling, names.items[i]);
-        // The name of what may not be read stays out of the message.
+        // Name only the folder, because the rules may forbid reading the entry's name too.
         if (!ruling_allows(&inner, OP_WRITE))
             return fail(err, EACCES, "%s holds something that a permission rule protects", path);
         if (remove_name(removal, dirfd(listing), path_join(&arena, path, names.items[i]), &inner,

@@ -83,7 +83,7 @@ static long replace_with_ends(const Edit *edit, Ends ends, Buffer *out) {
     AUTO_BUFFER Buffer new_text = {0};
     Bytes file = edit->file, old = convert(&old_text, edit->old, ends, edit->encoding);
     size_t found = count(file, old, edit->encoding);
-    // "aa" is in "aaa" twice.
+    // Overlapping matches count as ambiguous too: "aa" is in "aaa" twice.
     if (found == 1 && !edit->all)
         found +=
             find(file, find(file, 0, old, edit->encoding) + 1, old, edit->encoding) < file.length;
@@ -105,7 +105,8 @@ static long replace_with_ends(const Edit *edit, Ends ends, Buffer *out) {
 long replace_text(Bytes file, Bytes old, Bytes new, bool all, size_t limit, Buffer *out) {
     Edit edit = {file, old, new, encoding_of(file), all, limit};
     size_t crlf = count_ends(file, ENDS_CRLF, edit.encoding);
-    // In a file of CRLF alone, an LF as given would split a line end or bring in the other kind.
+    // If every line ends in CRLF, convert the texts to CRLF first. A bare LF would otherwise match
+    // half a line end, or leave the file with mixed line ends.
     bool converts_first = crlf && crlf == count_ends(file, ENDS_LF, edit.encoding) &&
                           !memchr(old.data, '\r', old.length);
     long found = 0;

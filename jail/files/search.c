@@ -17,7 +17,7 @@ volatile sig_atomic_t search_expired;
 void (*volatile search_on_expiry)(void);
 static bool timer_runs;
 
-// What a pattern's last node holds.
+// Markers for the `data` of a pattern's last node: it matches any file type, or only folders.
 static char ends_anything, ends_folder;
 
 static void on_alarm(int signal) {
@@ -109,7 +109,7 @@ int search_fail_expired(Search *search, Error *err) {
     return fail(err, ETIME, "the search ran out of time; narrow its path or simplify its pattern");
 }
 
-// Where a path stands with the globs and the rules.
+// How far a path has matched the globs and the permission rules.
 typedef struct {
     const char *path;
     uint64_t depth;
@@ -137,7 +137,8 @@ static bool leads_on(const GlobState *state) {
     return false;
 }
 
-// A folder is two of these: "a" for itself and "a/" for its contents, with "a.txt" in between.
+// An entry to sort. A folder gets two: "a" for itself and "a/" for its contents, because "a.txt"
+// sorts between them.
 typedef struct {
     const char *key, *name;
     unsigned char type;
@@ -230,7 +231,8 @@ static int walk(Search *search, int parent, const char *name, const Position *at
     return 0;
 }
 
-// Takes the exclusions through the lead. Returns false if they cover it.
+// Advances the exclude globs over the folders in search->lead. Returns false if one of those is
+// excluded.
 static bool pass_lead(const Search *search, GlobState *state) {
     char *rest = arena_strdup(search->tool->arena, search->lead ? search->lead : "");
     for (char *name; (name = strtok_r(rest, "/", &rest));) {
@@ -244,7 +246,8 @@ static bool pass_lead(const Search *search, GlobState *state) {
     return true;
 }
 
-// A glob that starts with PATH itself would otherwise match nothing, in silence.
+// Adds a relative copy of each absolute glob that starts with `root`. Globs are matched against
+// relative paths, so it would otherwise silently match nothing.
 static int add_absolute(GlobSet *set, const char *root, char *const *globs, size_t count,
                         Error *err) {
     for (size_t i = 0; i < count; i++) {

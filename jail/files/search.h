@@ -1,12 +1,12 @@
-// The walk behind ls, glob and grep. It goes in the order of the paths' bytes, so it can stop at
-// the limit, and it passes over what may not be read.
+// The tree walk behind ls, glob and grep. It visits paths in sorted byte order, so it can stop as
+// soon as it reaches the limit. It skips paths that the rules forbid reading.
 #pragma once
 
 #include "jail/files/target.h"
 
 #include <signal.h>
 
-// Something that the walk has met.
+// A folder entry that the walk has found.
 typedef struct {
     int folder;
     const char *name;
@@ -27,17 +27,18 @@ typedef struct Search {
 
 // Set once the request's time is up.
 extern volatile sig_atomic_t search_expired;
-// If set, it is called in the signal handler then.
+// If set, the SIGALRM handler calls it when the time is up.
 extern void (*volatile search_on_expiry)(void);
 
-// Also starts the clock.
+// Also starts the timer for the request's timeout.
 int search_init(Search *search, Tool *tool, Error *err) MUST_CHECK;
 // Adds a glob to `set`. With `any_depth`, one without a slash matches a name wherever it is.
 int search_add_glob(GlobSet *set, const char *glob, bool any_depth, Error *err) MUST_CHECK;
 // Visits what is wanted below a folder.
 int search_walk(Search *search, const Target *root, Error *err) MUST_CHECK;
 
-// Counts a result of about `size` bytes. If there is no room for it, the search is over.
+// Counts a result of about `size` bytes. Returns false, and marks the reply truncated, if it
+// exceeds a limit.
 bool search_admit(Search *search, size_t size);
 // Notes that a path could not be searched, because of errno.
 void search_skip(Search *search, const char *path);

@@ -90,8 +90,9 @@ static void serve_call(const Plan *plan, FillsMemory *fills_memory, Arena *arena
     (void)!channel_send_message(channel, &tool.reply.base);
 }
 
-// A tool does not stay on with a large heap, nor let its calls add up to a limit on CPU time. A
-// search that ran out of time may have been cut off at any point.
+// Whether the process should exit instead of serving another call. It must not keep a large heap,
+// or let its calls add up to RLIMIT_CPU. And a search that timed out may have been interrupted at
+// any point, leaving its state inconsistent.
 static bool is_worn(const struct rusage *at_start) {
     enum { MOST_CPU_MS = 250, MOST_GROWTH_KIB = 2048 };
     struct rusage now;
@@ -124,7 +125,7 @@ int files_serve(const Plan *plan, FillsMemory *fills_memory, int orders) {
     Error err;
     struct rusage at_start = {0};
     (void)getrusage(RUSAGE_SELF, &at_start);
-    // Both become errors, so that the tool can tidy up.
+    // Get EPIPE and EFBIG instead of being killed, so that the tool can clean up.
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     sigset_t none;

@@ -1,4 +1,4 @@
-// The file tools' side in the jail.
+// The process inside the jail that runs the file tools.
 #pragma once
 
 #include "jail/plan/plan.h"

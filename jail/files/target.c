@@ -17,12 +17,12 @@ typedef struct {
     Tool *tool;
     int flags;
     Target *target;
-    char *pending; // the names still to take
+    char *pending; // the part of the path that is still to resolve
     size_t links;
 } Resolver;
 
-// Through /proc, a tool would reach its own memory and descriptors, and the launcher's binary.
-// Returns 1 if it is there, 0 if not, or -1 with errno.
+// Returns 1 if `fd` is in /proc, 0 if not, or -1 with errno. Tools must stay out of /proc, which
+// would expose their own memory and descriptors, and the launcher's binary.
 static int check_in_proc(int fd) {
     struct statfs status;
     return fstatfs(fd, &status) < 0 ? -1 : status.f_type == PROC_SUPER_MAGIC;
@@ -50,7 +50,7 @@ static int move_to(Target *target, const char *name, char *path) {
     return target->fd < 0 ? -1 : fstat(target->fd, &target->status);
 }
 
-// Moves to the folder above the target, which is `name` from the descriptor at hand.
+// Moves the target to its parent folder, which is opened as `name` relative to target->fd.
 static int move_up(Arena *arena, Target *target, const char *name) {
     if (move_to(target, name, path_parent(arena, target->path)) < 0)
         return -1;
@@ -85,7 +85,8 @@ static bool has_parent_step(const char *path) {
     return false;
 }
 
-// The lookup has failed with errno. What remains of the path is taken as written.
+// Handles a lookup that failed with errno. The rest of the path is appended as written, and the
+// result is accepted if it is merely missing and MAY_BE_NEW is set.
 static int stop_short(Resolver *resolver, Error *err) {
     Arena *arena = resolver->tool->arena;
     Target *target = resolver->target;
@@ -97,7 +98,7 @@ static int stop_short(Resolver *resolver, Error *err) {
         return -1;
     target->path =
         path_normalize(arena, arena_printf(arena, "%s/%s", target->path, resolver->pending));
-    // A denied path gives one answer, whether or not it exists.
+    // Check the rules first, so that the error does not reveal whether a denied path exists.
     if (check_rules(resolver, target->path, err) < 0)
         return -1;
     errno = strlen(target->path) >= PATH_MAX ? ENAMETOOLONG : code;

@@ -7,7 +7,7 @@
 
 #include <sys/stat.h>
 
-// Error codes for what errno has no name for.
+// Error codes for failures that have no errno value.
 enum {
     CODE_INVALID_PATH = 1000,
     CODE_INVALID_ARGUMENT,
@@ -29,7 +29,7 @@ typedef struct {
     Stockade__FileReply reply;
 } Tool;
 
-// The code that a reply gives for an Error's.
+// The reply's error name, such as "file_not_found", for an Error's code.
 const char *tool_error_code(int number);
 
 int tool_read(Tool *tool, Error *err) MUST_CHECK;

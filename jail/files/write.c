@@ -1,3 +1,4 @@
+// The write tool: receives content into a draft, then creates, replaces or appends to the file.
 #include "jail/files/draft.h"
 
 #include "jail/base/fd.h"
@@ -47,7 +48,7 @@ static int check_new(const Tool *tool, const Target *target, Error *err) {
                : 0;
 }
 
-// The turn is taken only now, so that a slow input holds nobody up.
+// The lock is taken only after all input has arrived, so that a slow client blocks no other writer.
 static int commit(Tool *tool, Draft *draft, Target *target, Error *err) {
     AUTO_CLOSE int lock = -1;
     if (draft_take_turn(target, &lock, err) < 0 || check_new(tool, target, err) < 0)
