@@ -1,4 +1,4 @@
-// Finds and words what the kernel cannot hold.
+// Finds the gaps, where mounts cannot enforce a permission rule exactly, and writes their warnings.
 #include "jail/permissions/guard_survey.h"
 
 #include "jail/base/buffer.h"
@@ -22,7 +22,7 @@ void survey_opening(const Survey *survey, const Place *folder, const Ruling *rul
         bool can_appear =
             op == OP_READ ? view_is_users(folder) || view_is_writable(folder)
                           : ruling_allows(ruling, OP_READ) && survey_is_writable(survey, folder);
-        // Such a name never reaches the host: apply holds it back.
+        // No gap in a staged mount: `apply` skips write-denied names, so they never reach the host.
         if (op == OP_WRITE && ruling_allows(ruling, op) && folder->mount && folder->mount->staged &&
             folder->mount != plan_rootfs(survey->plan))
             continue;
@@ -66,7 +66,7 @@ static int compare_addresses(const void *left, const void *right) {
     return memcmp(left, right, sizeof(char *));
 }
 
-// Reorders the list.
+// Counts distinct pointers, not distinct strings. Reorders the list.
 static size_t count_distinct(Strings *texts) {
     size_t count = 0;
     qsort(texts->items, texts->count, sizeof *texts->items, compare_addresses);
@@ -75,8 +75,8 @@ static size_t count_distinct(Strings *texts) {
     return count;
 }
 
-// The globs that have the gap, as a list. NULL if there are none. One glob can have many patterns,
-// which share the address of its text.
+// The globs that have this kind of gap, as a comma-separated list, or NULL if there are none. A
+// glob with braces has several patterns, which all point to the same `text`.
 static const char *name_globs(const Survey *survey, Gap gap) {
     AUTO_ARENA Arena arena = {0};
     AUTO_BUFFER Buffer list = {0};
@@ -113,7 +113,7 @@ static const char *name_paths(const Survey *survey, Flaw flaw) {
 
 int survey_report(const Survey *survey, Strings *warnings, Error *err) {
     const struct {
-        bool is_hole; // rather than stricter than the rules
+        bool is_hole; // weaker than the rules; otherwise stricter than them
         const char *subject, *text;
     } findings[] = {
         {true, name_globs(survey, GAP_DENY),

@@ -1,15 +1,17 @@
-// Finds the git folders at which the rules' git_path globs start, and copies the globs to each.
+// Finds git folders, and adds the rules' git_path globs below each.
 //
-// The walk does the searching: "**/.git/GLOB" below each writable mount leads it through every
-// folder there. On its way it asks here about each one, because a repository's folder can have any
-// name. Only names and file types are looked at: nothing that a jail may have written is parsed.
+// The search is done by guard_walk.c: the pattern "**/.git/GLOB" below each writable mount makes it
+// visit every folder there. It calls survey_git_place() for each one, because a git folder can have
+// any name. Only names and file types are looked at: nothing that a jail may have written is
+// parsed.
 #include "jail/permissions/guard_survey.h"
 
 #include "jail/base/path.h"
 
 #include <string.h>
 
-// Repositories in scratch space, in a named jail's store or in an image's layer are the jail's own.
+// Whether writes to the mount can reach the user's files. Repositories in scratch space, in a named
+// jail's store or in an image's layer are the jail's own, and need no protection.
 static bool can_change_host(const Plan *plan, const PlanMount *mount) {
     return mount && mount->from_user && mount->writable && !mount->stored &&
            mount != plan_rootfs(plan);
@@ -27,9 +29,9 @@ static bool has_entry(const Survey *survey, const char *host_folder, const char 
     return view_status(&entry, &status);
 }
 
-// Git asks for objects, refs and HEAD. A jail must not be able to disguise a repository for the
-// next launch, so the first two get pinned. HEAD cannot be, since git replaces it, and config
-// stands in for it.
+// Git recognizes a git folder by objects, refs and HEAD. A jail must not be able to hide a
+// repository from the next launch by renaming one of them, so the first two get pinned. HEAD cannot
+// be pinned, since git replaces it, so config is accepted in its place.
 static bool holds_repository(const Survey *survey, const char *host_folder) {
     return has_entry(survey, host_folder, "objects") && has_entry(survey, host_folder, "refs") &&
            (has_entry(survey, host_folder, "HEAD") || has_entry(survey, host_folder, "config"));
@@ -48,7 +50,8 @@ static void add_by_name(Survey *survey, const char *folder, bool seeks_git) {
     }
 }
 
-// For a mount of `part` of a git folder, such as "worktrees/a": adds what is left of each glob.
+// For a mount whose source lies inside a git folder, at `part` (such as "worktrees/a"): matches
+// each glob against `part`, and adds the rest of the glob below `dst`.
 static void add_to_part(Survey *survey, const char *part, const char *dst) {
     const Permissions *git = survey->plan->config->git_permissions;
     AUTO_RULING Ruling ruling = ruling_at(git, part);
@@ -78,7 +81,7 @@ void survey_git_mounts(Survey *survey) {
     const Plan *plan = survey->plan;
     if (!plan->config->git_permissions->pattern_count)
         return;
-    // The workspace is searched whatever its kind, as it is for a relative `path`.
+    // The workspace is searched even if it is not a host folder, as it is for a relative `path`.
     add_by_name(survey, plan->config->mounts[ROLE_WORKSPACE].dst, false);
     for (size_t i = 0; i < plan->mount_count; i++) {
         const PlanMount *mount = &plan->mounts[i];
@@ -90,7 +93,8 @@ void survey_git_mounts(Survey *survey) {
     }
 }
 
-// A .git file says where the git folder is. Rewritten, it could name one that has no guards.
+// Write-protects a .git file, which points to the git folder. Otherwise the jail could point it at
+// a git folder that has no guards.
 static bool deny_git_file(Survey *survey, const Place *file) {
     const Permissions *git = survey->plan->config->git_permissions;
     for (size_t i = 0; i < git->pattern_count; i++) {

@@ -1,4 +1,5 @@
-// The other ways to a protected file: symlinks, second mounts and hard links.
+// Finds the other paths that lead to a protected file: symlinks, second mounts of the same source,
+// and hard links.
 #include "jail/permissions/guard_survey.h"
 
 #include "jail/base/path.h"
@@ -8,7 +9,8 @@
 static void spread(Survey *survey, const RulePattern *pattern, const GlobNode *after,
                    const char *folder) {
     Spread item = {*pattern, after, arena_strdup(survey->arena, folder)};
-    item.pattern.seeks_git = false; // it is about one place now
+    // The copy protects a specific path, so it must be searched in full.
+    item.pattern.seeks_git = false;
     ARENA_PUSH(survey->arena, survey->spreads, survey->spread_count, item);
 }
 
@@ -58,7 +60,7 @@ void survey_symlink(Survey *survey, const Place *link, const Ruling *folder, con
     if (!ruling_allows(folder, OP_WRITE) && !ruling_allows(ruling, OP_WRITE) &&
         ruling_allows(ruling, OP_READ) && view_is_users(link))
         check_target(survey, link);
-    // What an earlier ALLOW has taken is out of a later DENY's reach.
+    // Only a DENY that comes before the ALLOW which matches this link is extended to its target.
     Ruling before = *folder;
     for (Operation op = 0; op < OP_COUNT; op++)
         if (ruling_allows(ruling, op))
@@ -73,7 +75,8 @@ static void spread_rule(Survey *survey, uint32_t rule, const char *path) {
     spread(survey, pattern, pattern->end, path);
 }
 
-// Spreads `rule`, which decides `operation` for `place`, to what `other` shows of the same files.
+// Extends `rule`, which decides `operation` for `place`, to the path at which the mount `other`
+// shows the same host files.
 static void spread_to_mount(Survey *survey, const Place *place, const PlanMount *other,
                             Operation operation, uint32_t rule) {
     AUTO_ARENA Arena arena = {0};

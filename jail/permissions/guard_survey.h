@@ -4,10 +4,11 @@
 #include "jail/permissions/source_index.h"
 #include "jail/permissions/view.h"
 
-// How much of a path the kernel withholds.
+// How far the guards restrict a path.
 typedef enum { LEVEL_OPEN, LEVEL_READ_ONLY, LEVEL_HIDDEN } Level;
 
-// A DENY that has to cover another path as well. The arguments of permissions_graft().
+// A DENY that must also cover another path to the same files. The fields are the arguments of
+// permissions_graft().
 typedef struct {
     RulePattern pattern;
     const GlobNode *after;
@@ -23,7 +24,7 @@ typedef struct {
     const SourceIndex *sources;
     Permissions *rules;
     Guards guards;
-    Strings pinned; // these, and the folders above them, must stay where they are
+    Strings pinned; // paths that must not be renamed or removed, nor their parents
     Spread *spreads;
     size_t spread_count;
     size_t examinable; // how many more protected files may be checked for links
@@ -36,21 +37,22 @@ typedef struct {
 // guard_walk.c
 void survey_walk(Survey *survey);
 
-// guard_git.c: where the git_path globs apply.
-// Before the walk: in every folder named .git, and in a mount of part of a git folder.
+// guard_git.c: where the git_path globs apply. Before the walk, adds them for every folder named
+// .git, and for each mount of part of a git folder.
 void survey_git_mounts(Survey *survey);
-// During it: at `place`, if that is a git folder or a .git file. True if the rules have grown.
+// During the walk, adds them at `place` if that is a git folder or a .git file. Returns true if any
+// pattern was added.
 bool survey_git_place(Survey *survey, const Place *place);
 
-// guard_links.c: the other ways to a protected file. `folder` is the ruling of what holds it.
+// guard_links.c: the other paths to a protected file. `folder` is the parent folder's ruling.
 void survey_symlink(Survey *survey, const Place *link, const Ruling *folder, const Ruling *ruling);
 void survey_second_mounts(Survey *survey, const Place *place, const Ruling *folder,
                           const Ruling *ruling);
 void survey_hard_links(Survey *survey, const Place *file);
-// Whether the jail can write to it here or through another mount.
+// Whether the jail can write to `place`, through its own mount or another of the same source.
 bool survey_is_writable(const Survey *survey, const Place *place);
 
-// guard_gaps.c: what the kernel cannot hold.
+// guard_gaps.c: records where mounts cannot enforce the rules.
 void survey_flaw(Survey *survey, Flaw flaw, const char *path);
 // Notes that a name which `node` matches may appear in `folder` later.
 void survey_opening(const Survey *survey, const Place *folder, const Ruling *ruling,

@@ -1,5 +1,5 @@
-// Walks the jail's files as far as the rules make a difference, and puts a guard wherever the
-// ruling changes.
+// Walks the parts of the jail's file tree that the rules can affect, and adds a guard wherever a
+// path's level differs from its parent's.
 #include "jail/permissions/guard_survey.h"
 
 #include "jail/base/path.h"
@@ -9,7 +9,7 @@
 typedef struct {
     Place place;
     Ruling ruling;
-    Level level; // once its guard stands
+    Level level; // the level that applies once the guard is mounted
 } Visit;
 
 static Level level_of(const Visit *visit) {
@@ -17,7 +17,7 @@ static Level level_of(const Visit *visit) {
         return LEVEL_HIDDEN;
     if (ruling_allows(&visit->ruling, OP_WRITE))
         return LEVEL_OPEN;
-    // A read-only mount does not stop writing to these.
+    // A read-only mount does not stop writes to a FIFO or socket, so those are hidden instead.
     bool is_channel = visit->place.type == DT_FIFO || visit->place.type == DT_SOCK;
     return is_channel ? LEVEL_HIDDEN : LEVEL_READ_ONLY;
 }
@@ -38,7 +38,8 @@ static void guard(Survey *survey, const Visit *visit, Level above) {
                                       [LEVEL_READ_ONLY] = GUARD_READ_ONLY,
                                       [LEVEL_HIDDEN] = GUARD_HIDE};
     const Place *place = &visit->place;
-    // What is allowed in a sealed root needs a writable mount of its own.
+    // When the root is made read-only, each top-level entry needs a mount of its own, so that the
+    // allowed ones stay writable.
     bool sealed_in = survey->guards.seals_root && !place->is_mount && !strchr(place->path + 1, '/');
     if (visit->level == above && !sealed_in)
         return;
@@ -56,7 +57,7 @@ static bool matters(const Visit *folder, const GlobNode *node) {
         return true;
     if (!ruling_yields_to(&folder->ruling, node, OP_WRITE))
         return false;
-    // What a read-only mount shows may be writable through another one.
+    // Search the user's read-only mounts too: their files may be writable through another mount.
     const RuleNode *data = node->data;
     return view_is_writable(place) || (view_is_users(place) && data->needs_full_search);
 }
@@ -68,8 +69,9 @@ static bool is_searched(const Visit *folder) {
     return false;
 }
 
-// Whether a folder that cannot be searched has to be hidden. The search for repositories passes
-// over another user's, such as lost+found: no jail has closed it, and none can open it.
+// Whether a folder that cannot be searched has to be hidden. There is one exception: if we are only
+// looking for repositories, another user's folder (such as lost+found) is skipped. No jail can have
+// made it unsearchable, and none can chmod it to get in.
 static bool must_be_searched(const Survey *survey, const Visit *folder) {
     for (size_t i = 0; i < folder->ruling.state.count; i++) {
         const GlobNode *node = folder->ruling.state.items[i];
@@ -79,7 +81,8 @@ static bool must_be_searched(const Survey *survey, const Visit *folder) {
     return !view_is_foreign(survey->plan, &folder->place);
 }
 
-// Scratch space is nobody's folder, so there a denied name can be taken in advance.
+// Whether to create a folder with a denied name that does not exist yet, so that it can be guarded.
+// This is done only in scratch space, where it litters none of the user's folders.
 static bool gets_placeholder(const Visit *folder, const GlobNode *node) {
     const RuleNode *data = node->data;
     return view_is_scratch(&folder->place) && folder->level == LEVEL_OPEN && data->names_denied;
@@ -109,9 +112,9 @@ static bool are_alike(const FolderTraits *left, const FolderTraits *right) {
            memcmp(left->first, right->first, sizeof left->first) == 0;
 }
 
-// Notes the openings for the wildcard children of `node`, and returns whether any of them matters.
-// Rules such as "*/*.key" all meet in every folder, so the work is done once for a run of like
-// ones.
+// Calls survey_opening() for the wildcard children of `node`, and returns whether any of them
+// matters. Many rules such as "*/*.key" can all be active in every folder, so the result is cached
+// while consecutive folders have the same traits.
 static bool survey_wildcards(const Survey *survey, const Visit *folder, const GlobNode *node) {
     RuleNode *data = node->data;
     FolderTraits traits = {.mount = folder->place.mount,
@@ -129,7 +132,8 @@ static bool survey_wildcards(const Survey *survey, const Visit *folder, const Gl
     return data->wildcards_matter;
 }
 
-// Adds the names that the rules spell out. Returns whether a wildcard needs all the others.
+// Adds to `names` the literal names in the patterns. Returns whether a wildcard requires listing
+// the whole folder.
 static bool name_patterns(Survey *survey, Arena *arena, const Visit *folder, ViewNames *names) {
     bool needs_all = false;
     for (size_t i = 0; i < folder->ruling.state.count; i++) {
@@ -147,7 +151,7 @@ static bool name_patterns(Survey *survey, Arena *arena, const Visit *folder, Vie
     return needs_all;
 }
 
-// What is in a protected folder may have other names.
+// Whether to check the files here for symlinks and hard links that bypass their protection.
 static bool is_examined(const Visit *visit) {
     return view_is_users(&visit->place) &&
            (visit->level == LEVEL_HIDDEN ||
@@ -193,7 +197,7 @@ static void visit_names(Survey *survey, Arena *arena, const Visit *folder, ViewN
 static void visit_folder(Survey *survey, Visit *visit, Level above) {
     AUTO_ARENA Arena arena = {0};
     ViewNames names = {0};
-    // These cannot be covered, so what is in them is guarded piece by piece.
+    // / and /dev cannot be mounted over, so their entries are guarded one by one.
     bool is_root = strcmp(visit->place.path, "/") == 0;
     bool in_pieces =
         visit->level != LEVEL_OPEN && (is_root || strcmp(visit->place.path, "/dev") == 0);
@@ -203,7 +207,8 @@ static void visit_folder(Survey *survey, Visit *visit, Level above) {
         survey->guards.seals_root = view_is_writable(&visit->place);
     if ((in_pieces && !view_list(&arena, &visit->place, &names)) ||
         !gather(survey, &arena, visit, &names)) {
-        // Its owner could open it up again, and what is in it would have no guard.
+        // Hide the whole folder. Otherwise the jail could chmod it and reach denied files that have
+        // no guard.
         if (view_is_users(&visit->place))
             survey_flaw(survey, FLAW_CLOSED, visit->place.path);
         visit->level = LEVEL_HIDDEN;
@@ -216,7 +221,7 @@ static void visit_folder(Survey *survey, Visit *visit, Level above) {
         survey->guards.items[count - 1].passable = survey->guards.count > count;
 }
 
-// Whether a DENY spells out this name as a folder on its way.
+// Whether this name is a literal component of a DENY pattern that continues below it.
 static bool is_on_the_way(const Ruling *ruling) {
     for (size_t i = 0; i < ruling->state.count; i++)
         for (Operation op = 0; ruling->state.items[i]->kind == GLOB_LITERAL && op < OP_COUNT; op++)
@@ -235,7 +240,8 @@ static void visit_place(Survey *survey, const Visit *folder, Visit *visit) {
         return;
     }
     survey_second_mounts(survey, place, &folder->ruling, &visit->ruling);
-    // A mount moves with the folders above it, and leaves its path free.
+    // Pin the parent: renaming it would carry the mount along, and the jail could then create
+    // unguarded files at the old path.
     if (place->is_mount && view_is_writable(&folder->place) && is_searched(visit))
         strings_add(survey->arena, &survey->pinned, folder->place.path);
     if (place->type == DT_DIR) {
@@ -243,7 +249,7 @@ static void visit_place(Survey *survey, const Visit *folder, Visit *visit) {
         return;
     }
     guard(survey, visit, folder->level);
-    // Or a folder could take the file's place, with a denied name in it.
+    // Pin the file, or the jail could replace it with a folder and create the denied name inside.
     if (is_on_the_way(&visit->ruling))
         strings_add(survey->arena, &survey->pinned, place->path);
     if (is_examined(visit) || (visit->level > folder->level && view_is_users(place)))
@@ -252,7 +258,7 @@ static void visit_place(Survey *survey, const Visit *folder, Visit *visit) {
 
 static void visit_name(Survey *survey, Arena *arena, const Visit *folder, ViewName name) {
     Visit visit = {.ruling = ruling_step(&folder->ruling, name.name)};
-    // Most of what a search meets is a plain file that no rule is about.
+    // Fast path: most entries are regular files that no rule matches.
     bool plain = name.type == DT_REG && !survey->guards.seals_root && folder->level == LEVEL_OPEN &&
                  !folder->place.below_count && level_of(&visit) == LEVEL_OPEN &&
                  !is_on_the_way(&visit.ruling);

@@ -12,7 +12,7 @@ static int compare_paths(const void *left, const void *right) {
     return path_compare(*(char *const *)left, *(char *const *)right);
 }
 
-// Pins `path` and the folders above it, but for those that `done` already passed through.
+// Pins `path` and its parent folders, except those shared with `done`, the previous path pinned.
 static void pin_way(Survey *survey, const char *path, const char *done) {
     AUTO_ARENA Arena arena = {0};
     Place place = view_place(&arena, survey->view, "/");
@@ -54,7 +54,8 @@ int plan_guards(Arena *arena, Plan *plan, Error *err) {
     Error first_error = {0};
     AUTO_ARENA Arena scratch = {0};
     SourceIndex sources = source_index(&scratch, plan);
-    // A DENY that spreads to another path can meet more links there.
+    // Extending a DENY to another path may uncover more links there, so repeat until a pass adds no
+    // pattern.
     for (int pass = 0; pass < MOST_PASSES; pass++) {
         Survey survey = {.arena = arena,
                          .plan = plan,

@@ -6,7 +6,7 @@ typedef struct {
     MountList here, inside;
 } Entry;
 
-// The length of the folder that holds the first `length` bytes of `path`; 0 past the root.
+// The length of the parent folder of the first `length` bytes of `path`; 0 for "/".
 static size_t parent_length(const char *path, size_t length) {
     const char *slash = length > 1 ? memrchr(path, '/', length) : NULL;
     return slash ? (size_t)(slash - path) + (slash == path) : 0;

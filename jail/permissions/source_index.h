@@ -1,4 +1,4 @@
-// Finds the plan's mounts by the host path that they show, without a look at all of them.
+// An index of the plan's mounts by their source on the host, to avoid scanning them all.
 #pragma once
 
 #include "jail/base/string_map.h"
@@ -14,10 +14,9 @@ typedef struct {
 } MountList;
 
 SourceIndex source_index(Arena *arena, const Plan *plan);
-// Each appends to `found`, for a real path on the host.
-// The mounts of `path` itself and of the folders above it.
+// Appends to `found` the mounts whose source is `path`, a resolved host path, or a folder above it.
 void source_index_holding(Arena *arena, const SourceIndex *index, const char *path,
                           MountList *found);
-// The mounts of something inside `path`.
+// Appends the mounts whose source lies inside `path`.
 void source_index_inside(Arena *arena, const SourceIndex *index, const char *path,
                          MountList *found);

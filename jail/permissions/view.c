@@ -20,7 +20,7 @@ static void find_mounts(const Place *folder, Place *place) {
         else
             high = middle;
     }
-    // Those in the place follow it directly, so their end can be found by halves too.
+    // The mounts are sorted, so those inside the place come next. Binary search for their end.
     for (size_t end = folder->below_count; high < end;) {
         size_t middle = (high + end) / 2;
         if (path_below(place->path, folder->below[middle].dst))
@@ -36,7 +36,8 @@ static void enter_mount(Place *place) {
     const PlanMount *mount = place->below++;
     place->below_count--;
     place->type = mount->kind == MOUNT_SYMLINK ? DT_LNK : mount->is_file ? DT_REG : DT_DIR;
-    if ((mount->kind == MOUNT_FOLDER && !mount->sealed) || mount->kind == MOUNT_PIN) // no cover
+    // These do not hide what is beneath them.
+    if ((mount->kind == MOUNT_FOLDER && !mount->sealed) || mount->kind == MOUNT_PIN)
         return;
     place->mount = mount;
     place->is_mount = true;
@@ -138,7 +139,7 @@ void view_list_mounts(Arena *arena, const Place *folder, ViewNames *names) {
     }
 }
 
-// Root sees more than its jail does.
+// Checks the mode against the jail's ids, because access() would answer for root.
 static bool jail_can_enter(const Plan *plan, const Place *folder) {
     struct stat status;
     if (!view_status(folder, &status))

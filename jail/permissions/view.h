@@ -14,8 +14,8 @@ typedef struct {
 typedef struct {
     const char *path;
     unsigned char type;     // as d_type; DT_UNKNOWN if nothing is there
-    const PlanMount *mount; // the one that it is in; NULL for the jail's root
-    const char *host;       // NULL unless it is the host's
+    const PlanMount *mount; // the mount that holds it; NULL for the jail's empty root
+    const char *host;       // its path on the host; NULL if it has none
     bool is_mount;
     const PlanMount *below; // the mounts inside it
     size_t below_count;
@@ -35,21 +35,22 @@ typedef struct {
 Place view_child(Arena *arena, const Place *folder, ViewName name);
 // For a normalized path. No symlink is followed.
 Place view_place(Arena *arena, View view, const char *path);
-// Follows symlinks, and appends each one's path to `links`. What is missing is taken as written.
-// NULL for a loop, and for a way into /proc or to a device.
+// Resolves `path` as the jail would, and appends the path of each symlink to `links`. Missing
+// components are kept as written. NULL for a symlink loop, and for a path into /proc or to a
+// device.
 const char *view_resolve(Arena *arena, View view, const char *path, Strings *links);
-// Of the host's file. False if there is none.
+// lstat() of the host's file behind `place`. False if there is none.
 bool view_status(const Place *place, struct stat *status);
 // A symlink's text, or NULL.
 const char *view_link(Arena *arena, const Place *place);
 
-// Appends what the host has in a folder. False if that cannot be known.
+// Appends the entries of the host's folder. False if it cannot be listed.
 bool view_list(Arena *arena, const Place *folder, ViewNames *names) MUST_CHECK;
 // Appends the names in a folder that lead to mounts.
 void view_list_mounts(Arena *arena, const Place *folder, ViewNames *names);
 // Whether both the planner and the jail's init can look up names in a folder.
 bool view_can_enter(const Plan *plan, const Place *folder);
-// Whether it is known to be another user's, so that the jail cannot change its mode.
+// Whether the file is known to belong to another user, so that the jail cannot chmod it.
 bool view_is_foreign(const Plan *plan, const Place *place);
 
 bool view_is_writable(const Place *place);
