@@ -42,24 +42,30 @@ static void retry_or_fail(Opener *opener, const Error *err) {
 static void on_stopped_to_undo(void *owner, int lock, const Error *err) {
     (void)err;
     Opener *opener = owner;
-    Error failure = opener->command_error;
+    Error failure = opener->failure;
     opener->lock = lock;
     if (lock >= 0)
         claim_undo(opener->store, &opener->claim, &failure);
     finish(opener, -1, &failure);
 }
 
-static void fail_for_command(Opener *opener, const Stockade__Ended *ended) {
-    Error err;
-    error_set(&err, ENOEXEC, "%s", ended->error ? ended->error : "the jail's command was killed");
-    opener->command_exit_code = ended->exit_code;
-    opener->command_error = err;
+// Fails when a supervisor may be running. It must be stopped before a new config is taken back:
+// without its record, nobody could find it again.
+static void stop_undo_and_fail(Opener *opener, const Error *err) {
+    opener->failure = *err;
     opener->stopper =
         (Stopper){opener->loop, opener->store, .stopped = on_stopped_to_undo, .owner = opener};
     if (claim_has_written(&opener->claim))
         stopper_start(&opener->stopper);
     else
-        finish(opener, -1, &err);
+        finish(opener, -1, err);
+}
+
+static void fail_for_command(Opener *opener, const Stockade__Ended *ended) {
+    Error err;
+    error_set(&err, ENOEXEC, "%s", ended->error ? ended->error : "the jail's command was killed");
+    opener->command_exit_code = ended->exit_code;
+    stop_undo_and_fail(opener, &err);
 }
 
 static void fail_to_wake(Opener *opener, Error *err) {
@@ -79,12 +85,17 @@ static void on_supervisor_answer(Opener *opener, bool is_late) {
         finish(opener, -1, &err);
         return;
     }
-    if (wake_finish(opener->store, answer, &failed_command, &err) < 0) {
+    WakeOutcome outcome = wake_finish(opener->store, answer, &failed_command, &err);
+    if (outcome == WAKE_FAILED) {
         fail_to_wake(opener, &err);
         return;
     }
     fd_close(&answer);
     fd_close(&opener->lock);
+    if (outcome == WAKE_UNKNOWN) {
+        stop_undo_and_fail(opener, &err);
+        return;
+    }
     if (failed_command && opener->goal == OPEN_STARTED) {
         fail_for_command(opener, failed_command);
         return;

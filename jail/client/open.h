@@ -35,7 +35,7 @@ typedef struct {
     int lock;
     Claim claim;
     Stopper stopper;
-    Error command_error;
+    Error failure; // reported once the jail has been stopped and its config taken back
 } Opener;
 
 void opener_start(Opener *opener);

@@ -63,16 +63,22 @@ int wake_begin(const Store *store, const OpenOptions *options, int lock, bool wo
     return fd_take(&answer);
 }
 
-int wake_finish(const Store *store, int answer, Stockade__Ended **failed_command, Error *err) {
+WakeOutcome wake_finish(const Store *store, int answer, Stockade__Ended **failed_command,
+                        Error *err) {
     Stockade__Event *event = NULL;
     Fds none;
     int received = control_receive_event(answer, store->arena, &event, &none);
-    if (received < 0)
-        return fail_errno(err, "cannot read from the jail's supervisor");
-    if (!received)
-        return fail(err, EAGAIN, "the jail's supervisor was killed while it started");
+    if (received < 0) {
+        error_set_errno(err, "cannot read from the jail's supervisor");
+        return WAKE_UNKNOWN;
+    }
+    if (!received) {
+        error_set(err, EAGAIN, "the jail's supervisor was killed while it started");
+        return WAKE_FAILED;
+    }
     *failed_command = event->ended;
-    return event->ready ? 0
-                        : fail(err, EPERM, "%s",
-                               event->ended ? event->ended->error : "the jail did not start");
+    if (event->ready)
+        return WAKE_UP;
+    error_set(err, EPERM, "%s", event->ended ? event->ended->error : "the jail did not start");
+    return WAKE_FAILED;
 }

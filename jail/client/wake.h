@@ -11,7 +11,14 @@ enum { SUPERVISOR_LOCK_FD = 3, SUPERVISOR_WAKER_FD = 4 };
 // socket, which becomes readable when the jail is up or has failed to start.
 int wake_begin(const Store *store, const OpenOptions *options, int lock, bool woken, Error *err)
     MUST_CHECK;
+
+typedef enum {
+    WAKE_UP,
+    WAKE_FAILED,  // no supervisor runs. The error's code is EAGAIN if it was killed
+    WAKE_UNKNOWN, // the answer could not be read, so a supervisor may be running
+} WakeOutcome;
+
 // Reads that socket. If the jail is up but the config's command could not start, `*failed_command`
-// says why; otherwise that is NULL. The code is EAGAIN if the supervisor was killed.
-int wake_finish(const Store *store, int answer, Stockade__Ended **failed_command, Error *err)
-    MUST_CHECK;
+// says why; otherwise that is NULL.
+WakeOutcome wake_finish(const Store *store, int answer, Stockade__Ended **failed_command,
+                        Error *err) MUST_CHECK;

@@ -259,3 +259,12 @@ def test_a_kill_that_cannot_read_proc_still_ends_the_tree(stockade):
         lambda: not any("trap" in proc_text(pid, "cmdline")[:14] for pid in stockade.marked())
     )
     assert "all processes were killed" in tracer.finish("\n").ok()
+
+
+def test_a_start_that_cannot_read_its_answer_leaves_no_supervisor(stockade):
+    """The trace ends only when every process has, the supervisor too."""
+    command = ("sh", "-c", NAMED, "sh", stockade.binary, "true")
+    stockade.program(*command).ok()
+    trial = attempt(stockade, Fault("0.1", "recvmsg", 1, 1), *command)
+    assert f"cannot read from the jail's supervisor: {CAUSE}" in trial.outcome.fails()
+    assert not list(stockade.dir.rglob("jails/box"))
