@@ -108,6 +108,8 @@ typedef struct {
     bool ephemeral;
     uid_t uid; // inside the jail
     gid_t gid;
+    bool image_ids;   // the jail is an image's, and has the ids of identity_for_image()
+    bool root_powers; // it is an image's, and not `unprivileged`
 
     // These have no field in the config text. They are zero unless a caller sets them after
     // config_validate().

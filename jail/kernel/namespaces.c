@@ -1,6 +1,7 @@
 #include "jail/kernel/namespaces.h"
 
 #include "jail/base/fd.h"
+#include "jail/kernel/id_maps.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -61,31 +62,13 @@ pid_t namespaces_fork(bool with_network, int *pidfd, Error *err) {
     return child;
 }
 
-static int open_proc_folder(pid_t pid) {
-    char path[32] = "/proc/self";
-    if (pid)
-        (void)snprintf(path, sizeof path, "/proc/%d", pid);
-    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-}
-
 static int write_map(int proc, const char *name, unsigned inside, unsigned outside) {
     char line[48];
     (void)snprintf(line, sizeof line, "%u %u 1", inside, outside);
     return fd_write_file(proc, name, line);
 }
 
-int namespaces_map_ids(const PlanIds *ids, pid_t child, Error *err) {
-    AUTO_CLOSE int proc = open_proc_folder(child);
-    if (proc >= 0 && (child || fd_write_file(proc, "setgroups", "deny") == 0) &&
-        write_map(proc, "uid_map", ids->uid, ids->host_uid) == 0 &&
-        write_map(proc, "gid_map", ids->gid, ids->host_gid) == 0)
-        return 0;
-    error_set_errno(err, "cannot map the jail's user and group");
-    namespaces_explain(err);
-    return -1;
-}
-
-static int leave_root(const PlanIds *ids, Error *err) {
+static int leave_root(const Identity *ids, Error *err) {
     if (getgroups(0, NULL) != 0 && setgroups(0, NULL) < 0)
         return fail_errno(err, "cannot leave root's groups");
     if (setresgid(ids->gid, ids->gid, ids->gid) < 0 || setresuid(ids->uid, ids->uid, ids->uid) < 0)
@@ -94,7 +77,7 @@ static int leave_root(const PlanIds *ids, Error *err) {
 }
 
 int namespaces_settle(const Plan *plan, Error *err) {
-    if (plan->ids.by_root && leave_root(&plan->ids, err) < 0)
+    if (identity_leaves_root(&plan->ids) && leave_root(&plan->ids, err) < 0)
         return -1;
     const char *name = plan->config->hostname;
     if (sethostname(name, strlen(name)) < 0)
@@ -138,7 +121,7 @@ static int exit_at_once(void *unused) {
 
 // The namespace is created by a child that exits at once. Until the child is reaped, its /proc
 // folder still gives access to the namespace, and no process lingers if this one is killed.
-int namespaces_for_idmap(const PlanIds *ids, const PlanMount *mount, Error *err) {
+int namespaces_for_idmap(const Identity *ids, const PlanMount *mount, Error *err) {
     enum { STACK_SIZE = 32768 };
     AUTO_FREE char *stack = xrealloc(NULL, STACK_SIZE);
     int flags = CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | CLONE_FILES;
@@ -149,7 +132,7 @@ int namespaces_for_idmap(const PlanIds *ids, const PlanMount *mount, Error *err)
         return -1;
     }
     int userns = -1;
-    AUTO_CLOSE int proc = open_proc_folder(child);
+    AUTO_CLOSE int proc = id_maps_open_process(child);
     if (proc < 0 || write_mount_map(proc, "uid_map", mount->owner_uid, ids->host_uid) < 0 ||
         write_mount_map(proc, "gid_map", mount->owner_gid, ids->host_gid) < 0 ||
         (userns = openat(proc, "ns/user", O_RDONLY | O_CLOEXEC)) < 0)

@@ -8,15 +8,11 @@
 // namespace. The parent gets the child's pidfd.
 pid_t namespaces_fork(bool with_network, int *pidfd, Error *err) MUST_CHECK;
 
-// Writes the id maps of `child`, or of the caller if that is 0. Only a parent can map ids other
-// than its own.
-int namespaces_map_ids(const PlanIds *ids, pid_t child, Error *err) MUST_CHECK;
-
 // In the child: takes the jail's ids and host name, and a cgroup namespace rooted where it is now.
 int namespaces_settle(const Plan *plan, Error *err) MUST_CHECK;
 
 // A user namespace for id-mapped mounts, in which the mount's owner is the jail's host id.
-int namespaces_for_idmap(const PlanIds *ids, const PlanMount *mount, Error *err) MUST_CHECK;
+int namespaces_for_idmap(const Identity *ids, const PlanMount *mount, Error *err) MUST_CHECK;
 
 // Adds the likely cause and its fix to an error from making or first using the namespaces.
 void namespaces_explain(Error *err);
@@ -29,4 +25,4 @@ void namespaces_override_own_modes(void);
 int namespaces_open_own(Fds *namespaces, Error *err) MUST_CHECK;
 // Moves the caller into the mount namespace of a running jail, where it can change any file that
 // the jail could. Descriptors that it holds still lead to the host.
-int namespaces_enter(const Fds *namespaces, const PlanIds *ids, Error *err) MUST_CHECK;
+int namespaces_enter(const Fds *namespaces, const Identity *ids, Error *err) MUST_CHECK;

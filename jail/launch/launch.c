@@ -3,6 +3,7 @@
 #include "jail/base/fd.h"
 #include "jail/base/title.h"
 #include "jail/init/init.h"
+#include "jail/kernel/id_maps.h"
 #include "jail/kernel/mount.h"
 #include "jail/kernel/namespaces.h"
 #include "jail/kernel/netns.h"
@@ -21,10 +22,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// Whether init must wait for the supervisor, which alone can write the id maps of a jail that root
-// starts, and put init in a cgroup.
+// Only the supervisor can map ids other than the caller's, and find a cgroup.
 static bool waits_for_supervisor(const Plan *plan) {
-    return plan->ids.by_root || limits_wanted(plan->config);
+    return plan->ids.mapper != MAPPER_SELF || limits_wanted(plan->config);
 }
 
 // Whether init joins a network namespace that the supervisor makes (see network_namespace.h). In a
@@ -56,7 +56,7 @@ static int build_jail(const Plan *plan, MountSource *sources, InitFds *fds, Erro
     bool pinned = false;
     if (network_enter(plan, fds->gateway, err) < 0)
         return -1;
-    if (!plan->ids.by_root && namespaces_map_ids(&plan->ids, 0, err) < 0)
+    if (plan->ids.mapper == MAPPER_SELF && id_maps_write(&plan->ids, 0, err) < 0)
         return -1;
     if (waits_for_supervisor(plan) && await_supervisor(fds, &pinned, err) < 0)
         return -1;
@@ -109,7 +109,7 @@ static int start_init(const Plan *plan, MountSource *sources, Jail *jail, Error 
 }
 
 static int assist_init(const Plan *plan, Jail *jail, Error *err) {
-    if (plan->ids.by_root && namespaces_map_ids(&plan->ids, jail->init, err) < 0)
+    if (plan->ids.mapper != MAPPER_SELF && id_maps_write(&plan->ids, jail->init, err) < 0)
         return -1;
     if (limits_choose(plan, jail->init, &jail->cgroup, &jail->mechanisms, &jail->arena,
                       &jail->warnings, err) < 0)

@@ -15,14 +15,16 @@
 
 enum { REMOVAL_TRIES = 500 };
 
-static int make_part(const PlanIds *ids, int layer, const char *name, mode_t mode) {
+static int make_part(const Identity *ids, int layer, const char *name, mode_t mode) {
     if (mkdirat(layer, name, 0700) == 0 ? fchmodat(layer, name, mode, 0) < 0 : errno != EEXIST)
         return -1;
-    return ids->by_root ? fchownat(layer, name, ids->host_uid, ids->host_gid, AT_SYMLINK_NOFOLLOW)
-                        : 0;
+    return identity_leaves_root(ids)
+               ? fchownat(layer, name, ids->host_uid, ids->host_gid, AT_SYMLINK_NOFOLLOW)
+               : 0;
 }
 
-int layer_folders_make(const PlanIds *ids, const PlanMount *mount, const char *folder, Error *err) {
+int layer_folders_make(const Identity *ids, const PlanMount *mount, const char *folder,
+                       Error *err) {
     AUTO_ARENA Arena arena = {0};
     const char *real = host_path(&arena, folder).real;
     struct stat source = {.st_mode = 0755};

@@ -5,7 +5,7 @@
 
 // Creates the mount's overlay layer ("upper" and "work") in `folder` if it is missing, and checks
 // that the file system there can hold one.
-int layer_folders_make(const PlanIds *ids, const PlanMount *mount, const char *folder, Error *err)
+int layer_folders_make(const Identity *ids, const PlanMount *mount, const char *folder, Error *err)
     MUST_CHECK;
 
 // Whether readdir() gives file types (d_type) in `folder`. Without them overlayfs still mounts,

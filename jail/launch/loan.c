@@ -70,7 +70,7 @@ static int start_janitor(Loan *loan) {
     return loan->janitor < 0 ? -1 : post(loan->mailbox, loan->folder);
 }
 
-static bool may_lend(const PlanIds *ids, const PlanMount *mount) {
+static bool may_lend(const Identity *ids, const PlanMount *mount) {
     return ids->host_uid == HOST_ID_FOR_ROOT && mount->writable && !mount->staged &&
            !mount->is_file && !mount->stored;
 }
@@ -86,7 +86,7 @@ static bool is_marked(int folder) {
             lock.l_start == HOST_ID_FOR_ROOT);
 }
 
-bool loan_is_running(const PlanIds *ids, const PlanMount *mount) {
+bool loan_is_running(const Identity *ids, const PlanMount *mount) {
     if (!may_lend(ids, mount) || mount->owner_uid != HOST_ID_FOR_ROOT)
         return false;
     AUTO_CLOSE int folder = open_folder(mount);
@@ -121,7 +121,7 @@ static int lend_or_join(int folder) {
     return -1;
 }
 
-int loan_begin(const PlanIds *ids, const PlanMount *mount, Loan *loan, Error *err) {
+int loan_begin(const Identity *ids, const PlanMount *mount, Loan *loan, Error *err) {
     if (!may_lend(ids, mount))
         return 0;
     AUTO_CLOSE int folder = open_folder(mount);

@@ -17,11 +17,11 @@ typedef struct {
 
 // Whether the mount's folder is on loan to another jail. This jail must then join the loan, or the
 // folder would go back to root while still in use.
-bool loan_is_running(const PlanIds *ids, const PlanMount *mount);
+bool loan_is_running(const Identity *ids, const PlanMount *mount);
 
 // Starts or joins a loan. Returns 1 on success, 0 if the folder does not qualify, and -1 on error.
 // Call loan_end() only after a return of 1.
-int loan_begin(const PlanIds *ids, const PlanMount *mount, Loan *loan, Error *err) MUST_CHECK;
+int loan_begin(const Identity *ids, const PlanMount *mount, Loan *loan, Error *err) MUST_CHECK;
 // Gives the janitor `init`, a pidfd of the jail's init. If the caller is killed, the janitor then
 // waits for the jail to die before it ends the loan. Call this before the jail runs a command.
 int loan_outlast(const Loan *loan, int init, Error *err) MUST_CHECK;

@@ -23,7 +23,7 @@
 
 // All that a gateway needs besides its policy. Plain data, so that it crosses a socket intact.
 typedef struct {
-    PlanIds ids;
+    Identity ids;
     pid_t supervisor;
     GatewayOptions options;
 } Setup;
@@ -39,8 +39,8 @@ static Setup setup_for(const Plan *plan, unsigned generation) {
 // Gives up the caller's identity: root switches to the jail's host ids, and an ordinary user enters
 // a new user namespace. Either way the process has CAP_SETPCAP afterwards, which it needs to empty
 // its bounding set.
-static int leave_caller(const PlanIds *ids, Error *err) {
-    if (!ids->by_root)
+static int leave_caller(const Identity *ids, Error *err) {
+    if (!identity_leaves_root(ids))
         return unshare(CLONE_NEWUSER) < 0 ? fail_errno(err, "cannot create a user namespace") : 0;
     if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0 ||
         (getgroups(0, NULL) != 0 && setgroups(0, NULL) < 0) ||

@@ -54,7 +54,7 @@ static int lend(const Preparation *work, const PlanMount *mount, Error *err) {
 }
 
 static int open_as_root(Preparation *work, const PlanMount *mount, int *tree, Error *err) {
-    const PlanIds *ids = &work->plan->ids;
+    const Identity *ids = &work->plan->ids;
     *tree = mount_open_source(mount, err);
     // A container's root may lack the right to mount. Then the jail's init opens the source.
     if (*tree < 0 && err->code != EPERM)
@@ -81,7 +81,9 @@ static int prepare(Preparation *work, const PlanMount *mount, int *tree, Error *
         if (folder < 0)
             return fail_errno(err, "cannot create the folder %s", mount->src);
     }
-    return work->plan->ids.by_root && mount->from_user ? open_as_root(work, mount, tree, err) : 0;
+    return identity_leaves_root(&work->plan->ids) && mount->from_user
+               ? open_as_root(work, mount, tree, err)
+               : 0;
 }
 
 static int prepare_layer(const Preparation *work, size_t index, MountSource *source, Error *err) {
@@ -103,9 +105,9 @@ static int prepare_layer(const Preparation *work, size_t index, MountSource *sou
                                  "so a staged folder cannot be removed",
                                  folder));
     source->layer_path = host_path(work->arena, folder).real;
-    if (plan->ids.by_root)
+    if (identity_leaves_root(&plan->ids))
         source->layer = mount_open_layer(source->layer_path, err);
-    return plan->ids.by_root && source->layer < 0 && err->code != EPERM ? -1 : 0;
+    return identity_leaves_root(&plan->ids) && source->layer < 0 && err->code != EPERM ? -1 : 0;
 }
 
 int sources_prepare(const Plan *plan, MountSource *sources, SourceHoldings *holdings, Arena *arena,

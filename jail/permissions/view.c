@@ -158,7 +158,7 @@ bool view_can_enter(const Plan *plan, const Place *folder) {
     if (strlen(folder->path) + NAME_MAX + 2 > PATH_MAX ||
         strlen(folder->host) + NAME_MAX + 2 > PATH_MAX)
         return false;
-    if (plan->ids.by_root)
+    if (identity_leaves_root(&plan->ids))
         return jail_can_enter(plan, folder);
     if (access(folder->host, X_OK) == 0)
         return true;

@@ -91,22 +91,6 @@ static void survey_system(Arena *arena, Host *host) {
         add_link_targets(arena, host, linked_files[i]);
 }
 
-static bool is_mapped(Host *host, const char *map_path, unsigned long id) {
-    AUTO_BUFFER Buffer map = {0};
-    if (buffer_read_file(&map, AT_FDCWD, map_path, 1 << 16) < 0) {
-        error_keep_first(&host->first_error, map_path);
-        return false;
-    }
-    for (char *at = map.data; map.length && at[strspn(at, " \n")];) {
-        unsigned long first = strtoul(at, &at, 10);
-        (void)strtoul(at, &at, 10);
-        unsigned long count = strtoul(at, &at, 10);
-        if (id >= first && id - first < count)
-            return true;
-    }
-    return false;
-}
-
 static bool proc_is_ours(Host *host) {
     char pid[16] = "";
     if (readlink("/proc/self", pid, sizeof pid - 1) < 0)
@@ -114,7 +98,7 @@ static bool proc_is_ours(Host *host) {
     return strtol(pid, NULL, 10) == getpid();
 }
 
-static int survey_caller(Host *host, Error *err) {
+int host_survey_caller(Host *host, bool with_range, Error *err) {
     host->uid = geteuid();
     host->gid = getegid();
     if (host->uid != getuid() || host->gid != getgid())
@@ -124,11 +108,13 @@ static int survey_caller(Host *host, Error *err) {
     struct stat status;
     if (lstat("/proc/self", &status) < 0)
         return fail_errno(err, "stockade needs /proc to be mounted");
-    host->maps_others = host->uid == 0 && is_mapped(host, "/proc/self/uid_map", HOST_ID_FOR_ROOT) &&
-                        is_mapped(host, "/proc/self/gid_map", HOST_ID_FOR_ROOT);
-    // Root writes id maps through /proc/PID. In another PID namespace's /proc, that would be the
-    // wrong process.
-    if (host->maps_others && !proc_is_ours(host) && !host->first_error.code)
+    host->maps_others = host->uid == 0 && id_range_is_mapped(HOST_ID_FOR_ROOT, HOST_ID_FOR_ROOT, 1,
+                                                             &host->first_error);
+    if (with_range)
+        host->range = id_range_find(host->maps_others, &host->first_error);
+    // Root and newuidmap write the maps through /proc/PID, which must not be some other process.
+    if ((host->maps_others || (with_range && !host->range.why_none)) && !proc_is_ours(host) &&
+        !host->first_error.code)
         return fail(err, EINVAL,
                     "/proc belongs to another PID namespace; mount a new one, as with `unshare "
                     "--mount-proc`");
@@ -211,7 +197,7 @@ int host_survey(Arena *arena, const Config *config, Host *host, Error *err) {
     *host = (Host){.landlock_abi = host_landlock_abi()};
     if (host->landlock_abi < 0)
         return fail_errno(err, "cannot ask the kernel for its Landlock version");
-    if (survey_caller(host, err) < 0)
+    if (host_survey_caller(host, config->root_powers, err) < 0)
         return -1;
     if (!config->no_system_folders)
         survey_system(arena, host);

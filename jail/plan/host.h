@@ -2,6 +2,7 @@
 #pragma once
 
 #include "jail/config/config.h"
+#include "jail/plan/id_range.h"
 
 #include <sys/stat.h>
 
@@ -30,6 +31,7 @@ typedef struct {
     gid_t gid;
     bool is_root;            // the caller is the machine's root, whatever its uid here
     bool maps_others;        // can run the jail as HOST_ID_FOR_ROOT
+    IdRange range;           // surveyed only for a jail with root's powers
     bool tmpfs_takes_layers; // surveyed only for a one-shot jail with a staged mount
     int landlock_abi;        // 0: none
     struct rlimit rlimits[RLIM_NLIMITS];
@@ -42,6 +44,8 @@ typedef struct {
 } Host;
 
 int host_survey(Arena *arena, const Config *config, Host *host, Error *err) MUST_CHECK;
+// The part of the survey that is about the caller: ids and limits.
+int host_survey_caller(Host *host, bool with_range, Error *err) MUST_CHECK;
 
 // Follows an absolute path. For one that does not exist, `real` is where it would be made.
 HostPath host_path(Arena *arena, const char *path);

@@ -57,8 +57,9 @@ static int check_source(const ConfigMount *wanted, const HostPath *source, Error
 // must a source that the config names although it is not world-readable. Read-only agent folders
 // are if possible. Other mounts, such as /etc, are not, so that root-only files in them stay
 // unreadable.
-static Idmap choose_idmap(const PlanIds *ids, const ConfigMount *wanted, const HostPath *source) {
-    if (!ids->by_root || ids->chosen || (!source->error && source->uid == ids->host_uid))
+static Idmap choose_idmap(const Identity *ids, const ConfigMount *wanted, const HostPath *source) {
+    if (!identity_leaves_root(ids) || ids->chosen ||
+        (!source->error && source->uid == ids->host_uid))
         return IDMAP_NO;
     mode_t needed = S_ISDIR(source->mode) ? S_IROTH | S_IXOTH : S_IROTH;
     bool closed = !source->error && !wanted->implied && (source->mode & needed) != needed;
@@ -86,7 +87,7 @@ static void plan_staging(Arena *arena, const Host *host, const ConfigMount *want
     mount->staged = true;
     mount->layer = wanted->layer;
     warn_if_dropped(arena, wanted, plan);
-    if (!plan->ids.by_root && !source->error &&
+    if (!identity_leaves_root(&plan->ids) && !source->error &&
         (source->uid != host->uid || source->gid != host->gid))
         strings_add(arena, &plan->warnings,
                     arena_printf(arena,

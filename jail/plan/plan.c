@@ -8,49 +8,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-// Root's jail runs as the user who owns its first writable folder, as if that user had started
-// it. Where root owns them all, it runs as an id that owns nothing on the host.
-static void choose_ids_for_root(const Config *config, const Host *host, PlanIds *ids) {
-    ids->by_root = true;
-    ids->host_uid = HOST_ID_FOR_ROOT;
-    ids->host_gid = HOST_ID_FOR_ROOT;
-    for (size_t i = 0; i < config->mount_count; i++) {
-        const HostPath *source = &host->sources[i];
-        if (config->mounts[i].access == STOCKADE__ACCESS__READ_ONLY || !source->real ||
-            source->error || source->uid == 0)
-            continue;
-        ids->host_uid = source->uid;
-        // Take the folder's group too, unless it is root's or the folder is on loan to another
-        // jail: a lent folder keeps whatever group root gave it.
-        if (source->gid && source->uid != HOST_ID_FOR_ROOT)
-            ids->host_gid = source->gid;
-        return;
-    }
-}
-
-static int plan_ids(const Host *host, Plan *plan, Error *err) {
-    const Config *config = plan->config;
-    plan->ids = (PlanIds){.uid = config->uid,
-                          .gid = config->gid,
-                          .host_uid = host->uid,
-                          .host_gid = host->gid,
-                          .chosen = config->host_uid};
-    if (host->maps_others)
-        choose_ids_for_root(config, host, &plan->ids);
-    else if (config->host_uid || config->host_gid)
-        return fail(err, EPERM, "this user namespace has no other ids to run the jail as");
-    else if (host->is_root)
-        return fail(err, EPERM,
-                    "the jail would run as the machine's root, because this user namespace has "
-                    "no id %d to run it as; run stockade as an ordinary user",
-                    HOST_ID_FOR_ROOT);
-    if (config->host_uid)
-        plan->ids.host_uid = config->host_uid, plan->ids.host_gid = HOST_ID_FOR_ROOT;
-    if (config->host_gid)
-        plan->ids.host_gid = config->host_gid;
-    return 0;
-}
-
 // Computes RLIMIT_NPROC, which is set even when a cgroup limits pids. The kernel counts it per user
 // namespace, so the caller's other processes do not use it up.
 static rlim_t limit_processes(const Config *config, const Host *host, Plan *plan) {
@@ -95,7 +52,7 @@ static void plan_landlock(Arena *arena, const Host *host, Plan *plan) {
 int plan_make(Arena *arena, const Config *config, const Host *host, Plan *plan, Error *err) {
     *plan =
         (Plan){.config = config, .own_network = config->network != STOCKADE__NETWORK__MODE__HOST};
-    if (plan_ids(host, plan, err) < 0 || plan_mounts(arena, host, plan, err) < 0)
+    if (identity_plan(config, host, &plan->ids, err) < 0 || plan_mounts(arena, host, plan, err) < 0)
         return -1;
     for (int resource = 0; resource < RLIM_NLIMITS; resource++)
         if (plan_rlimit(arena, host, resource, plan, err) < 0)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "jail/plan/guard.h"
-#include "jail/plan/host.h"
+#include "jail/plan/identity.h"
 
 #define TEMPORARY_LAYERS "/var/tmp"
 
@@ -50,13 +50,6 @@ typedef struct {
 } PlanMount;
 
 typedef struct {
-    uid_t uid, host_uid;
-    gid_t gid, host_gid;
-    bool by_root; // the host ids are not the caller's
-    bool chosen;  // root named the host uid, so the jail gets that user's access and no more
-} PlanIds;
-
-typedef struct {
     int resource;
     const char *name;
     struct rlimit value;
@@ -64,7 +57,7 @@ typedef struct {
 
 typedef struct {
     const Config *config;
-    PlanIds ids;
+    Identity ids;
     PlanMount *mounts; // a folder comes before what is in it
     size_t mount_count;
     Guards guards; // set by plan_guards()

@@ -11,7 +11,7 @@ import pytest
 pytest.register_assert_rewrite("harness", "terminal", "filtered")
 
 from filtered import certificate, world, worlds  # noqa: E402, F401
-from harness import REPOSITORY, Stockade, available_users  # noqa: E402
+from harness import REPOSITORY, Stockade, available_callers, available_users  # noqa: E402
 
 PROGRAMS = {
     "stockade": os.environ.get("STOCKADE_BINARY", REPOSITORY / "build/stockade"),
@@ -22,7 +22,9 @@ PROGRAMS = {
 def pytest_generate_tests(metafunc):
     if "user" in metafunc.fixturenames:
         only = metafunc.definition.get_closest_marker("only")
-        users = [user for user in available_users() if not only or user.name in only.args]
+        callers = metafunc.definition.get_closest_marker("callers")
+        users = available_callers() if callers else available_users()
+        users = [user for user in users if not only or user.name in only.args]
         metafunc.parametrize("user", users, ids=lambda user: user.name)
 
 

@@ -1,5 +1,6 @@
 """Runs the built stockade as a chosen user, in a folder of the test's own."""
 
+import ctypes
 import json
 import os
 import re
@@ -20,6 +21,7 @@ PATIENCE = float(os.environ.get("STOCKADE_TEST_PATIENCE", "180"))
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|Sanitizer has encountered|: runtime error: ")
 SANITIZER_EXIT = 86
+LIBC = ctypes.CDLL(None)
 
 WORKSPACE = "/mnt/user-data/workspace"
 UPLOADS = "/mnt/user-data/uploads"
@@ -43,6 +45,7 @@ class User:
     name: str
     uid: int
     gid: int
+    first_subordinate: int = 0  # of 65536 user and group ids that the test gives this user
 
 
 def available_users():
@@ -50,6 +53,22 @@ def available_users():
         return [User("ordinary", os.geteuid(), os.getegid())]
     ids = os.environ.get("STOCKADE_TEST_IDS", "54321:54322")  # no account has these
     return [User("ordinary", *map(int, ids.split(":"))), User("root", 0, 0)]
+
+
+def available_callers():
+    """The three who get different ids in an image's jail: "ordinary" has no subordinate ids,
+    "ranged" has, and "root" needs none. Only root can make up a range, so anyone else is just
+    whichever of the first two this machine makes them."""
+    ordinary, *root = available_users()
+    subuid = Path("/etc/subuid")
+    can_map = subuid.exists() and os.path.exists("/usr/bin/newuidmap")
+    if root:
+        ranged = User("ranged", ordinary.uid, ordinary.gid, 3_000_000)
+        return [ordinary, *([ranged] if can_map else []), *root]
+    owners = can_map and {line.partition(":")[0] for line in subuid.read_text().splitlines()}
+    if owners and owners & {str(ordinary.uid), os.environ.get("USER")}:
+        return [User("ranged", ordinary.uid, ordinary.gid)]
+    return [ordinary]
 
 
 @dataclass
@@ -129,6 +148,28 @@ class Stockade:
             "UBSAN_OPTIONS": f"{sanitizer}:print_stacktrace=1",
         }
         self._processes = []
+        # The test's own passwd, subuid and subgid, which the user's programs see in /etc.
+        self.etc = self._make_accounts() if user.first_subordinate else None
+
+    def _make_accounts(self):
+        etc, user = self.dir / "accounts", self.user
+        etc.mkdir()
+        account = f"tester:x:{user.uid}:{user.gid}::/nonexistent:/bin/sh\n"
+        (etc / "passwd").write_text(Path("/etc/passwd").read_text() + account)
+        for name in ("subuid", "subgid"):
+            (etc / name).write_text(f"tester:{user.first_subordinate}:65536\n")
+        return etc
+
+    def _become_ranged_user(self):
+        """Runs in the child, which gets a mount namespace of its own."""
+        new_mounts, bind, all_private = 0x20000, 0x1000, 0x44000
+        assert LIBC.unshare(new_mounts) == 0
+        assert LIBC.mount(None, b"/", None, all_private, None) == 0
+        for path in self.etc.iterdir():
+            assert LIBC.mount(bytes(path), f"/etc/{path.name}".encode(), None, bind, None) == 0
+        os.setgroups([])
+        os.setgid(self.user.gid)
+        os.setuid(self.user.uid)
 
     def own(self, path):
         os.chown(path, self.user.uid, self.user.gid, follow_symlinks=False)
@@ -159,7 +200,9 @@ class Stockade:
         """Starts any program on the host as the user."""
         options = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         options.update(cwd=self.dir, bufsize=0, start_new_session=True)
-        if os.geteuid() == 0:
+        if self.etc:
+            options.update(preexec_fn=self._become_ranged_user)
+        elif os.geteuid() == 0:
             options.update(user=self.user.uid, group=self.user.gid, extra_groups=[])
         argv = [arg if isinstance(arg, bytes) else str(arg) for arg in (*via, *argv)]
         process = Process(argv, env=self.env | (env or {}), **options | popen)

@@ -1,0 +1,103 @@
+#include "jail/kernel/owner.h"
+
+#include "jail/base/fd.h"
+#include "jail/kernel/id_maps.h"
+#include "jail/kernel/namespaces.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+// In memory that the child shares with its parent.
+typedef struct {
+    bool finished;
+    int result;
+    Error err;
+    char argument[];
+} Report;
+
+// The child writes a byte once it has its namespace, and reads one once that has its maps.
+static int become_owner(int link, pid_t parent, Error *err) {
+    char byte = 0;
+    if (unshare(CLONE_NEWUSER) < 0) {
+        error_set_errno(err, "cannot create a user namespace");
+        namespaces_explain(err);
+        return -1;
+    }
+    if (send(link, &byte, 1, MSG_NOSIGNAL) != 1 || fd_read(link, &byte, 1) != 1)
+        return fail(err, EPIPE, "the jail's ids were not mapped");
+    if (setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0)
+        return fail_errno(err, "cannot become the jail's root");
+    // After the change of ids, which clears it.
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
+        return fail(err, ESRCH, "cannot tie the work on a jail's files to its caller");
+    return 0;
+}
+
+// A child that is gone has left its error in the report.
+static int map_child(const Identity *ids, pid_t child, int link, Error *err) {
+    char byte = 0;
+    if (fd_read(link, &byte, 1) != 1)
+        return 0;
+    if (id_maps_write_for_owner(ids, child, err) < 0)
+        return -1;
+    (void)!send(link, &byte, 1, MSG_NOSIGNAL);
+    return 0;
+}
+
+static int run_in_child(const Identity *ids, OwnerWork *work, void *argument, size_t size,
+                        Report *report, Error *err) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(err, "cannot create a socket pair");
+    pid_t parent = getpid(), child = fork();
+    if (child == 0) {
+        close(ends[0]);
+        report->result = become_owner(ends[1], parent, &report->err);
+        close(ends[1]);
+        if (report->result == 0)
+            report->result = work(argument, &report->err);
+        if (size)
+            memcpy(report->argument, argument, size);
+        report->finished = true;
+        _exit(0);
+    }
+    fd_close(&ends[1]);
+    int mapped = child < 0 ? fail_errno(err, "cannot start a process for the jail's files")
+                           : map_child(ids, child, ends[0], err);
+    fd_close(&ends[0]);
+    if (child > 0)
+        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    if (mapped < 0)
+        return -1;
+    if (!report->finished)
+        return fail(err, EINTR, "the process that worked on the jail's files was killed");
+    if (size)
+        memcpy(argument, report->argument, size);
+    if (report->result < 0)
+        *err = report->err;
+    return report->result;
+}
+
+int owner_run_with_result(const Identity *ids, OwnerWork *work, void *argument, size_t size,
+                          Error *err) {
+    if (ids->mode != IDS_RANGE)
+        return work(argument, err);
+    Report *report = mmap(NULL, sizeof *report + size, PROT_READ | PROT_WRITE,
+                          MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (report == MAP_FAILED)
+        return fail_errno(err, "cannot allocate shared memory");
+    int result = run_in_child(ids, work, argument, size, report, err);
+    munmap(report, sizeof *report + size);
+    return result;
+}
+
+int owner_run(const Identity *ids, OwnerWork *work, void *argument, Error *err) {
+    return owner_run_with_result(ids, work, argument, 0, err);
+}
