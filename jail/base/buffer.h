@@ -8,7 +8,7 @@
 typedef struct {
     char *data; // followed by a NUL; NULL until something is added
     size_t length, capacity;
-    bool secret; // it erases the memory that it gives back
+    bool secret; // zero the memory before freeing it
 } Buffer;
 
 void buffer_add(Buffer *buffer, const void *data, size_t length);

@@ -14,7 +14,7 @@ static bool inside_character(const char *at) {
     return ((unsigned char)*at & 0xc0) == 0x80;
 }
 
-// A text that does not fit loses its middle, because the cause stands at its end.
+// A text that is too long is cut in the middle, because its end gives the cause.
 static void store(Error *err, const char *text) {
     size_t length = strlen(text);
     if (length < sizeof err->text) {

@@ -30,12 +30,12 @@ void error_set_errno(Error *err, const char *format, ...) PRINTF(2, 3);
 void error_prefix(Error *err, const char *format, ...) PRINTF(2, 3);
 void error_suffix(Error *err, const char *format, ...) PRINTF(2, 3);
 
-// Whether a failed look-up has still answered: the thing is absent, of another kind, or closed to
-// this user. A lack of memory or descriptors, or an I/O error, tells nothing, and must never pass
-// for "absent".
+// Whether an errno from a look-up is a definite answer: the thing is absent, of another kind, or
+// inaccessible to this user. Running out of memory or descriptors, or an I/O error, says nothing
+// about the thing and must never be treated as "absent".
 bool error_is_answer(int code);
-// For code that carries on: call it after a failed look-up. It keeps in `first_error`, whose code
-// starts as 0, the first failure that was no answer, and leaves errno as it is.
+// For code that continues after a failed look-up. Unless error_is_answer(errno), records the
+// failure in `first_error` if that is still empty (its code is 0). Keeps errno.
 void error_keep_first(Error *first_error, const char *path);
 int error_if_kept(const Error *first_error, Error *err) MUST_CHECK;
 

@@ -70,7 +70,8 @@ int fd_close_from(int first, const int *keep, size_t count) {
 
 int fd_open_resolved(int dir, const char *path, int flags, uint64_t resolve) {
     struct open_how how = {.flags = (uint64_t)(flags | O_CLOEXEC), .resolve = resolve};
-    // A mount or rename anywhere on the host makes a confined lookup of ".." ask for another try.
+    // openat2() fails with EAGAIN if a mount or rename anywhere on the host races with a confined
+    // lookup of "..".
     for (int tries = 0;; tries++) {
         int fd = (int)syscall(SYS_openat2, dir, path, &how, sizeof how);
         if (fd >= 0 || errno != EAGAIN || tries == 1000)

@@ -1,4 +1,5 @@
-// Removing what a jail has left, which may be nested without end or have any mode.
+// folder_empty(): removes a tree that a jail has left, which may be arbitrarily deep and have any
+// modes.
 #include "jail/base/folder.h"
 
 #include "jail/base/fd.h"
@@ -9,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// Each level holds a descriptor. What lies deeper is moved up to the top and done from there.
+// Each level holds a descriptor, so deeper folders are renamed to the top and emptied from there.
 enum { MAX_DEPTH = 32 };
 
 typedef struct {

@@ -101,7 +101,7 @@ int glob_add(GlobSet *set, GlobNode *from, const char *pattern, GlobNode **end, 
     return 0;
 }
 
-// "**" also matches no name at all, so to reach a node is to reach its deep child.
+// Adds a node to the state, along with its "**" child, since "**" also matches zero names.
 static void reach(GlobState *state, GlobNode *node) {
     for (; node && !node->listed; node = node->deep) {
         if (state->count == state->capacity) {
@@ -151,8 +151,9 @@ GlobState glob_step(const GlobSet *set, const GlobState *state, const char *name
     return finished(next);
 }
 
-// Where `wide` has only stars and plain characters, nothing but a star can match a wildcard of
-// `narrow`, and a star matches whatever that wildcard stands for.
+// Whether the pattern `wide` matches every name that `narrow` does; false if in doubt. It matches
+// `wide` against the text of `narrow`. That is sound if `wide` has only stars and plain characters,
+// because only a star can then match a wildcard character.
 static bool covers(const char *wide, const char *narrow) {
     if (!wide[strspn(wide, "*")] || strcmp(wide, narrow) == 0)
         return true;

@@ -56,14 +56,15 @@ typedef struct {
 GlobState glob_start(const GlobSet *set);
 // With `hide_dots`, only a dot in the pattern matches one at the start of the name.
 GlobState glob_step(const GlobSet *set, const GlobState *state, const char *name, bool hide_dots);
-// Nodes that every expansion of `component` leads to. It may miss some, and never adds one.
+// The nodes that every name matching `component` leads to. It may miss some, but never includes a
+// wrong one.
 GlobState glob_step_pattern(const GlobSet *set, const GlobState *state, const GlobNode *component);
 void glob_state_free(GlobState *state);
 
 // Files a new wildcard node in its parent's index.
 void glob_index_add(Arena *arena, GlobNode *node);
-// Offers, once each, all the wildcard children that match `text` or are spelled so, and some
-// others.
+// glob_index_search() calls this once for each wildcard child that matches `text` or has that same
+// text. It may be called for other children too.
 typedef void (*GlobOffer)(void *owner, GlobNode *child);
 void glob_index_search(const GlobNode *parent, const char *text, GlobOffer take, void *owner);
 

@@ -6,7 +6,7 @@
 
 enum { LONGEST_KEY = 64 };
 
-// A tree with a level for each byte of the keys.
+// A trie of the keys.
 struct GlobIndex {
     char byte;
     GlobIndex *child, *sibling;
@@ -26,7 +26,8 @@ static size_t count_filed(const GlobIndex *index, const char *key, size_t length
     return index ? index->filed.count : 0;
 }
 
-// The run that the fewest others have, and of those the longest. Empty if there is none.
+// Chooses the run of plain characters that the fewest other patterns are filed under, and among
+// those the longest. Returns its length, or 0 if there is none.
 static size_t choose_key(const GlobIndex *index, const char *text, const char **key) {
     size_t best = 0, fewest = 0;
     while (*text) {
@@ -72,7 +73,7 @@ void glob_index_search(const GlobNode *parent, const char *text, GlobOffer take,
     for (const char *start = text; parent->index->child && *start; start++) {
         const GlobIndex *index = parent->index;
         for (size_t length = 1; (index = below(index, start[length - 1])); length++)
-            // Only where the key first occurs.
+            // Offer each key only at its first occurrence in the text.
             if (index->filed.count &&
                 memmem(text, (size_t)(start - text) + length, start, length) == start)
                 offer(index, take, owner);

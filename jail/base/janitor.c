@@ -14,8 +14,7 @@
 pid_t janitor_start(void (*clean)(const void *what), const void *what, int keep) {
     AUTO_CLOSE int caller = (int)syscall(SYS_pidfd_open, getpid(), 0);
     pid_t janitor = caller < 0 ? -1 : fork();
-    if (janitor >
-        0) // before anything is made, it is out of reach of a signal to the caller's group
+    if (janitor > 0) // set by the parent, so that on return no signal to our group can reach it
         setpgid(janitor, janitor);
     if (janitor != 0)
         return janitor;

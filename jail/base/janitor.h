@@ -8,5 +8,5 @@
 // Forks a process that keeps only the descriptor `keep` (or none, for -1), and calls `clean` once
 // the caller has died. Returns its pid, or -1 with errno.
 pid_t janitor_start(void (*clean)(const void *what), const void *what, int keep) MUST_CHECK;
-// Ends it without its having cleaned. Does nothing unless `*janitor` is a pid.
+// Kills the janitor without letting it clean up. Does nothing unless `*janitor` is a pid.
 void janitor_dismiss(pid_t *janitor);

@@ -59,7 +59,7 @@ void *arena_alloc(Arena *arena, size_t size) {
 
 void *arena_alloc_secret(Arena *arena, size_t size) {
     struct ArenaBlock *block = xcalloc(1, sizeof *block + size);
-    // Behind the block that is being filled.
+    // Link it in second place, so that the first block goes on being filled.
     struct ArenaBlock **place = arena->blocks ? &arena->blocks->next : &arena->blocks;
     *block = (struct ArenaBlock){.next = *place, .used = size, .size = size};
     *place = block;

@@ -39,7 +39,8 @@ static int send_raw(int socket, char kind, const void *data, size_t size, const 
     }
     if (TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) >= 0)
         return 0;
-    // The user's descriptors in flight exceed the limit on open files, which its text does not say.
+    // ETOOMANYREFS means that the descriptors in flight exceed the limit on open files. EMFILE's
+    // message says that more clearly.
     if (errno == ETOOMANYREFS)
         errno = EMFILE;
     return -1;
@@ -80,7 +81,8 @@ static int read_body(char kind, int flags, bool allows_file, Buffer *out, Fds *f
         return -1;
     }
     AUTO_CLOSE int file = fds->items[--fds->count];
-    // Only a memory file has seals to ask for. Reading any other kind could block.
+    // F_GET_SEALS succeeds only on a memory file. Refuse any other kind, since reading it could
+    // block.
     if (fcntl(file, F_GET_SEALS) < 0) {
         errno = EBADMSG;
         return -1;
@@ -99,7 +101,8 @@ static int receive(int socket, bool allows_file, Buffer *out, Fds *fds) {
                              .msg_control = control.bytes,
                              .msg_controllen = sizeof control.bytes};
     ssize_t got = 0;
-    // A peer that left with messages unread gives ECONNRESET once, ahead of what it had sent.
+    // If the peer closed with messages unread, recvmsg() gives ECONNRESET once, before the messages
+    // that the peer had sent. Retry to get those.
     int reset = 0;
     while ((got = recvmsg(socket, &message, MSG_CMSG_CLOEXEC)) < 0 &&
            (errno == EINTR || errno == ECONNRESET))

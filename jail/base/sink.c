@@ -21,7 +21,8 @@ static void examine(Sink *sink) {
         sink->kind = SINK_SOCKET;
     if (!S_ISFIFO(status.st_mode) && !isatty(sink->fd))
         return;
-    // Opening it again gives flags of our own; for a pty's master it would give another pty.
+    // Reopening through /proc gives a separate open file, on which we can set O_NONBLOCK. That does
+    // not work for a pty master, where it would create a new pty.
     bool is_master = !S_ISFIFO(status.st_mode) && ioctl(sink->fd, TIOCGPTN, &number) == 0;
     int own =
         is_master ? -1 : open(fd_path(sink->fd).text, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
@@ -37,7 +38,7 @@ ssize_t sink_write(Sink *sink, const void *data, size_t size) {
         return send(sink->fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sink->kind != SINK_CAREFUL)
         return write(sink->fd, data, size);
-    // A pipe that polls as writable takes this much at once.
+    // A pipe that polls as writable accepts PIPE_BUF bytes without blocking.
     if (poll(&(struct pollfd){.fd = sink->fd, .events = POLLOUT}, 1, 0) == 0) {
         errno = EAGAIN;
         return -1;

@@ -26,6 +26,7 @@ void title_replace(const char *title) {
     if (size < 2)
         return;
     memcpy(arguments, title, strnlen(title, size - 2));
-    // With a last byte other than NUL, the kernel stops at the first NUL and so hides the length.
+    // If the last byte is not NUL, the kernel ends /proc/PID/cmdline at the first NUL, which hides
+    // the length of the original arguments.
     arguments_end[-1] = ' ';
 }

@@ -1,4 +1,5 @@
-// Work in another namespace, from which there is no way back.
+// Runs a function in a short-lived child, for work such as entering a namespace that a process
+// cannot leave again.
 #pragma once
 
 #include "jail/base/macros.h"
