@@ -24,7 +24,8 @@ static void finish(Dial *dial, int failure) {
     dial->done(dial->owner, fd);
 }
 
-// What follows the reply is the server's, and has to stay in the socket.
+// Peeks first and consumes only the proxy's reply, because any bytes after it are the server's and
+// must stay in the socket.
 static void on_proxy_reply(void *owner, uint32_t events) {
     Dial *dial = owner;
     size_t before = dial->reply.length, room = PROXY_MAX_REPLY - before;
@@ -45,7 +46,7 @@ static void on_proxy_reply(void *owner, uint32_t events) {
 }
 
 static void ask_proxy(Dial *dial) {
-    // The request is far smaller than a new socket's buffer.
+    // One send() is enough, since the request is far smaller than a new socket's buffer.
     if (send(dial->source.fd, dial->request.data, dial->request.length, MSG_NOSIGNAL) !=
         (ssize_t)dial->request.length) {
         finish(dial, DIAL_PROXY_REFUSED);

@@ -1,4 +1,5 @@
-// Connects to the first of some addresses that answers, and through it if it is a proxy.
+// Connects to the first address of a list that answers. For a proxy, it then does the CONNECT
+// exchange.
 #pragma once
 
 #include "jail/base/buffer.h"

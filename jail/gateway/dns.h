@@ -1,4 +1,4 @@
-// The little of DNS that the gateway speaks to the jail. These are pure functions.
+// Parses the jail's DNS queries and writes the replies. These are pure functions.
 #pragma once
 
 #include "jail/plan/policy.h"

@@ -1,5 +1,5 @@
-// Answers the jail's DNS queries. No query is passed on: an allowed name is looked up afresh, and
-// the jail gets only the address that stands for it.
+// Answers the jail's DNS queries. No query is forwarded: the gateway resolves an allowed name
+// itself, and gives the jail only a synthetic address that stands for the name.
 #include "jail/gateway/dns.h"
 #include "jail/gateway/state.h"
 
@@ -22,7 +22,7 @@ typedef struct {
     DnsQuery query;
     Waiter waiter;
     Address synthetic;
-    Stream *stream; // or else these two
+    Stream *stream; // for TCP; NULL for UDP, which uses the next two
     int fd;
     SocketAddress client;
 } Question;
@@ -91,7 +91,7 @@ static void answer(const Question *asked, const uint8_t *data, size_t length) {
         NameEntry *entry = names_get(&gateway->names, name);
         question->synthetic = entry->synthetic;
         question->waiter = (Waiter){.done = on_lookup, .owner = question};
-        if (gateway->policy->proxy.host) // which may know names that the host does not
+        if (gateway->policy->proxy.host) // the proxy may know names that the host does not
             reply(question, DNS_OK);
         else
             names_resolve(entry, &question->waiter);

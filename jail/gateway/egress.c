@@ -1,4 +1,5 @@
-// A connection from the jail, from the check of its destination to the socket that leads there.
+// Handles an outgoing connection from the jail: checks its destination against the policy,
+// connects, and starts the relay.
 #include "jail/gateway/dial.h"
 #include "jail/gateway/proxy.h"
 #include "jail/gateway/state.h"
@@ -42,7 +43,8 @@ bool egress_permits(Gateway *gateway, const Address *address, uint16_t port, Nam
     return *entry && permits_host(gateway, (*entry)->name.text, port);
 }
 
-// A program that resolves a name itself may put the address that it got in its request.
+// Checks a host named in an SNI or HTTP request. It may be a synthetic address, if the program
+// resolved the name itself.
 static bool permits_named(const Connection *connection, const char *host) {
     Address address;
     NameEntry *entry = NULL;
@@ -53,7 +55,8 @@ static bool permits_named(const Connection *connection, const char *host) {
 
 static bool admit(void *owner, const Head *head) {
     const Connection *connection = owner;
-    // Front ends that many sites share are on these ports. Elsewhere, plain HTTP/2 is mostly gRPC.
+    // Cleartext HTTP/2 hides its host from us. Refuse it on the web ports, where one front end may
+    // serve many sites. On other ports it is mostly gRPC, and is allowed.
     bool is_web = connection->port == HTTP_PORT || connection->port == HTTPS_PORT;
     if (head->state == HEAD_INCOMPLETE || head->state == HEAD_MALFORMED ||
         (head->state == HEAD_HTTP2 && is_web)) {
@@ -105,7 +108,8 @@ static void dial_proxy(Connection *connection) {
         names_resolve(names_get(&connection->gateway->names, proxy->host), &connection->waiter);
 }
 
-// To a proxy, "loopback" and "private" would mean its own, so those alone go directly.
+// With an upstream proxy, loopback and private addresses are still dialed directly, because the
+// proxy would take them to mean its own network.
 static void dial_checked(Connection *connection, const Addresses *addresses, Origin origin) {
     bool by_proxy = connection->gateway->policy->proxy.host && origin != ORIGIN_HOST_ENTRY;
     gateway_report_connection(connection->gateway, connection->host.text, connection->port);
@@ -137,7 +141,8 @@ static void on_resolved(void *owner, const Lookup *lookup) {
             why = verdict;
         }
     }
-    // A proxy is given the name, and might pick any of its addresses.
+    // With a proxy, one refused address refuses the name: the proxy resolves it again and might
+    // pick any of them.
     if (refused && (!allowed.count || gateway->policy->proxy.host)) {
         gateway_report(gateway, name, connection->port, cause_of(why), refused);
         relay_abort(&connection->relay);

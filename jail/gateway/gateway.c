@@ -15,7 +15,8 @@ RefusalCause cause_of(Verdict verdict) {
     return verdict == VERDICT_DENIED ? REFUSED_DENIED : REFUSED_NO_RULE;
 }
 
-// This blocks while the supervisor is behind, so no report is lost and none piles up.
+// This blocks while the supervisor is not reading, so that reports are neither lost nor queued
+// without bound.
 static void send_report(const Gateway *gateway, const Report *report) {
     (void)!packet_send(gateway->orders.fd, report, sizeof *report, NULL);
 }
@@ -106,7 +107,8 @@ static void on_order(void *owner, uint32_t events) {
     }
 }
 
-// So that accept() never fails for want of a descriptor. A relay has two, and a third at times.
+// Caps the number of relays so that accept() never runs out of descriptors. A relay holds two, and
+// for a published port briefly a third.
 static int count_relays(const Policy *policy, size_t *most, Error *err) {
     enum { OTHER_FDS = 2 * MAX_PIPES + 96 };
     size_t each = policy->publish_count ? 3 : 2;
@@ -154,7 +156,8 @@ Gateway *gateway_new(const Policy *policy, GatewayOptions options, int orders, i
     return gateway;
 }
 
-// Other commands may keep the gateway busy for ever, so this gives up in the end.
+// Handles all pending events and then sends REPORT_SYNCED. The number of turns is bounded, because
+// other commands may keep the gateway busy forever.
 static int catch_up(Gateway *gateway) {
     enum { MAX_TURNS = 64 };
     gateway->sync_wanted = false;
@@ -171,7 +174,8 @@ static void on_quiet(void *gave_up, uint32_t events) {
     *(bool *)gave_up = true;
 }
 
-// The jail is gone. Nobody wants to wait for a server that does not answer or does not read.
+// After the jail has exited, delivers what it had sent. Gives up after a second without progress,
+// so that a stalled server does not delay the caller.
 static int deliver_the_rest(Gateway *gateway) {
     enum { QUIET_MS = 1000 };
     bool gave_up = false;

@@ -9,7 +9,7 @@ typedef enum {
     ORDER_LISTENER, // with a socket that takes the connections to one port of any address
     ORDER_OBSERVER, // with a raw socket that sees attempts on the other ports
     ORDER_PUBLISH,  // with the host's listener for a published port
-    ORDER_SYNC,     // deal with all that the jail has sent so far, then answer
+    ORDER_SYNC,     // handle all that the jail has sent so far, then send REPORT_SYNCED
 } OrderKind;
 
 // A packet to the gateway.
@@ -61,7 +61,7 @@ typedef struct {
 typedef struct {
     GatewaySocket *items;
     size_t count;
-    size_t sent; // the gateway has this many
+    size_t sent; // how many have been sent to the gateway
 } GatewaySockets;
 
 // Takes over `fd`.

@@ -23,7 +23,7 @@ Head head_parse(const uint8_t *data, size_t length) {
         return head;
     if (length > HEAD_MAX_SIZE)
         length = HEAD_MAX_SIZE;
-    // TLS starts with a control character, which HTTP cannot.
+    // The two cannot be confused: TLS starts with a control character, and HTTP does not.
     head.state = head_parse_tls(data, length, &head);
     if (head.state == HEAD_COMPLETE && !head.host_count)
         head.state = head_parse_http((const char *)data, length, &head);

@@ -70,7 +70,7 @@ static bool take_line(Span *rest, Span *line) {
     return true;
 }
 
-// The port is passed over: the connection's own is the one that counts.
+// The port is ignored: the policy judges the port that was really connected to.
 static bool add_authority(Head *head, Span authority) {
     bool in_brackets = skip(&authority, "[");
     const char *end = memchr(authority.at, in_brackets ? ']' : ':', authority.length);

@@ -62,7 +62,8 @@ static bool read_hello(Reader hello, Head *head) {
     return !extensions.failed && !hello.left;
 }
 
-// Some servers take any low version in the first record, and skip an alert ahead of the hello.
+// As lenient as some servers, which accept any low version in the first record, and skip an alert
+// before the ClientHello.
 static bool starts_as_tls(const uint8_t *data) {
     enum { MAJOR_VERSION = 3, LOW_VERSIONS = 0x10, ALERT_SIZE = 2 };
     unsigned size = (unsigned)data[3] << 8 | data[4];

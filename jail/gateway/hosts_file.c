@@ -1,4 +1,5 @@
-// c-ares would open the hosts file for each look-up, and the gateway can open no file.
+// Searches the text of a hosts file. c-ares cannot do it for us: it opens the file for each
+// look-up, and the confined gateway cannot open files.
 #include "jail/gateway/resolver.h"
 
 #include <ctype.h>

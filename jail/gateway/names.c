@@ -6,7 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-// Long enough for the connections that follow a query, and too short to outlast a real TTL by much.
+// How long a look-up is cached: long enough for the connections that follow a query, and too short
+// to outlast a real TTL by much.
 enum { FRESH_MS = 5000 };
 
 static const Range synthetic_range = {SYNTHETIC_BASE, ADDRESS_BITS - 16};
@@ -45,8 +46,8 @@ NameEntry *names_find(Names *names, const Address *synthetic) {
     return entry ? touch(names, entry) : NULL;
 }
 
-// The addresses go round a range much larger than the table, so that one which a program has kept
-// from a forgotten name leads nowhere, rather than to another name.
+// Addresses are allocated round-robin from a range much larger than the table. So a cached address
+// of an evicted name leads nowhere, rather than to another name.
 static Address next_address(Names *names) {
     for (;;) {
         Address address = synthetic_range.base;
@@ -64,7 +65,7 @@ static NameEntry *make_room(Names *names) {
         return xcalloc(1, sizeof(NameEntry));
     }
     NameEntry *oldest = TAILQ_LAST(&names->entries, NameList);
-    while (oldest->pending) // at most MAX_LOOKUPS are
+    while (oldest->pending) // at most MAX_LOOKUPS are pending
         oldest = TAILQ_PREV(oldest, NameList, link);
     TAILQ_REMOVE(&names->entries, oldest, link);
     tdelete(oldest, &names->by_name, compare_names);
@@ -80,7 +81,8 @@ NameEntry *names_get(Names *names, const char *name) {
     NameEntry *entry = make_room(names);
     *entry = (NameEntry){.names = names, .synthetic = next_address(names)};
     (void)snprintf(entry->name.text, sizeof entry->name.text, "%s", name);
-    (void)tsearch(entry, &names->by_name, compare_names); // without memory, it is only added again
+    // If this fails, the name is just added again later.
+    (void)tsearch(entry, &names->by_name, compare_names);
     *holder_of(names, &entry->synthetic) = entry;
     TAILQ_INSERT_HEAD(&names->entries, entry, link);
     return entry;

@@ -39,15 +39,16 @@ typedef struct Names {
 } Names;
 
 void names_init(Names *names, const Policy *policy, Resolver *resolver);
-// For a gateway that replaces `generation` others: starts far from the addresses that those gave
-// out, which programs may have kept.
+// For a gateway that replaces `generation` earlier ones: starts allocating far from their synthetic
+// addresses, which programs in the jail may have cached.
 void names_avoid_earlier(Names *names, unsigned generation);
-// Adds the name if it is new. An entry that is not being looked up may go at any later call.
+// Adds the name if it is new. Any later call may evict the entry, unless it is being looked up.
 NameEntry *names_get(Names *names, const char *name);
 // For an address that address_is_synthetic() accepts. NULL if it stands for no name.
 NameEntry *names_find(Names *names, const Address *synthetic);
 bool address_is_synthetic(const Address *address);
 
-// Calls the waiter once, perhaps before it returns. A `host` entry comes before the resolver.
+// Calls the waiter once, perhaps before it returns. A `host` entry in the config takes precedence
+// over the resolver.
 void names_resolve(NameEntry *entry, Waiter *waiter);
 void waiter_cancel(Waiter *waiter);

@@ -1,5 +1,6 @@
-// The kernel refuses a connection to a port that has no listener, and the gateway would never know.
-// A raw socket gets a copy of the attempt before the refusal goes out.
+// Reports connection attempts to ports that no rule allows. The gateway has no listener there, so
+// the kernel refuses them without telling it. A raw socket gets a copy of each SYN before the
+// refusal goes out.
 #include "jail/base/fd.h"
 #include "jail/gateway/state.h"
 
@@ -58,7 +59,7 @@ static bool observe_one(const Listener *listener) {
     NameEntry *entry = NULL;
     if (port)
         egress_permits(listener->gateway, &address, port,
-                       &entry); // for its report: no rule has this port
+                       &entry); // called only to report the refusal
     return true;
 }
 

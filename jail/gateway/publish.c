@@ -1,5 +1,6 @@
-// Carries connections from the host's loopback to the jail's. Only a process in the jail's network
-// namespace can make a socket there, so the jail's init makes them, one connection ahead.
+// Relays connections from a published port on the host's loopback to the jail's loopback. Only a
+// process in the jail's network namespace can create a socket there, so the jail's init creates
+// them, always one connection in advance.
 #include "jail/base/fd.h"
 #include "jail/gateway/state.h"
 

@@ -1,4 +1,4 @@
-// What the gateway refused, and bounded lists of that.
+// Describes a connection or look-up that the gateway refused, and keeps bounded lists of them.
 #pragma once
 
 #include "jail/base/buffer.h"
@@ -30,7 +30,7 @@ typedef struct {
     uint16_t cap;    // for a CAP_ cause, which has no host or port: how many the gateway takes
 } Refusal;
 
-// Whether it is safe to use, although it comes from a process that parses the jail's bytes.
+// Validates a Refusal from the gateway, which is not trusted because it parses the jail's bytes.
 bool refusal_is_valid(const Refusal *refusal);
 // The allow rule that would have let it through. It is empty if none would.
 Endpoint refusal_remedy(const Refusal *refusal);

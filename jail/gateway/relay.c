@@ -76,7 +76,8 @@ void relay_abort(Relay *relay) {
     close_relay(relay);
 }
 
-// What a side sent before its reset is still delivered, and then the reset.
+// Records that a side was reset. The bytes that it sent before are still delivered, and then the
+// reset is passed on.
 static void mark_failed(Relay *relay, Side side) {
     if (!relay->failed[side])
         poller_set_timeout(relay->relays->poller, &relay->ends[side], RESET_CHECK_MS);
@@ -114,7 +115,8 @@ static void pump_by_copy(Relay *relay, Side from) {
         mark_failed(relay, from);
 }
 
-// splice() stops at TCP urgent data as if nothing had come, or as at the end. recv() steps over it.
+// Falls back to copying when splice() moves nothing. At TCP urgent data, splice() reports EAGAIN or
+// the end of the stream, whereas recv() steps over it.
 static void pump(Relay *relay, Side from) {
     Flow *flow = &relay->flows[from];
     int in = relay->ends[from].fd, out = relay->ends[other(from)].fd;
@@ -138,8 +140,8 @@ static bool holds_head(const Relay *relay) {
     return relay->admit && relay->cleared < relay->head.length;
 }
 
-// However long the jail waits before it speaks, and whatever the server has said, its first bytes
-// come through here. Returns false if they are refused.
+// Collects and checks the first bytes that the jail sends, however late they come and even if the
+// server has spoken first. Returns false if they are refused.
 static bool read_head(Relay *relay) {
     Source *inside = &relay->ends[INSIDE];
     size_t length = relay->head.length, room = HEAD_MAX_SIZE - length;
@@ -195,7 +197,8 @@ static bool advance(Relay *relay, Side from) {
     return true;
 }
 
-// The reset of the other side is due once this side has been sent all that came before it.
+// Whether the other side was reset, and this side is to be reset too as soon as its pending bytes
+// are sent.
 static bool awaits_reset(const Relay *relay, Side side) {
     return relay->failed[other(side)] && relay->flows[other(side)].ended;
 }
@@ -223,8 +226,8 @@ static void settle(Relay *relay) {
     watch(relay, OUTSIDE);
 }
 
-// After a reset the other side may take as long as it likes to read what came before. One that is
-// busy writing might never read, and has to learn that its bytes go nowhere.
+// After one side is reset, the other may take as long as it likes to read the remaining bytes. But
+// if it keeps writing, it might never read, so it is reset once it has sent MAX_UNWANTED bytes.
 static bool may_keep_reading(const Relay *relay, Side side) {
     char unwanted[MAX_UNWANTED];
     return is_connected(relay) && !relay->failed[side] &&
@@ -285,16 +288,17 @@ void relay_open(Relay *relay, Relays *relays, bool (*admit)(void *owner, const H
 }
 
 void relay_attach(Relay *relay, Side side, int fd) {
-    // The sender has already chosen where its packets end.
+    // Do not delay small writes: the sender's own TCP stack has already decided how to batch them.
     socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     socket_set(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, MAX_UNSENT);
-    // A program's own probes end here, and a NAT forgets an idle connection within minutes. They
-    // also free the relay of a program that has closed, if its server never does.
+    // Send keepalives, because a program's own stop at the gateway, and a NAT forgets an idle
+    // connection within minutes. They also free the relay of a program that has closed, if its
+    // server never does.
     socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, PROBE_AFTER_SECONDS);
     socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, PROBE_EVERY_SECONDS);
     socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    // Until it has been given everything. Should the gateway die or give up before that, the peer
-    // must not take a part for the whole.
+    // Reset on close until all data has been forwarded. If the gateway dies or gives up before
+    // that, the peer must not mistake a truncated stream for a complete one.
     socket_reset_on_close(fd, true);
     relay->ends[side].fd = fd;
     if (relay->head.data && !relay->flows[INSIDE].ended)

@@ -106,7 +106,7 @@ static void count_answer(Queries *queries, int status) {
     queries->failed |= status != ARES_SUCCESS && status != ARES_ENODATA && status != ARES_ENOTFOUND;
     if (--queries->unanswered)
         return;
-    // The families take turns, so that a broken one costs one attempt.
+    // Interleave IPv4 and IPv6, so that a broken family costs only one failed attempt.
     Lookup lookup = {.status = queries->failed ? LOOKUP_FAILED : LOOKUP_NO_SUCH_NAME};
     for (size_t i = 0; i < MAX_ADDRESSES; i++) {
         if (i < queries->ipv4.count)
@@ -144,7 +144,8 @@ static void on_ipv6(void *owner, int status, int timeouts, unsigned char *reply,
     count_answer(queries, status);
 }
 
-// These mean the loopback (RFC 6761), also to a proxy, whatever the host's servers say.
+// "localhost" and its subdomains always mean loopback (RFC 6761), whatever the host's DNS servers
+// say. A proxy would treat them so too.
 static bool is_localhost(const char *name) {
     const char *dot = strrchr(name, '.');
     return strcmp(dot ? dot + 1 : name, "localhost") == 0;

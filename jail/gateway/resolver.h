@@ -1,4 +1,4 @@
-// Looks names up as the host is set to: in its hosts file, then with c-ares.
+// Resolves names with the host's configuration: its hosts file first, then DNS through c-ares.
 #pragma once
 
 #include "jail/gateway/poller.h"

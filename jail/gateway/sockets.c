@@ -48,7 +48,7 @@ int socket_start_connect(int fd, const Address *address, uint16_t port) {
     return connect(fd, &remote.any, sizeof remote) < 0 && errno != EINPROGRESS ? -1 : 0;
 }
 
-// A server may have answered and reset already. Its answer is still there to be read.
+// A hang-up with data to read counts as connected: the server may have answered and reset already.
 bool socket_did_connect(int fd, bool hung_up) {
     char byte = 0;
     return !hung_up || recv(fd, &byte, 1, MSG_PEEK) > 0;
@@ -63,7 +63,7 @@ int socket_local_end(int fd, Address *address, uint16_t *port) {
         *address = address_from_ipv4(&local.ipv4.sin_addr);
     else
         memcpy(address->bytes, &local.ipv6.sin6_addr, sizeof address->bytes);
-    *port = ntohs(local.ipv4.sin_port); // it is in the same place in both
+    *port = ntohs(local.ipv4.sin_port); // the port has the same offset in both families
     return 0;
 }
 

@@ -34,7 +34,8 @@ struct Gateway {
 // Tells the supervisor. `address` is for REFUSED_NOT_PUBLIC, and otherwise may be NULL.
 void gateway_report(Gateway *gateway, const char *host, uint16_t port, RefusalCause cause,
                     const Address *address);
-// Tells the supervisor that a cap, whose value is `cap`, has cost the jail something.
+// Tells the supervisor that the gateway refused something because it reached a cap, whose value is
+// `cap`.
 void gateway_report_cap(Gateway *gateway, RefusalCause cause, size_t cap);
 void gateway_report_connection(Gateway *gateway, const char *host, uint16_t port);
 RefusalCause cause_of(Verdict verdict);
@@ -59,5 +60,5 @@ void publish_add(Gateway *gateway, int fd, uint16_t port);
 int observer_open(int family, const Policy *policy) MUST_CHECK;
 
 struct nl_sock *routes_open(Error *err) MUST_CHECK;
-// Whether the host would deliver packets for the address to itself. In doubt, it would.
+// Whether the host would deliver packets for the address to itself. If in doubt, true.
 bool routes_is_own(struct nl_sock *routes, const Address *address);
