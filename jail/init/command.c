@@ -67,7 +67,8 @@ static int choose_stdio(Start *start, const Fds *fds) {
     return 0;
 }
 
-// As far as the jail's hard limits and niceness allow; the supervisor warns where they do not.
+// Applies the caller's soft rlimits and niceness, as far as the jail's own limits allow. The
+// supervisor warns where they do not.
 static void adopt_callers_settings(const Stockade__Spawn *spawn) {
     struct rlimit limit;
     for (size_t i = 0; i < spawn->n_soft_limits; i++) {
@@ -128,7 +129,7 @@ static __attribute__((noinline)) pid_t start_child(Start *start) {
     return -1;
 }
 
-// A file tool takes the place of the program, after the same steps.
+// A file tool is set up like a command, but runs files_serve() instead of executing a program.
 static pid_t start_file_tool(Start *start) {
     pid_t child = fork();
     if (child == 0)
@@ -161,7 +162,7 @@ pid_t command_start(const Plan *plan, const Stockade__Request *request, Fds *fds
     AUTO_ARENA Arena arena = {0};
     Start start = {.plan = plan, .spawn = request->spawn, .master = -1, .terminal = -1};
     pid_t child = -1;
-    // A one-shot jail's guards are new.
+    // Only a named jail checks its guards. A one-shot jail has only just mounted them.
     if ((!config_is_named(plan->config) || mount_check_guards(&plan->guards, &start.err) == 0) &&
         choose_stdio(&start, fds) == 0) {
         start.program = program_prepare(&arena, request->spawn, start.terminal >= 0);
@@ -170,7 +171,8 @@ pid_t command_start(const Plan *plan, const Stockade__Request *request, Fds *fds
     }
     fds_close(fds);
     fd_close(&start.terminal);
-    // Until its client hears of the start, nobody passes on the command's input or output.
+    // If Started cannot be sent, kill the command: without that event, no client relays its input
+    // or output.
     if (report_start(&start, request->job, child, report) < 0 && child > 0) {
         control_explain_lost_start(&start.err);
         kill(child, SIGKILL);
@@ -182,7 +184,8 @@ pid_t command_start(const Plan *plan, const Stockade__Request *request, Fds *fds
 }
 
 void command_signal(pid_t command, int signal) {
-    // A shell acts on these only once its child is gone, so like a terminal's they go to the group.
+    // Send these to the whole process group, as a terminal does. A shell would act on them only
+    // after its child had exited.
     bool to_group = signal == SIGTERM || signal == SIGINT || signal == SIGHUP ||
                     signal == SIGQUIT || signal == SIGTSTP || signal == SIGCONT;
     if (!to_group || getpgid(command) != command || kill(-command, signal) < 0)

@@ -1,4 +1,4 @@
-// Inside the jail: starting a command, and what becomes of it.
+// Inside the jail: starts a command, signals it, and describes how it ended.
 #pragma once
 
 #include "jail/plan/plan.h"
@@ -12,7 +12,7 @@ pid_t command_start(const Plan *plan, const Stockade__Request *request, Fds *fds
 // Sends a signal as the command's caller would expect it to arrive.
 void command_signal(pid_t command, int signal);
 
-// Makes `ended` the end of a command with this wait status.
+// Fills `ended` from a wait status.
 void command_set_status(Stockade__Ended *ended, int status);
 void command_add_usage(Stockade__Ended *ended, const struct rusage *usage);
 

@@ -14,7 +14,7 @@
 #include <sys/socket.h>
 #include <sys/vfs.h>
 
-// What the jail keeps in memory: in /tmp, /dev/shm and the like.
+// How much the jail keeps in /tmp, /dev/shm and its other tmpfs mounts.
 typedef struct {
     bool known;
     uint64_t files, bytes;
@@ -33,7 +33,7 @@ typedef struct {
     bool failed;
 } Init;
 
-// One request that cannot be taken does not end the other jobs.
+// Fails only the job whose request could not be received. If that job is not known, init gives up.
 static void refuse_request(Init *init, const Stockade__Request *request) {
     error_set_errno(init->err, "the jail's init cannot take the request");
     Stockade__Ended ended = control_failure(init->err, EXIT_SETUP_FAILED);
@@ -166,7 +166,8 @@ static bool has_commands(const Jobs *jobs) {
     return false;
 }
 
-// The supervisor then need not look at a staged mount's layer, and knows that a stop ends nothing.
+// Tells the supervisor when the last command has gone. It then knows that the staged layers cannot
+// change, and that stopping the jail kills no process.
 static void report_if_empty(Init *init) {
     const Plan *plan = init->jobs.plan;
     if (!init->unreported_job || has_commands(&init->jobs))

@@ -30,7 +30,7 @@ static Job *kept_by(const Jobs *jobs, pid_t keeper) {
     return job;
 }
 
-// If the supervisor is gone, init sees that on its next turn.
+// A failed send needs no handling if the supervisor is gone: init's loop finds the socket closed.
 static int send_event(const Job *job, Stockade__Event *event, const Fds *fds) {
     PROTO_SET(event, job, job->id);
     return control_send(job->jobs->control, &event->base, fds);
@@ -56,7 +56,8 @@ static void report_end(Job *job, Stockade__Ended ended) {
     send_event(job, &event, NULL);
 }
 
-// One is enough until the client has answered, however often the command stops itself.
+// Reports only one stop until the client sends a signal, so that a command which keeps stopping
+// itself cannot flood the supervisor.
 static void report_stop(Job *job) {
     Stockade__Event event = STOCKADE__EVENT__INIT;
     PROTO_SET(&event, stopped, true);
@@ -129,7 +130,7 @@ static void signal_tree(const Job *job, int signal) {
         return;
     }
     AUTO_ARENA Arena arena = {0};
-    Error first_error = {0}; // one that is missed here gets SIGKILL after the grace
+    Error first_error = {0}; // a process that the scan misses gets SIGKILL after the grace period
     Processes all = processes_scan(&arena, &first_error);
     for (size_t i = 0; i < all.count; i++)
         if (job->keeper.pid && all.items[i].root == job->keeper.pid &&
@@ -137,8 +138,8 @@ static void signal_tree(const Job *job, int signal) {
             kill(all.items[i].pid, signal);
 }
 
-// Without its keeper a tree falls to init, where jobs_reap() kills all that has no keeper. That
-// holds as well when the jail kills a keeper, so a command gains nothing by it.
+// Killing the keeper is enough: its descendants are reparented to init, and jobs_reap() kills every
+// process that has no keeper. For the same reason, a command cannot escape by killing its keeper.
 void job_kill(Job *job, Stockade__Reason verdict) {
     if (!job->verdict)
         job->verdict = verdict;
@@ -158,10 +159,11 @@ void job_signal_tree(Job *job, int signal) {
     else if (job->command || job->end_reported || job->state != JOB_RUNNING)
         signal_tree(job, signal);
     else
-        job_signal(job, signal); // which waits for the command to start
+        job_signal(job, signal); // delivers it once the command has started
 }
 
-// A file tool blocks SIGTERM while it puts a file in place, where SIGKILL could tear it.
+// A file tool gets SIGTERM first, which it blocks while committing a write. SIGKILL could leave the
+// file half written.
 void job_cancel(Job *job) {
     enum { COMMIT_MS = 60000 };
     if (!job->is_file_tool) {
@@ -225,7 +227,7 @@ Job *jobs_start(Jobs *jobs, const Stockade__Request *request, Fds *fds) {
 }
 
 static void on_vacant(Job *job, const Stockade__Ended *usage) {
-    if (job->state == JOB_DYING) // its keeper has SIGKILL coming
+    if (job->state == JOB_DYING) // its keeper is being killed, and cannot be reused
         return;
     PROTO_SET(&job->ended, cpu_us, usage->cpu_us);
     PROTO_SET(&job->ended, max_rss_bytes, usage->max_rss_bytes);
@@ -236,7 +238,7 @@ static void on_vacant(Job *job, const Stockade__Ended *usage) {
     finish(job);
 }
 
-// Ends a job whose client would otherwise never learn what became of it.
+// Reports an internal error as the job's result, and kills the job.
 static void fail_job(Job *job, const Error *err) {
     report_end(job, control_failure(err, EXIT_SETUP_FAILED));
     job_kill(job, 0);
@@ -260,7 +262,7 @@ static void on_report(Job *job, Stockade__Event *event, const Fds *fds) {
         job->command = 0;
         job->ended = *event->ended;
         job->ended.error = NULL;
-        // A job that stockade is ending is over only when its whole tree is.
+        // If stockade is killing the job, the result waits until the whole tree is gone.
         if (job->state == JOB_RUNNING)
             report_end(job, *event->ended);
     } else if (event->vacant) {
@@ -271,7 +273,7 @@ static void on_report(Job *job, Stockade__Event *event, const Fds *fds) {
 }
 
 void jobs_read_reports(Jobs *jobs) {
-    // A keeper reports every stop, so a command could keep this going.
+    // Bounded, because a command that keeps stopping itself makes its keeper report without end.
     for (int count = 0; count < 4096; count++) {
         AUTO_ARENA Arena arena = {0};
         Stockade__Event *event = NULL;
@@ -284,7 +286,8 @@ void jobs_read_reports(Jobs *jobs) {
     }
 }
 
-// Where the strays cannot be told from the rest, all must go.
+// The last resort when /proc cannot be read, so that a killed job's processes cannot be told from
+// the others.
 static void kill_everything(const Jobs *jobs, Error *cause) {
     Stockade__Event event = STOCKADE__EVENT__INIT;
     error_prefix(cause, "all processes were killed, because those of one command were not found");
@@ -305,9 +308,9 @@ static bool *find_keepers(const Jobs *jobs, Arena *arena, const Processes *all) 
     return is_keeper;
 }
 
-// Kills every process that has no keeper, and returns whether there was any. It reaps nothing, so
-// once a pass finds the same ones as the pass before, none can fork any more; and one that keeps
-// forking to get away runs into the process limit.
+// Kills every process that has no keeper, and returns whether there was any. It reaps nothing
+// between passes. So when a pass finds the same pids as the one before, all are dead or dying, and
+// a process that keeps forking to escape runs into the process limit.
 static bool sweep_strays(const Jobs *jobs) {
     uint64_t seen = 0;
     Error first_error;
@@ -354,7 +357,7 @@ static void reap_named(Jobs *jobs) {
     int status = 0;
     struct rusage usage;
     for (pid_t child; (child = wait4(-1, &status, WNOHANG | WUNTRACED | __WALL, &usage)) > 0;) {
-        jobs_read_reports(jobs); // what a keeper said comes before its exit
+        jobs_read_reports(jobs); // read a keeper's last reports before handling its exit
         Job *job = kept_by(jobs, child);
         if (WIFSTOPPED(status) && jobs->paused)
             continue;

@@ -18,7 +18,7 @@ typedef struct Job {
     struct timespec began;
     uint64_t memory_kills; // the cgroup's count when it began
     MemoryAccount memory;
-    bool had_company; // another job has run beside it
+    bool had_company; // another job has run at the same time
     bool is_file_tool;
     bool is_idle; // a file tool between two calls
     Watch timer;
@@ -30,7 +30,7 @@ typedef struct Job {
     } state;
     Stockade__Reason verdict; // why stockade ended it, or 0
     Stockade__Ended ended;    // without text
-    int early_signal;         // came before the command had started
+    int early_signal;         // a signal that arrived before the command had started
     bool stop_reported, end_reported;
 } Job;
 
@@ -39,13 +39,13 @@ typedef struct Jobs {
     Loop *loop;
     int control;
     int reports[2]; // keepers write to the second
-    Keeper spare;   // one without a job, or none
+    Keeper spare;   // an idle keeper for the next job, or KEEPER_NONE
     Job *newest;
     Job *idle; // idle file tools, kept apart so that the watchdog does not see them
     bool any_ended, paused;
-    // Has the last word on each Ended before it is sent.
+    // Called on each Ended before it is sent, and may change it.
     void (*review)(void *owner, Job *job, Stockade__Ended *ended, Arena *arena);
-    // Sees each job once more when its last process has gone.
+    // Called when a job's last process has gone.
     void (*review_remains)(void *owner, Job *job);
     void *owner;
 } Jobs;
@@ -58,7 +58,7 @@ void job_signal(Job *job, int signal);
 void job_signal_tree(Job *job, int signal);
 // SIGKILL for its whole tree. `verdict` may be 0.
 void job_kill(Job *job, Stockade__Reason verdict);
-// Ends it because its client has left or asks for that.
+// Ends a job because its client has disconnected or asked for that.
 void job_cancel(Job *job);
 // Moves a file tool between `newest` and `idle`. Each of its calls counts as a new job.
 void job_set_idle(Job *job, bool idle);

@@ -14,7 +14,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// What a command inherits from its keeper, and the jail is able to change in one.
+// Settings that a command inherits from its keeper and could also change in the keeper. A keeper is
+// reused only if they are unchanged.
 typedef struct {
     struct rlimit limits[RLIM_NLIMITS];
     cpu_set_t processors;
@@ -31,7 +32,7 @@ static void read_traits(Traits *traits) {
         (void)getrlimit(resource, &traits->limits[resource]);
 }
 
-// A failed send means that init is gone, and with it everything here.
+// A failed send is ignored: it means that init is gone, and the whole jail dies with it.
 static void send_event(int report, uint32_t job, Stockade__Event *event) {
     PROTO_SET(event, job, job);
     (void)!control_send(report, &event->base, NULL);
@@ -48,7 +49,8 @@ static void keep(pid_t command, const Stockade__Request *request, int report,
             command_add_usage(usage, &used);
         if (child != command)
             continue;
-        // Only a command stops a file tool, and nobody else would continue it.
+        // A file tool can only have been stopped by a command in the jail, and nobody else would
+        // continue it.
         if (WIFSTOPPED(status) && request->spawn->file_tool) {
             kill(command, SIGCONT);
             continue;
@@ -80,7 +82,7 @@ static bool serve_job(const Plan *plan, int orders, int report, const Traits *fr
     Stockade__Ended usage = STOCKADE__ENDED__INIT;
     Fds fds;
     int received = control_receive_request(orders, &arena, &request, &fds);
-    if (received < 0) // without the job's number, only its status can tell init why
+    if (received < 0) // the job's id is unknown, so pass the errno to init as the exit status
         _exit(errno);
     if (!received)
         return false;
@@ -94,7 +96,7 @@ static bool serve_job(const Plan *plan, int orders, int report, const Traits *fr
     keep(command, request, report, &usage);
     Traits now;
     read_traits(&now);
-    // A session keeps its terminal for good.
+    // A keeper whose session has acquired a controlling terminal is not reused.
     if (uses_terminal(request->spawn) || memcmp(&now, fresh, sizeof now) != 0)
         return false;
     event.vacant = &usage;
@@ -115,7 +117,8 @@ static _Noreturn void become_keeper(const Plan *plan, int orders, int report) {
     _exit(0);
 }
 
-// The order waits in the socket, so a keeper that cannot take it is the one to say why.
+// The request is queued in the socket before the fork, so a keeper that fails to set itself up can
+// still read it and report the error for that job.
 static int start_keeper(const Plan *plan, const Stockade__Request *request, const Fds *fds,
                         int report, Keeper *keeper) {
     int ends[2];

@@ -13,9 +13,9 @@ typedef struct {
 
 #define KEEPER_NONE ((Keeper){.orders = -1})
 
-// Gives the request to `spare`, or if that is none or gone, to a new keeper, and leaves `spare`
-// none. The keeper sends the job's Events to `report`. Once its tree is empty it sends `vacant`, or
-// exits. Returns -1 with errno.
+// Gives the request to the `spare` keeper, or to a new one if that is missing or dead, and resets
+// `spare`. The keeper sends the job's Events to `report`. Once its tree is empty it sends `vacant`,
+// or exits. Returns -1 with errno.
 int keeper_assign(const Plan *plan, Keeper *spare, const Stockade__Request *request, const Fds *fds,
                   int report, Keeper *keeper) MUST_CHECK;
 void keeper_release(Keeper *keeper);

@@ -1,4 +1,4 @@
-// What one job is charged with. memory_blame.c keeps it.
+// The memory that one job is charged with. memory_blame.c maintains it.
 #pragma once
 
 #include "jail/init/memory_table.h"
@@ -6,11 +6,11 @@
 typedef struct {
     uint64_t held;   // by its processes
     uint64_t stored; // the part of the stored memory that it is thought to have written
-    // The sum of its processes' counters and memfds. Unlike `held`, it does not jump when they are
-    // first weighed, so growth is judged by it.
+    // The sum of its processes' counters and memfds. Unlike `held`, it does not jump when a
+    // process's PSS is first read, so growth is judged by it.
     uint64_t counted;
     uint64_t peak;   // of `counted` and `stored` together
     uint64_t recent; // its part in the jail's latest growth
     uint64_t clues[CLUE_COUNT];
-    bool is_settled; // its result has told of a kill for memory, and its files were dealt with
+    bool is_settled; // its result has reported an OOM kill, and its tmpfs files were dealt with
 } MemoryAccount;

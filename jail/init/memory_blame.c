@@ -41,7 +41,8 @@ static void collect_from_processes(Jobs *jobs, ProcessTable *processes) {
             job->memory.clues[clue] += process->clues[clue];
         memset(process->clues, 0, sizeof process->clues);
     }
-    // Before it has been weighed, a process has no floor, but its job holds at least what it maps.
+    // A process whose PSS has not been read yet has no floor, but its job holds at least its
+    // anonymous RSS.
     FOR_EACH_TRACKED (process, processes)
         if (process->job && process->job->memory.held < process->counters.anonymous)
             process->job->memory.held = process->counters.anonymous;
@@ -60,7 +61,8 @@ static uint64_t suspicion(const Job *job, Clue clue, uint64_t growth) {
                : growth;
 }
 
-// Each kind of clue shares out what the stronger ones leave unexplained.
+// Charges the growth of stored memory to jobs. Each kind of clue, strongest first, divides up the
+// part that earlier kinds left unexplained.
 static void charge_growth(Jobs *jobs, uint64_t growth) {
     uint64_t left = growth;
     for (Clue clue = 0; clue < CLUE_COUNT && left; clue++) {
@@ -74,7 +76,8 @@ static void charge_growth(Jobs *jobs, uint64_t growth) {
     }
 }
 
-// A job most often removes its own files, so what has gone comes first off the jobs that have run.
+// Credits freed stored memory to jobs. A job most often removes its own files, so the jobs that
+// have used CPU since the last update are credited first.
 static void credit_shrinkage(Jobs *jobs, uint64_t before, uint64_t now) {
     uint64_t of_busy = 0;
     FOR_EACH_JOB (job, jobs)
@@ -92,8 +95,9 @@ static uint64_t beyond_peak(const Job *job) {
     return less(job->memory.counted + job->memory.stored, job->memory.peak);
 }
 
-// Older growth fades as newer growth comes, not with time, so a slow host changes nothing. Only
-// growth beyond a job's peak counts, so one that frees and allocates in turn does not stand out.
+// Updates each job's share of recent growth. Old growth decays with new growth rather than with
+// time, so the result does not depend on the host's speed. Only growth beyond a job's peak counts,
+// so a job that repeatedly frees and allocates does not stand out.
 static void track_recent_growth(Jobs *jobs, uint64_t limit) {
     uint64_t window = limit / 32 + 1, growth = 0;
     FOR_EACH_JOB (job, jobs)
@@ -108,7 +112,7 @@ static void track_recent_growth(Jobs *jobs, uint64_t limit) {
 void blame_update(Jobs *jobs, MemoryMeter *meter, uint64_t stored_before, Job *ending) {
     enum { FAULTS_OF_A_FEW_PROCESSES = 1000 };
     collect_from_processes(jobs, &meter->processes);
-    // The clues from a job's last moments go with its keeper, so assume that it was busy.
+    // The job's keeper is gone, and its last counters with it, so assume that the job was busy.
     if (ending && !ending->keeper.pid) {
         ending->memory.clues[CLUE_FAULTS] += FAULTS_OF_A_FEW_PROCESSES;
         ending->memory.clues[CLUE_CPU]++;
@@ -145,11 +149,11 @@ Job *blame_choose(const Jobs *jobs, const MemoryMeter *meter, const Job *ending)
         if (!growing || job->memory.recent > growing->memory.recent)
             growing = job;
     }
-    // A dying job's memory is about to come free, which may be enough. A tracer can put that off,
-    // so the wait ends with the job's timer.
+    // Spare the others if the memory of a dying job is enough to get below the limit. A tracer can
+    // delay that death, so this applies only until the dying job's timer expires.
     if (!largest || (any_dying && of_living <= jobs->plan->config->memory))
         return NULL;
-    // If files of jobs that are over hold more than any job, then no job is large. The jail has
-    // lived with those files, so the blame is on the job that took the last of the room.
+    // If tmpfs files left by finished jobs outweigh every running job, size is a poor guide. The
+    // jail ran fine with those files, so blame the job that has grown most recently.
     return left_behind > total_of(largest) ? growing : largest;
 }

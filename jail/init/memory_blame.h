@@ -10,7 +10,8 @@
 // the last call. `ending` is a job whose command or last process has just ended, or NULL.
 void blame_update(Jobs *jobs, MemoryMeter *meter, uint64_t stored_before, Job *ending);
 
-// Call it after removing the files written since `job` began. `remaining` is what is still stored.
+// Call it after removing the files written since `job` began. `remaining` is the stored memory that
+// is left.
 void blame_files_removed(Jobs *jobs, const Job *job, uint64_t remaining);
 
 // The job to kill now that the jail is above its limit, or NULL if none should be. A job that

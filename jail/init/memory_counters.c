@@ -102,9 +102,9 @@ bool counters_weigh_anonymous(pid_t task, Weight *weight) {
     if (!read_proc(&text, task, "smaps_rollup", NULL))
         return false;
     uint64_t all = field(&text, "\nAnonymous:"), share = field(&text, "\nPss_Anon:");
-    // The kernel does not say how much of it is private, but two lower bounds follow from what it
-    // says: a shared page adds at most half of its size to the share, and it is among the shared
-    // pages of all kinds.
+    // smaps_rollup has no figure for private anonymous memory, so take the larger of two lower
+    // bounds. First, a shared page adds at most half its size to the PSS. Second, shared anonymous
+    // pages cannot exceed the shared pages of all kinds.
     uint64_t by_share = less(2 * share, all);
     uint64_t by_rest = less(all, field(&text, "\nShared_Clean:") + field(&text, "\nShared_Dirty:"));
     weight->own = (by_share > by_rest ? by_share : by_rest) * KIB;

@@ -37,6 +37,6 @@ typedef struct {
     uint64_t share; // each page divided by the number of processes that map it
 } Weight;
 
-// Weighs the anonymous memory of a task, for which the kernel walks its page tables. Returns false
-// on failure, as for a process that cannot be traced.
+// Reads a task's anonymous PSS from smaps_rollup, which is slow because the kernel walks its page
+// tables. Returns false on failure, as for a process that cannot be traced.
 bool counters_weigh_anonymous(pid_t task, Weight *weight);

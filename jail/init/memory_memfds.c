@@ -64,7 +64,8 @@ static bool check(Memfd *file, Error *first_error) {
     char path[48];
     struct statx status;
     (void)snprintf(path, sizeof path, "/proc/%d/fd/%d", file->task, file->fd);
-    // The descriptor may be another file's by now, so this must not wait for a remote server.
+    // The descriptor may refer to another file by now, perhaps on a network file system, so use
+    // AT_STATX_DONT_SYNC to avoid blocking.
     if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO | STATX_BLOCKS, &status) < 0) {
         error_keep_first(first_error, path);
         return !error_is_answer(errno);

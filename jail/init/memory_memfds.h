@@ -22,7 +22,7 @@ typedef struct {
     Unforked table;       // of Memfd, by inode
     uint64_t searches;    // how many searches of a process's descriptors have begun
     uint64_t found_bytes; // the sum of the files' sizes when they were first listed; it only grows
-    uint64_t lost_bytes;  // of files that their holder has let go, and another may still hold
+    uint64_t lost_bytes;  // of files that their holder has closed; another may still hold them
     size_t next_to_check;
 } Memfds;
 

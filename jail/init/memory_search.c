@@ -9,10 +9,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// Either takes about a tenth of a millisecond.
+// A step of either size takes about a tenth of a millisecond.
 enum { DESCRIPTORS_PER_STEP = 32, LINES_PER_STEP = 512, KIB = 1024 };
 
-// Passes on whether a call has succeeded.
+// Returns `succeeded`, and records a failure unless error_is_answer() accepts its errno.
 static bool checked(Search *search, bool succeeded, Error *first_error) {
     if (!succeeded && !error_is_answer(errno)) {
         search->failed = true;
@@ -61,7 +61,8 @@ static bool step_descriptors(Search *search, Error *first_error) {
     return true;
 }
 
-// For the first line of a mapping: whether it is shared memory that nothing else counts.
+// Takes the header line of a mapping in smaps. Returns whether it is shared memory that is not
+// already counted as a tmpfs file, a segment or a known memfd.
 static bool is_uncounted_shared(Search *search, const char *line) {
     for (int skipped = 0; skipped < 4 && line; skipped++)
         line = strchr(line + 1, ' ');

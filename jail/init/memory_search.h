@@ -22,7 +22,7 @@ typedef struct {
     Weight mapped;        // shared mappings that count neither as stored memory nor in `memfds`
     bool maps_memfds;     // `mapped` includes a memfd
 
-    // Where it is.
+    // The search's position.
     uint64_t number; // 0 before the first step
     DIR *descriptors;
     FILE *mappings;

@@ -6,7 +6,8 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-// One process can fill another's memory, as a debugger does, so some idle ones are read each time.
+// A process can grow without running, if a debugger writes to its memory. So each update also
+// rereads a few idle ones.
 enum { IDLE_READS = 8 };
 
 Tracked *table_from(const ProcessTable *processes, pid_t pid) {
@@ -40,8 +41,9 @@ bool tracked_refresh(Tracked *process, Error *first_error) {
     if (process->is_read && now.start_time != process->counters.start_time) // its pid was reused
         *process = (Tracked){.pid = process->pid, .unsearched_ns = 1};
     const Counters *before = &process->counters;
-    // What it has when first seen may be its parent's. Anonymous pages that it gains later are its
-    // own, but shared ones may have been in another process all along.
+    // The memory of a new process may be shared with its parent, so only later changes adjust the
+    // floor. New anonymous pages are its own, but new shared pages may already be counted for
+    // another process.
     if (process->is_read) {
         follow(&process->anonymous, less(now.anonymous, before->anonymous),
                less(before->anonymous, now.anonymous));
@@ -96,7 +98,7 @@ static void refresh_if_due(Tracked *process, bool even_if_idle, Error *first_err
     process->cpu_ns = cpu_ns;
 }
 
-// Gives the root to every ancestor on the way too, so that a deep tree is climbed only once.
+// Sets `root` on every ancestor on the way too, so that a deep tree is climbed only once.
 static void find_root(const ProcessTable *processes, Tracked *process) {
     Tracked *top = process;
     for (size_t steps = 0; top && !top->root && top->counters.parent != 1; steps++)

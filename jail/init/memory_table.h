@@ -6,8 +6,9 @@
 #include "jail/base/unforked.h"
 #include "jail/init/memory_counters.h"
 
-// Lower bounds for one kind of a process's memory. They are set when it is weighed, and follow its
-// counters in between. The larger of `own` and `share` can be added to that of any other process.
+// Two lower bounds for one kind of a process's memory: its private pages and its PSS. They are set
+// when the process is weighed, and follow its counters in between. The larger of the two can be
+// summed over processes without counting a page twice.
 typedef struct {
     uint64_t own;
     uint64_t share;      // from the last complete sweep
@@ -69,5 +70,5 @@ bool tracked_refresh(Tracked *process, Error *first_error);
 uint64_t tracked_ceiling(const Tracked *process);
 // At least so many bytes are this process's, apart from its memfds.
 uint64_t tracked_floor(const Tracked *process);
-// The part of that which is in shared mappings.
+// The part of tracked_floor() that is in shared mappings.
 uint64_t tracked_mapped_floor(const Tracked *process);

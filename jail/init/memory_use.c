@@ -34,7 +34,7 @@ static uint64_t now_ns(void) {
     return read_clock(CLOCK_MONOTONIC);
 }
 
-// Rests follow this clock, so that time spent waiting for a processor does not lengthen them.
+// Pauses are computed from CPU time, so that waiting for a processor does not lengthen them.
 static uint64_t worked_ns(void) {
     return read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
@@ -55,7 +55,7 @@ static uint64_t room_left(const MemoryMeter *meter) {
     return less(meter->plan->config->memory, may_exceed(meter) ? meter->floor : meter->ceiling);
 }
 
-// Whether a memfd that is yet to be found may be taking much of the room.
+// Whether an undiscovered memfd could be using over a quarter of the remaining room.
 static bool must_hurry(const MemoryMeter *meter) {
     return smaller(meter->unexplained, meter->unsearched) > room_left(meter) / 4;
 }
@@ -88,7 +88,8 @@ static void count_memfds(MemoryMeter *meter) {
             files[i].holder = NOBODY;
     }
     memfds_forget_unseen(memfds, NOBODY, UINT64_MAX);
-    // An idle process may hold a file that another has let go, so it is due as if it had filled it.
+    // An idle process may still hold a memfd that another has closed. So raise the inspection
+    // priority of every memfd holder by the CPU time that filling those bytes would take.
     uint64_t fill_ns = memfds->lost_bytes * (NS_PER_MS / 1000) / (FILL_BYTES_PER_MS / 1000);
     memfds->lost_bytes = 0;
     FOR_EACH_TRACKED (process, &meter->processes)
@@ -148,8 +149,8 @@ static void weigh(MemoryMeter *meter, const Inspection *inspection, Tracked *pro
     process->is_opaque = !weighed;
     process->maps_memfds |= inspection->search.maps_memfds;
     set_estimate(&process->anonymous, anonymous, less(before, now->anonymous), for_sweep);
-    // Pages that it has mapped during the sweep may already have been counted in full, as
-    // another's.
+    // Subtract the pages that it has mapped during the sweep: they may already have been counted in
+    // full for another process.
     Weight mapped = inspection->search.mapped;
     mapped.share = less(mapped.share, process->shmem_gained);
     set_estimate(&process->mapped, mapped, less(inspection->shmem, now->shmem), for_sweep);

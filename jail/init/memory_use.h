@@ -42,9 +42,10 @@ typedef struct {
 
     uint64_t urgent_rests_until, sweep_rests_until; // in nanoseconds on the monotonic clock
     uint64_t counters_cost_ns;
-    uint64_t unsearched; // what processes could have filled since they were last inspected
-    // The machine's shared memory that is not known to be the jail's, and its growth that no search
-    // has accounted for yet. It may be anyone's, so it only makes the search hurry.
+    uint64_t unsearched; // the most that processes could have allocated since their last inspection
+    // The machine's shared memory that is not known to be the jail's, and how much it has grown
+    // since the last complete sweep. The growth may be anyone's, so it is never charged; it only
+    // speeds up the search.
     uint64_t other_shmem, unexplained;
 
     // The results of the last update.

@@ -13,7 +13,7 @@ static bool is_still(const Process *process) {
     return strchr("TtZX", process->state);
 }
 
-// Stops each process whose parent is still. Returns whether all were still already.
+// Stops each process whose parent is stopped. Returns whether all were stopped already.
 static bool stop_next_generation(void) {
     AUTO_ARENA Arena arena = {0};
     Processes all = processes_scan(&arena, &(Error){0});
@@ -35,7 +35,7 @@ void pause_stop_processes(StoppedJail *jail) {
     uint64_t deadline = clock_ms() + IN_ORDER_MS;
     while (!stop_next_generation() && clock_ms() < deadline)
         usleep(PASS_PAUSE_US);
-    // No fork can slip past this call, as it can past a scan.
+    // A scan can miss a process that is being forked; kill(-1) cannot.
     kill(-1, SIGSTOP);
 }
 
@@ -46,7 +46,8 @@ static int depth_of(const Processes *all, const Process *process) {
     return depth;
 }
 
-// Init's own children are keepers, which must always run.
+// A process that was stopped before the pause stays stopped, except for init's own children: those
+// are keepers, which must always run.
 static bool stays_stopped(const StoppedJail *jail, const Process *process) {
     const Process *before = processes_find(&jail->before, process->pid);
     return before && before->state == 'T' && process->parent != 1;

@@ -10,7 +10,7 @@
 typedef struct {
     bool is_stopped;
     Arena arena;
-    Processes before; // those that were stopped already stay so
+    Processes before; // the state before the pause; stopped processes stay stopped
 } StoppedJail;
 
 void pause_stop_processes(StoppedJail *jail);

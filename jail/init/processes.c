@@ -39,7 +39,7 @@ static Process *parent_of(const Processes *all, const Process *process) {
     return processes_find(all, process->parent);
 }
 
-// Gives the root to every ancestor on the way too, so that a deep tree is climbed only once.
+// Sets `root` on every ancestor on the way too, so that a deep tree is climbed only once.
 static void find_root(const Processes *all, Process *process) {
     Process *top = process;
     for (size_t steps = 0; top && !top->root && top->parent != 1; steps++)

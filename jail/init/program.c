@@ -12,7 +12,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-// Fills the program's `env` so that each variable has its first place and its last value.
+// Fills the program's `env`. A repeated variable keeps its first position and takes its last value.
 static void merge_variables(Arena *arena, const Stockade__Spawn *spawn, bool has_terminal,
                             Program *program) {
     StringMap places = {0};

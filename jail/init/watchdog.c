@@ -19,7 +19,7 @@ static void notify(const Watchdog *watchdog, const char *text, bool hit_limit) {
     (void)!control_send(watchdog->jobs->control, &event.base, NULL);
 }
 
-// With more in use, there is no room for a command.
+// The memory use above which there is no room to run another command.
 static uint64_t crowded_at(const Watchdog *watchdog) {
     const uint64_t enough = 16 << 20;
     return watchdog->limit - (watchdog->limit / 4 < enough ? watchdog->limit / 4 : enough);
@@ -45,8 +45,8 @@ static Job *look(Watchdog *watchdog, Job *ending) {
     return exceeds ? blame_choose(watchdog->jobs, &watchdog->meter, ending) : NULL;
 }
 
-// Whether files in memory are the trouble once `leaving` is gone: either they hold more than any
-// job and leave no room, or those that it wrote would get another job killed.
+// Whether tmpfs files are still a problem once `leaving` is gone: either they hold more than any
+// job and leave no room, or the ones that it wrote would get another job killed.
 static bool files_crowd(Watchdog *watchdog, const Job *leaving) {
     meter_weigh_all(&watchdog->meter);
     update_accounts(watchdog, NULL);
@@ -61,8 +61,8 @@ static bool files_crowd(Watchdog *watchdog, const Job *leaving) {
            (all > watchdog->limit && less(all, leaving->memory.stored) <= watchdog->limit);
 }
 
-// Files in memory outlive the command that was killed for them, and would get every later command
-// killed too. Returns what was done about that, or NULL.
+// Deletes tmpfs files if necessary. They outlive the command that was killed for writing them, and
+// would get every later command killed too. Returns a warning that says what was deleted, or NULL.
 static const char *make_room(Watchdog *watchdog, const Job *job) {
     const Plan *plan = watchdog->jobs->plan;
     if (!config_is_named(plan->config) || !files_crowd(watchdog, job))
@@ -71,7 +71,7 @@ static const char *make_room(Watchdog *watchdog, const Job *job) {
     stored_remove(plan, &job->began);
     uint64_t after = watchdog->stored_charged = stored_now(watchdog);
     blame_files_removed(watchdog->jobs, job, after);
-    // The other jobs have lived with the older files, so those go only if they alone leave no room.
+    // The jail ran fine with the older files, so delete those only if they alone leave no room.
     if (after <= crowded_at(watchdog) && after >= before)
         return NULL;
     if (after <= crowded_at(watchdog))
@@ -81,8 +81,8 @@ static const char *make_room(Watchdog *watchdog, const Job *job) {
     return "files in memory filled the limit, so /tmp, /dev/shm and other tmpfs were emptied";
 }
 
-// A job can write files and end between two looks of the watchdog. This charges them to it while it
-// is still there, and returns whether they have taken the jail above its limit.
+// A job can write tmpfs files and exit between two measurements. This charges the files to it
+// before it is forgotten, and returns whether they have taken the jail above its limit.
 static bool leaves_too_much(Watchdog *watchdog, Job *job) {
     enum { NEGLIGIBLE_BYTES = 256 << 10 };
     uint64_t stored = stored_now(watchdog);
@@ -96,7 +96,8 @@ static bool leaves_too_much(Watchdog *watchdog, Job *job) {
 static bool died_of_memory(Watchdog *watchdog, Job *job, const Stockade__Ended *ended) {
     if (watchdog->events < 0)
         return leaves_too_much(watchdog, job);
-    // The kernel does not say whom it killed. Among many jobs, it is one that ends as if killed.
+    // The cgroup counts OOM kills but does not name the victim. If other jobs ran too, blame this
+    // one only if it exited as if by SIGKILL, or if tmpfs files fill the limit.
     return cgroup_memory_kills(watchdog->events) > job->memory_kills &&
            (!job->had_company || ended->exit_code == EXIT_SIGNAL_BASE + SIGKILL ||
             files_crowd(watchdog, job));
@@ -124,8 +125,8 @@ static void review(void *owner, Job *job, Stockade__Ended *ended, Arena *arena) 
         control_add_warning(arena, ended, warning);
 }
 
-// No result tells of a job whose command has already ended, so the log does. A job that was killed
-// for memory has its `limit` event already.
+// Like make_room(), for a job whose result has already been sent, so the warning goes to the log. A
+// job that was killed for memory has its `limit` event already.
 static void make_room_and_log(Watchdog *watchdog, Job *job) {
     const char *done = make_room(watchdog, job);
     if (done)
@@ -151,7 +152,8 @@ static void review_remains(void *owner, Job *job) {
         make_room_and_log(watchdog, job);
 }
 
-// A limit that cannot be measured is not held, so nothing may go on running.
+// Fail closed: if measuring fails several times in a row, the limit cannot be enforced, so kill
+// every job.
 static void kill_if_blind(Watchdog *watchdog, const Error *first_error) {
     watchdog->failed_looks = first_error->code ? watchdog->failed_looks + 1 : 0;
     if (watchdog->failed_looks < MOST_FAILED_LOOKS)
@@ -176,13 +178,14 @@ static void on_tick(void *owner, short revents) {
         kill_for_memory(watchdog, victim);
     }
     kill_if_blind(watchdog, &watchdog->meter.first_error);
-    // A process can have a timer send it SIGCONT, so a jail that signals have paused is watched
-    // too.
+    // Keep watching a jail that is paused with SIGSTOP, since a process can have a timer send it
+    // SIGCONT.
     watchdog->watch.deadline =
         clock_ms() + (watchdog->jobs->paused ? PAUSED_LOOK_MS : meter_pause_ms(&watchdog->meter));
 }
 
-// The kernel kills one process; where only one job can have held it, that ends as a whole.
+// The kernel's OOM killer takes a single process. If only one job can have owned it, kill the rest
+// of that job too.
 static void on_cgroup_event(void *owner, short revents) {
     (void)revents;
     Watchdog *watchdog = owner;
@@ -241,7 +244,8 @@ void watchdog_set_idle(Watchdog *watchdog, Job *job, bool idle) {
 
 void watchdog_start_job(Watchdog *watchdog, const Stockade__Request *request, Fds *fds) {
     uint64_t kills = begin_watching(watchdog);
-    // The job inherits the higher score, so that the kernel takes any of it before init.
+    // Raise our oom_score_adj while forking. The job inherits it, so the OOM killer picks the job's
+    // processes before init.
     if (watchdog->oom_score >= 0)
         (void)!pwrite(watchdog->oom_score, "1000", 4, 0);
     Job *job = jobs_start(watchdog->jobs, request, fds);

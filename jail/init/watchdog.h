@@ -1,5 +1,6 @@
-// Init's side of the memory limit. With a cgroup the kernel kills, and this gives the reason;
-// without one, this is the watchdog.
+// Init's side of the memory limit. With a cgroup the kernel kills, and this module reports memory
+// as the reason. Without one, it measures the jail's memory periodically and does the killing
+// itself.
 #pragma once
 
 #include "jail/init/jobs.h"
@@ -16,15 +17,15 @@ typedef struct {
     uint64_t stored_charged; // the stored memory when the jobs' accounts were last updated
     uint64_t kills_logged;
     int failed_looks; // by the watchdog, in a row
-    int blindness;    // the errno value for which it last killed, or 0
+    int blindness;    // errno if it last killed because measuring failed, else 0
 } Watchdog;
 
-// Becomes the reviewer of `jobs`.
+// Starts watching, and installs the `review` callbacks of `jobs`.
 int watchdog_open(Watchdog *watchdog, Jobs *jobs, int events, int oom_score, Error *err) MUST_CHECK;
 
 // job_set_idle(), with the call under watch.
 void watchdog_set_idle(Watchdog *watchdog, Job *job, bool idle);
 // jobs_start(), with the job under watch.
 void watchdog_start_job(Watchdog *watchdog, const Stockade__Request *request, Fds *fds);
-// Call it when a pause ends, during which the watchdog seldom looks.
+// Call it when a pause ends, to return from the slow polling of a paused jail.
 void watchdog_resume(Watchdog *watchdog);
