@@ -13,15 +13,15 @@
 
 enum { MOST_DELIVERIES = 5 };
 
-// When each file that is copied with a repository gets its turn. Without HEAD a folder is no
-// repository, so a new one appears, and a deleted one goes, at one stroke.
+// The order in which a repository's files are copied. git ignores a folder without HEAD, so writing
+// HEAD last and deleting it first makes a repository appear or disappear atomically.
 typedef enum {
     TURN_DELETED_HEAD,
     TURN_PROJECT, // with the project's own files
     TURN_OBJECTS,
     TURN_PACK_INDEXES,
     TURN_REFS,
-    TURN_TABLE_LIST, // which puts a reftable's new files in force
+    TURN_TABLE_LIST, // tables.list, which activates a reftable's new files
     TURN_REST,
     TURN_HEAD,
     TURN_COUNT,
@@ -35,7 +35,7 @@ static Turn turn_of(const Change *change) {
     bool is_head = strcmp(inner, "HEAD") == 0;
     if (repository->kind == REPOSITORY_DELETED)
         return is_head ? TURN_DELETED_HEAD : TURN_PROJECT;
-    // Other files may need these folders, and git makes nothing of them while they are empty.
+    // Create these folders early: other files may need them, and git ignores them while empty.
     bool is_checkout =
         strcmp(inner, "worktrees") == 0 || strlen(inner) == git_checkout_length(inner);
     if (S_ISDIR(change->staged.mode) && (change->part != GIT_STATE || is_checkout))
@@ -53,7 +53,8 @@ static bool has_failed(const Change *change) {
     return change->outcome == OUTCOME_CONFLICT || change->outcome == OUTCOME_FAILED;
 }
 
-// What is left of a repository stays where it is once one of its files has failed.
+// Once one file of a repository has failed, gives that outcome to the repository and to its
+// remaining files, so that they are not copied.
 static void check_copies(const Layer *layer, Repository *repository) {
     for (size_t i = 0; !repository->outcome && i < repository->files.count; i++) {
         const Change *change = repository->files.items[i];
@@ -72,7 +73,7 @@ static void check_copies(const Layer *layer, Repository *repository) {
     }
 }
 
-// With `only`, just that repository's.
+// Copies the changes that belong to `turn`. If `only` is set, just those of that repository.
 static void take_turn(const Carry *carry, const Repository *only, Turn turn) {
     AUTO_ARENA Arena arena = {0};
     const Changes *all = only ? &only->files : carry->changes;
@@ -97,7 +98,8 @@ static void deliver(const Carry *carry, const Repositories *all, Repository *rep
     }
 }
 
-// From now on the jail's changes to the repository count from what was applied.
+// Records the applied state as the base against which the jail's next changes to the repository are
+// merged.
 static void record_applied(const Layer *layer, Repository *repository) {
     for (size_t i = 0; i < repository->files.count; i++) {
         Change *change = repository->files.items[i];
@@ -139,7 +141,7 @@ static bool is_due(const Repository *repository) {
     return repository->selected && repository->differs;
 }
 
-// Leaves selected only those of its files that are copied as they are.
+// Plans the repository's merge, and deselects its files except those that are copied unchanged.
 static void plan(const Layer *layer, Repository *repository, const MergeOptions *options) {
     if (is_due(repository))
         merge_plan(layer, repository, options);
@@ -168,11 +170,11 @@ static void clear_drafts(const Layer *layer, const Changes *changes) {
 static void recover_repository(const Layer *layer, const char *path) {
     AUTO_CLOSE int folder = stage_open(layer->host, path, O_PATH | O_DIRECTORY);
     if (git_is_repository(folder))
-        (void)!git_recover(folder); // a transaction meets the failure again, and tells
+        (void)!git_recover(folder); // on failure, the next transaction retries and reports it
 }
 
-// The apply that was killed may have been another jail's. Its locks block the host's git whether or
-// not this one has anything for that repository.
+// Cleans up after an apply that was killed, which may have been another jail's. Its lock files
+// block the host's git, so do this even where we have nothing to apply.
 static void recover_repositories(const Layer *layer, const Repositories *repositories) {
     recover_repository(layer, "");
     recover_repository(layer, ".git");
@@ -180,7 +182,8 @@ static void recover_repositories(const Layer *layer, const Repositories *reposit
         recover_repository(layer, repositories->items[i]->path);
 }
 
-// A deleted repository may be one that the jail has moved, so it waits for every new one.
+// Runs check_copies() for every repository. A deleted repository may really have been moved, so it
+// is kept as a conflict unless every new repository is being applied.
 static void check_all_copies(const Layer *layer, const Repositories *repositories) {
     const Repository *waiting = NULL;
     for (size_t i = 0; i < repositories->count; i++) {
@@ -215,7 +218,7 @@ int changes_apply(Layer *layer, const Changes *changes, const Repositories *repo
         check_all_copies(layer, repositories);
         take_turn(&carry, NULL, turn);
     }
-    // A submodule's commits arrive before the commit that names them.
+    // In reverse, so that a submodule's commits arrive before the commit that refers to them.
     for (size_t i = repositories->count; i-- > 0;)
         if (is_due(repositories->items[i]))
             apply_repository(&carry, repositories, repositories->items[i], options);

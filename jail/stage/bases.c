@@ -15,7 +15,8 @@
 #define RESERVE "reserve"
 
 enum { MOST_BYTES = 1 << 30, MOST_QUICK_BYTES = 16 << 10, NOTED_BYTES = 64 };
-// Beyond a copy of the bases, for those of the changes that filled the disk.
+// The reserve holds one copy of the bases plus this much, for the Bases of the changes that filled
+// the disk.
 enum { SPARE_BYTES = 64 << 10 };
 
 static int compare_bases(const void *left, const void *right) {
@@ -53,7 +54,8 @@ static Stockade__Bases *unpack_version_1(Layer *layer, const Buffer *packed,
         bases->base.n_unknown_fields)
         return NULL;
     bases->noted_at = nanoseconds(file->st_mtim);
-    // stockade set the mtime after writing. If the ctime equals it, something else wrote last.
+    // Version 1 set the mtime after writing, so the ctime normally differs. If they are equal,
+    // something else wrote the file last, and it cannot be trusted to be complete.
     bool rewritten = bases->noted_at == nanoseconds(file->st_ctim);
     layer->expects_bases_until = rewritten ? INT64_MAX : bases->noted_at - longest_tick;
     return bases;
@@ -66,7 +68,7 @@ static Stockade__Noted *read_noted(Arena *arena, int folder) {
     return checksum_unpack(arena, &stockade__noted__descriptor, packed.data, packed.length, NULL);
 }
 
-// Its size never changes, so writing in place needs no room on the disk after the first time.
+// The file's size never changes, so after the first time it can be rewritten on a full disk.
 static int write_noted(int folder, int64_t noted_at, uint32_t bases_checksum) {
     Stockade__Noted noted = STOCKADE__NOTED__INIT;
     PROTO_SET(&noted, noted_at, (uint64_t)noted_at);
@@ -160,7 +162,8 @@ void bases_add(Layer *layer, Stockade__Base *base) {
     ARENA_PUSH(layer->arena, layer->bases->items, layer->bases->n_items, base);
 }
 
-// Best effort: a jail can fill the disk, and its changes must then still be applied or discarded.
+// Preallocates the "reserve" file, as a best effort. A jail can fill the disk, and the bases must
+// still be saved in order to apply or discard its changes.
 static void set_room_aside(const Layer *layer, size_t bytes) {
     AUTO_CLOSE int reserve = openat(layer->folder, RESERVE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (reserve >= 0)
@@ -185,7 +188,8 @@ int bases_save(Layer *layer, Error *err) {
     if (status < 0)
         return fail_errno(err, "cannot write the layer's " BASES);
     layer->checksum = checksum;
-    (void)write_noted(layer->folder, bases->noted_at, checksum); // the bases have that time too
+    // May fail: "bases" holds the same time.
+    (void)write_noted(layer->folder, bases->noted_at, checksum);
     set_room_aside(layer, packed.length);
     return 0;
 }

@@ -28,9 +28,9 @@ static int make_whiteout(const Layer *layer, const char *path) {
                                                                                                : 0;
 }
 
-// Gives a whiteout to each deletion that only the bases know of, so that the next overlay knows it
-// too. Every other path stops being `shared`. That is stored before anything is pruned, because a
-// `shared` path that the layer lacks counts as deleted.
+// Creates a whiteout for each deletion that is recorded only by a `shared` Base, so that the next
+// overlay shows it too, and clears `shared` on all other paths. This must be saved before anything
+// is pruned, because a `shared` path that the layer lacks counts as deleted.
 static int record_deletions(Layer *layer, const Changes *changes, Error *err) {
     for (size_t i = 0; i < changes->count; i++) {
         const Change *change = changes->items[i];
@@ -45,7 +45,8 @@ static int record_deletions(Layer *layer, const Changes *changes, Error *err) {
     return bases_save(layer, err);
 }
 
-// One would count as a change, and so keep its folder in the layer.
+// Removes the drafts that a killed discard left in the layer. Each would count as a change, and
+// keep its folder from being pruned.
 static int drop_drafts(Layer *layer, Error *err) {
     Changes changes;
     if (!layer->bases->discard_interrupted)
@@ -60,7 +61,8 @@ static int drop_drafts(Layer *layer, Error *err) {
     return 0;
 }
 
-// Below a folder that hides the host's, a missing entry would read as a deletion.
+// Whether the entry can be removed from the layer. Not inside an opaque folder, where a missing
+// entry means a deletion.
 static bool is_needless(const Change *change) {
     return change && !change->differs && !change->has_changes &&
            !(change->parent && change->parent->hides);
@@ -80,8 +82,8 @@ static int prune(Layer *layer, Error *err) {
         if (change->parent && (change->differs || change->has_changes))
             change->parent->has_changes = true;
     }
-    // Backwards, a repository loses its "refs" before its "packed-refs", without which the
-    // whiteouts that `git gc` left there would read as deleted branches.
+    // In reverse order, so that a repository's "refs" is removed before its "packed-refs". The
+    // other way round, the whiteouts that `git gc` left in "refs" would look like deleted branches.
     const Repository *stuck = NULL;
     for (size_t i = changes.count; i-- > 0;) {
         const Change *change = changes.items[i];
@@ -100,7 +102,8 @@ static int prune(Layer *layer, Error *err) {
     return 0;
 }
 
-// The jail is about to see the host's folders afresh, and an empty layer has nothing to remember.
+// Resets the boot time and the folders' Bases, since the jail is about to see the host's current
+// files. If the layer is empty, all Bases are dropped.
 static int refresh(Layer *layer, Error *err) {
     Changes changes;
     if (changes_skim(layer, SIZE_MAX, &changes, err) < 0)
@@ -115,7 +118,8 @@ static int refresh(Layer *layer, Error *err) {
     seen_boot(layer, &repositories);
     layer->bases->n_unlinked = 0;
     layer->bases->booted_at = layer->bases->noted_at = stage_now();
-    // What the host changes from here on, when the jail may have seen it, must get a later ctime.
+    // Wait for the file system's clock, so that any later change on the host gets a ctime after
+    // `booted_at`.
     layer_wait_past(layer, layer->bases->noted_at);
     for (size_t i = 0; i < changes.count; i++) {
         const Change *change = changes.items[i];
@@ -128,7 +132,8 @@ static int refresh(Layer *layer, Error *err) {
 }
 
 int layer_boot(Layer *layer, Error *err) {
-    // If the layer cannot be read, the old boot time stays, which errs to conflicts.
+    // If the layer cannot be read, keep the old boot time. That is safe: it can only cause more
+    // conflicts.
     Error unreadable;
     if (layer_note(layer, false, &unreadable) == 0 && drop_drafts(layer, &unreadable) == 0 &&
         (!may_have_needless(layer) || prune(layer, &unreadable) == 0))

@@ -3,6 +3,6 @@
 
 #include "jail/stage/layer.h"
 
-// It takes out what was carried over, so that the jail sees the host's files there again, and adds
-// the whiteouts that overlayfs left out.
+// Removes applied changes from the layer, so that the jail sees the host's files there again, and
+// adds the whiteouts that overlayfs left out.
 int layer_boot(Layer *layer, Error *err) MUST_CHECK;

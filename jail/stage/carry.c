@@ -31,7 +31,7 @@ static Outcome obstacle(const Carry *carry, Change *change) {
         return change->parent->outcome;
     if (to_host ? change->denied : change->hidden && change->host.mode)
         return OUTCOME_HELD_BACK;
-    // What only the jail has can be discarded without being read.
+    // An unreadable path can still be discarded if only the jail has it.
     if (change->unreadable && (to_host || change->host.mode))
         return OUTCOME_FAILED;
     if (node_is_special(wanted_of(carry, change)) ||
@@ -44,12 +44,12 @@ static Outcome obstacle(const Carry *carry, Change *change) {
     return OUTCOME_CONFLICT;
 }
 
-// Leaves selected just what is to be written, with the folders that it needs.
+// Narrows the selection to the paths to be written, and adds the parent folders that they need.
 static void choose(const Carry *carry, const Changes *changes) {
     for (size_t i = changes->count; i-- > 0;) {
         Change *change = changes->items[i];
         change->selected &= change->differs;
-        // A folder that is new only for what is held back in it is held back too.
+        // Do not create a new folder if none of the changes in it will be written.
         if (change->selected && !change->is_listed && lacks_folder(carry, change) &&
             !change->needed)
             change->selected = false;
@@ -86,7 +86,8 @@ static void note_failure(const Carry *carry, Change *change) {
         change->error = arena_strdup(arena, strerror(errno));
 }
 
-// A folder that the jail has replaced with a file is still a change if the host keeps its contents.
+// Passes the outcome of an entry that could not be removed up to its folder, which then cannot be
+// removed either. If the jail has replaced that folder with a file, the result is a conflict.
 static void keep_parent(const Carry *carry, const Change *change) {
     Change *parent = change->parent;
     if (!parent || !parent->selected || S_ISDIR(wanted_of(carry, parent)->mode) ||
@@ -99,7 +100,7 @@ static void keep_parent(const Carry *carry, const Change *change) {
     parent->explained = !is_in_the_way;
 }
 
-// What is in a folder goes before the folder, which stays for the same reason as anything in it.
+// Removes paths in reverse order, so that a folder's entries go before the folder.
 static void remove_all(const Carry *carry, const Changes *changes) {
     for (size_t i = changes->count; i-- > 0;) {
         Change *change = changes->items[i];
@@ -117,8 +118,9 @@ static void remove_all(const Carry *carry, const Changes *changes) {
     }
 }
 
-// A mounted overlay has looked this folder up as the layer's alone, and will delete in it without
-// leaving whiteouts. Marked opaque, it means the same on disk once the host has the folder too.
+// Marks a new folder opaque in the layer before apply creates it on the host. A mounted overlay
+// believes that the folder exists only in the layer, so it deletes in it without leaving whiteouts.
+// Without the mark, the host's copies of those files would reappear at the next mount.
 static int keep_hiding(const Carry *carry, Change *change) {
     if (!carry->transfer.to_host || !lacks_folder(carry, change))
         return 0;
@@ -164,8 +166,8 @@ static void settle(const Carry *carry, Change *change) {
     const Node *staged = done && !to_host ? &change->carried : &change->staged;
     if (done && S_ISDIR(staged->mode) && change->needed)
         PROTO_SET(base, complete, true);
-    // If the host has changed a path since it was carried, the old base stays, so that the jail's
-    // next change to it is a conflict.
+    // If the host has changed a path since it was copied, keep the old Base, so that the jail's
+    // next change to the path is a conflict.
     bool host_moved_on = (base->settled && base->staged_ctime == staged->ctime) ||
                          ((host->mode ^ staged->mode) & (S_IFMT | ACCESSPERMS));
     if (!done && !left && (change->differs || host_moved_on))
@@ -174,10 +176,11 @@ static void settle(const Carry *carry, Change *change) {
     PROTO_SET(base, left, left);
     PROTO_SET(base, shared, staged->mode && !left);
     PROTO_SET(base, staged_ctime, staged->ctime);
-    // The jail has not seen what is left, so its next change there is still in conflict.
+    // The jail has not seen the host's version that was kept, so leave the old Base: its next
+    // change there is still a conflict.
     if (left)
         return;
-    // Nor has it seen into a folder that the host put where it had made one of its own.
+    // Likewise, if both sides created this folder, the jail has not seen the host's entries in it.
     if (!done && S_ISDIR(host->mode) && !S_ISDIR(base->host_mode))
         PROTO_SET(base, since, 0);
     PROTO_SET(base, stale, false);
@@ -187,7 +190,8 @@ static void settle(const Carry *carry, Change *change) {
 int carry_begin(Carry *carry, Error *err) {
     const Changes *changes = carry->changes;
     choose(carry, changes);
-    // Carrying moves the times that a missing Base is made from, and may be cut short.
+    // Save the Bases before copying. A missing Base is inferred from file times, which copying
+    // changes, and we may be killed halfway.
     for (size_t i = 0; i < changes->count; i++) {
         Change *change = changes->items[i];
         bool is_carried = change->selected && !change->outcome;

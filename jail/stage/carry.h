@@ -1,9 +1,9 @@
-// Carrying the selected changes to the host, or the host's files back over them. The layer itself
-// is never edited while it may be mounted: what was carried over is marked as settled, and taken
-// out when the jail next wakes.
+// Copies the selected changes to the host (apply), or the host's files back over them (discard).
+// The layer itself is never edited while it may be mounted: a copied path is marked `settled`, and
+// is removed from the layer when the jail next starts.
 //
-// Each path changes atomically and the layer keeps its copy, so a run that is killed loses
-// nothing, and the next one finds only what is left to do.
+// Each path changes atomically and the layer keeps its copy, so a run that is killed loses nothing,
+// and the next one does only the remaining work.
 #pragma once
 
 #include "jail/stage/transfer.h"
@@ -13,15 +13,16 @@ typedef struct {
     const Changes *changes; // a whole scan
     Transfer transfer;
     bool force;      // towards the host: the jail's version wins a conflict
-    bool had_drafts; // set by carry_begin(): an earlier discard may have left some in the layer
+    bool had_drafts; // an earlier discard may have left drafts; set by carry_begin()
 } Carry;
 
 // The steps, in their order. The first and last fail only if the bases cannot be stored.
 
-// Leaves selected just what is to be written, and gives an outcome to what may not be.
+// Narrows the selection to the paths to be written, and sets the outcome of those that must be
+// skipped.
 int carry_begin(Carry *carry, Error *err) MUST_CHECK;
 // Carries those of `some` that are selected and have no outcome yet, and sets their outcomes. It
 // may be called for one part of the changes after another.
 void carry_paths(const Carry *carry, const Changes *some);
-// Records what is now settled.
+// Records the new Bases of the paths that are now the same on both sides.
 int carry_end(Carry *carry, Error *err) MUST_CHECK;

@@ -73,7 +73,8 @@ static int add_names(Arena *arena, int folder, bool in_layer, size_t most, Strin
     return names->count <= most && errno && errno != ENOENT ? -1 : 0;
 }
 
-// The jail may have deleted these without a trace in the layer.
+// Adds the names in `folder` that lead to `shared` Bases. The jail may have deleted those paths
+// without leaving a whiteout.
 static void add_shared_names(Arena *arena, const Layer *layer, const char *folder, Strings *names) {
     size_t count = 0, prefix = folder[0] ? strlen(folder) + 1 : 0;
     Stockade__Base **below = bases_below(layer, folder, &count);
@@ -137,7 +138,8 @@ bool layer_covers(const Layer *layer, const char *path) {
 static void classify(Change *change) {
     if (!change->has_changes && change_is_outlived_folder(change))
         change->differs = change->conflict = false;
-    // A folder that was settled is a change again if what is in it needs a host file's place.
+    // A settled folder becomes a conflict if it holds new changes and the host has replaced it with
+    // a file.
     if (change->has_changes && !change->differs && S_ISDIR(change->staged.mode) &&
         change->host.mode && !S_ISDIR(change->host.mode))
         change->differs = change->conflict = true;
@@ -151,7 +153,7 @@ static void classify(Change *change) {
         folder->has_changes = true;
 }
 
-// Returns 0, because the scan goes on.
+// Marks a change as unreadable. Returns 0, because the scan goes on.
 static int give_up_on(const Scan *scan, Change *change, const char *reason) {
     change->unreadable = change->differs = true;
     change->error = arena_strdup(scan->layer->arena, reason);
@@ -186,11 +188,12 @@ static int descend(const Scan *scan, const Level *above, Change *change) {
         return give_up_on(scan, change, strerror(errno));
     change->hides = opaque || (above->change && above->change->hides);
     base_note_hiding(scan->layer, change);
-    // git's objects are many, and are never in conflict.
+    // A skim skips git's objects, which are numerous and never in conflict.
     if (!scan->deep && !change->hides && strcmp(name, "objects") == 0 &&
         git_is_repository(above->host))
         return 0;
-    bool hosts_own = staged < 0 && change->base->settled && !change->differs; // made after an apply
+    // The host made it after an apply.
+    bool hosts_own = staged < 0 && change->base->settled && !change->differs;
     bool complete = change->hides && (above->complete || change->base->complete || hosts_own);
     return scan_folder(scan, &(Level){change, staged, host, above->depth + 1, complete});
 }
@@ -223,7 +226,8 @@ static int scan_entry(const Scan *scan, const Level *level, const char *name) {
     if (change->is_new)
         change->base = base_for(scan->layer, change);
     ARENA_PUSH(arena, scan->changes->items, scan->changes->count, change);
-    // The launch made the folders on the way to a mount point.
+    // The folders leading to a mount point were created by the launch, so they are not the jail's
+    // changes.
     bool is_compared = scan->deep && (placement == APART_FROM_MOUNTS || change->host.mode);
     if (!change->unreadable && examine(scan, level, change, is_compared) < 0)
         return -1;
@@ -261,7 +265,8 @@ int changes_skim(Layer *layer, size_t most, Changes *changes, Error *err) {
                        &(Level){.staged = layer->upper, .host = layer->host});
 }
 
-// The index of the first change that does not come before `path`, or with `past`, before its end.
+// The index of the first change at or after `path`. With `past`, of the first one after `path` and
+// everything below it.
 static size_t bisect(const Changes *changes, const char *path, bool past) {
     size_t first = 0;
     for (size_t end = changes->count; first < end;) {

@@ -6,8 +6,9 @@
 
 #include <sys/stat.h>
 
-// What apply and discard write before they rename it. It is always the same name, so that the next
-// run clears away what a killed one left. The jail's own file of that name is skipped.
+// The name of the temporary file that apply and discard write and then rename into place. It is
+// fixed so that the next run can remove one that a killed run left. A file of the jail's with this
+// name is skipped.
 #define DRAFT ".stockade-draft"
 
 typedef struct {
@@ -36,27 +37,27 @@ typedef struct Change {
     struct Change *parent;
     Node host, staged;
     Stockade__Base *base;
-    bool is_new;     // its base, or a part of it, is not stored yet
-    bool hides;      // the host's entries below it do not show through
+    bool is_new;     // its Base is new or changed, and not saved yet
+    bool hides;      // opaque: the host's entries below it do not show through
     bool unreadable; // it could not be examined, and `error` says why
-    bool differs;    // it is a change; for a folder, apart from what is in it
+    bool differs;    // the two sides differ; for a folder, ignoring its contents
     bool conflict;   // the host changed it too
-    bool never_had;  // applying it would delete something of the host's that the jail never had
-    bool is_listed;  // a person needs to see it, unlike a folder that goes with its contents
+    bool never_had;  // applying it would delete a host file that the jail never saw
+    bool is_listed;  // shown to the user; a folder implied by its contents is not
     enum { CHANGE_ADDED, CHANGE_MODIFIED, CHANGE_DELETED } kind;
-    bool denied; // it may not reach the host
-    bool hidden; // the jail may not read the host's
+    bool denied; // a rule forbids writing it to the host
+    bool hidden; // a rule forbids the jail to read the host's version
     bool selected;
-    bool has_changes; // below it
-    bool needed;      // a folder that has to be made for what goes into it
-    // The git repository whose own folder holds it, and what it is to that repository.
+    bool has_changes; // something below it differs
+    bool needed;      // a folder that must be created for a change inside it
+    // The repository whose git folder holds the path, and the path's role in that folder.
     struct Repository *repository;
     GitPart part;
-    bool is_copied; // of those that the repository stands for: apply writes this very file
-    bool is_folded; // a person sees its repository in its place
+    bool is_copied; // in a git folder: apply copies this file instead of merging it
+    bool is_folded; // not listed by itself; its repository is listed instead
     Outcome outcome;
-    bool explained;    // its outcome is that of something in it, or of its repository
-    Node carried;      // what OUTCOME_DONE left
+    bool explained;    // its outcome comes from an entry in it, or from its repository
+    Node carried;      // the file as written, after OUTCOME_DONE
     const char *error; // of OUTCOME_FAILED
 } Change;
 
@@ -65,12 +66,14 @@ typedef struct {
     size_t count;
 } Changes;
 
-// Every such path, compared with the host's. `mount_points` are relative paths to leave out. A path
-// that cannot be examined is an `unreadable` change, and does not fail the scan.
+// Lists every Change of the layer, each compared with the host's file. `mount_points` are relative
+// paths to leave out. A path that cannot be examined is an `unreadable` change, and does not fail
+// the scan.
 int changes_scan(Layer *layer, const Strings *mount_points, Changes *changes, Error *err)
     MUST_CHECK;
-// Only the paths in folders that the host has, and without comparing them: enough to give every
-// change a base, its own or that of a folder above it. Fails with the code EAGAIN past `most`.
+// A cheaper scan, which enters only folders that the host has and compares nothing. That is enough
+// to give every change a Base, its own or that of a folder above it. Fails with the code EAGAIN
+// after `most` paths.
 int changes_skim(Layer *layer, size_t most, Changes *changes, Error *err) MUST_CHECK;
 
 // The changes at and below a path, in a whole scan. "" is the top.
@@ -81,6 +84,7 @@ Change *changes_find(const Changes *changes, const char *path);
 // Whether the layer keeps the host's entry at `path` from showing through. If in doubt, true.
 bool layer_covers(const Layer *layer, const char *path);
 
-// A whiteout reads as nothing in a layer. Returns -1 with errno.
+// Reads a file's status. A missing file, and with `in_layer` a whiteout, gives mode 0. Returns -1
+// with errno.
 int node_read(int folder, const char *name, bool in_layer, Node *node) MUST_CHECK;
 bool node_is_special(const Node *node);

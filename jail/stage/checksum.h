@@ -1,4 +1,4 @@
-// The messages of stage.proto as stored bytes, with a checksum that gives away any damage.
+// Serializes the messages of stage.proto with a checksum, so that damage is detected.
 #pragma once
 
 #include "jail/base/buffer.h"

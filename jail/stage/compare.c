@@ -20,17 +20,20 @@ static int64_t earlier(int64_t left, int64_t right) {
     return left < right ? left : right;
 }
 
-// The host's folder that holds the path. Returns -1 with errno.
+// Reads the status of the path's parent folder on the host. Returns -1 with errno.
 static int read_folder_above(const Layer *layer, const Change *change, Node *above) {
     if (!change->parent)
         return node_read(layer->host, "", false, above);
-    // It was read before its entries, one of which may have been replaced in between.
+    // Do not reuse the parent's Node: it was read before the entries, and one may have been
+    // replaced in between.
     AUTO_CLOSE int folder = stage_open_parent(layer->host, change->path);
     return folder < 0 ? -1 : node_read(folder, "", false, above);
 }
 
-// Moving a folder changes its ctime and its new parent's, and nothing in it. An entry that comes or
-// goes changes the mtime too; that excuses a folder unless all in it is about to be deleted.
+// Whether the host may have renamed this folder into place, bringing files whose old times would
+// hide that they are new here. A rename changes the ctime of the folder and of its new parent, but
+// not the folder's mtime. So a ctime that equals the mtime is taken as an entry being added or
+// removed, except in an opaque folder, where a wrong guess would delete the host's files.
 static bool may_have_moved_in(const Layer *layer, const Change *change, int64_t since) {
     const Node *host = &change->host;
     bool hidden = change->parent && change->parent->hides;
@@ -40,14 +43,15 @@ static bool may_have_moved_in(const Layer *layer, const Change *change, int64_t 
            (read_folder_above(layer, change, &above) < 0 || above.ctime > since);
 }
 
-// Whether the host's file has had this name since boot. overlayfs goes on showing one that the host
-// has replaced, be it with a new file or with an old one that it moved or linked there. The latter
-// leaves the ctime well past the mtime, unless the host also writes to it at that time or later.
+// Whether the host's file is the one that had this name when the jail started. If the host replaces
+// a file, a mounted overlay goes on showing the old one. A newly created replacement has a later
+// btime. An old file moved or linked here has a ctime well past its mtime, unless the host also
+// writes to it at that time or later.
 static bool is_same_file(const Layer *layer, const Change *change) {
     const Node *host = &change->host;
     int64_t booted_at = layer->bases->booted_at;
     Node above;
-    // A ctime in whole seconds does not tell an edit before a note from one after it.
+    // With a ctime in whole seconds, we cannot tell whether an edit came before or after a note.
     if (!host->btime || host->btime > booted_at || host->ctime % SECOND == 0)
         return false;
     // An editor may set the owner and the mode just after it has written.
@@ -57,9 +61,10 @@ static bool is_same_file(const Layer *layer, const Change *change) {
            (read_folder_above(layer, change, &above) == 0 && above.ctime <= booted_at);
 }
 
-// The path was not in the layer at the last note, so the jail started from the host's file as it
-// was then, provided that it is still the same file. Of any other file, the jail surely saw only
-// what it was at boot. Returns the time up to which it saw the host's changes, or 0 if unknown.
+// Returns the time up to which the jail saw the host's changes to this path, or 0 if unknown. The
+// path was not in the layer at the last note, so the jail started from the host's file as of that
+// note, provided that the file was not replaced. If it may have been, only the jail's start time is
+// safe.
 static int64_t seen_until(const Layer *layer, const Change *change) {
     const Change *parent = change->parent;
     if (change->unreadable || (parent && (!parent->base->since || is_swapped(parent))))
@@ -75,14 +80,15 @@ static int64_t seen_until(const Layer *layer, const Change *change) {
                : earlier(since, layer->bases->booted_at);
 }
 
-// Removing or replacing another of its hard links moves a file's ctime and nothing else.
+// Whether the file is unchanged except that another of its hard links was removed or replaced,
+// which updates only its ctime.
 static bool only_lost_link(const Node *host, const Stockade__Base *base) {
     return host->links < base->host_links && host->inode == base->host_inode &&
            host->mode == base->host_mode && host->mtime == base->host_mtime &&
            host->size == base->host_size;
 }
 
-// The ctime of a file or symlink, apart from what apply has done to its other names.
+// The ctime of a file or symlink, ignoring updates caused by apply replacing its other hard links.
 static int64_t hosts_own_ctime(const Layer *layer, const Node *host) {
     const Stockade__Base *before = bases_find_unlinked(layer, host->inode);
     return before && only_lost_link(host, before) ? before->host_ctime : host->ctime;
@@ -98,7 +104,7 @@ void base_note_unlinking(const Layer *layer, const Node *host) {
 }
 
 void base_set_host(Stockade__Base *base, const Node *host) {
-    // A folder keeps its first inode, which gives away one that the host puts in its place.
+    // Keep a folder's original inode number, so that is_swapped() can detect a replacement.
     if (!S_ISDIR(base->host_mode) || !S_ISDIR(host->mode))
         PROTO_SET(base, host_inode, host->inode);
     PROTO_SET(base, host_mode, host->mode);
@@ -118,16 +124,18 @@ Stockade__Base *base_for(const Layer *layer, const Change *change) {
     base_set_host(base, host);
     int64_t since = seen_until(layer, change);
     PROTO_SET(base, since, may_have_moved_in(layer, change, since) ? 0 : since);
-    // A folder's ctime moves with its entries, which are judged on their own.
+    // Use a folder's btime: its ctime changes with its entries, which are judged on their own.
     int64_t changed_at = S_ISDIR(host->mode) ? host->btime : hosts_own_ctime(layer, host);
-    // A time in whole seconds stands for all of its second. Only a boot waits for that to end.
+    // A time in whole seconds may mean any moment of that second, so assume the latest. This is not
+    // needed when `since` is the boot time, because a boot waits for the second to end.
     if (changed_at && changed_at % SECOND == 0 && since > layer->bases->booted_at)
         changed_at += SECOND;
     PROTO_SET(base, stale, changed_at > since || change->unreadable);
     return base;
 }
 
-// Up to the last note, the jail still saw the host's entries in a folder that it now hides.
+// When a folder has newly become opaque, the jail could still see the host's entries in it at the
+// last note, so `since` advances to that time.
 void base_note_hiding(const Layer *layer, Change *folder) {
     Stockade__Base *base = folder->base;
     if (base->hid == folder->hides)
@@ -166,7 +174,7 @@ static off_t next_data(int file, off_t at, off_t size) {
     return found < 0 && errno == ENXIO ? size : found;
 }
 
-// It passes over the holes that both have: a jail can make a file of any length for free.
+// Skips the holes that both files have, since a jail can make a sparse file of any length for free.
 static int same_bytes(int host, int staged, off_t size) {
     AUTO_FREE char *before = xrealloc(NULL, 2 * (size_t)CHUNK);
     char *after = before + CHUNK;
@@ -202,7 +210,7 @@ int change_is_equal(const Layer *layer, const Change *change) {
     int flags = S_ISLNK(mode) ? O_PATH | O_NOFOLLOW : O_RDONLY;
     AUTO_CLOSE int host = stage_open(layer->host, change->path, flags);
     AUTO_CLOSE int staged = host < 0 ? -1 : stage_open(layer->upper, change->path, flags);
-    if (staged < 0) // one side is changing right now, or is closed to this user
+    if (staged < 0) // the file is changing right now, or this user cannot read it
         return error_is_answer(errno) ? 0 : -1;
     return S_ISLNK(mode) ? same_target(host, staged)
                          : same_bytes(host, staged, (off_t)change->host.size);
@@ -216,7 +224,8 @@ bool node_is_as_based(const Node *host, const Stockade__Base *base) {
 bool change_host_changed(const Change *change) {
     const Stockade__Base *base = change->base;
     mode_t mode = change->host.mode;
-    // Where a file and a folder trade places, an apply that was cut short leaves neither.
+    // A missing file is no conflict where a file replaces a folder or the reverse: an interrupted
+    // apply may have removed the old one.
     if (!mode)
         return base->host_mode && S_ISDIR(base->host_mode) == S_ISDIR(change->staged.mode);
     if (S_ISDIR(mode))
@@ -229,7 +238,7 @@ bool change_is_outlived_folder(const Change *change) {
            !change->base->stale && same_kind(change->base->host_mode, change->staged.mode);
 }
 
-// Whether the jail has deleted the path, but what the host has there is not what it deleted.
+// Whether the jail has deleted the path, but the host's file there is not the one that it deleted.
 static bool never_had(const Layer *layer, const Change *change) {
     const Stockade__Base *base = change->base;
     if (change->staged.mode)
@@ -239,15 +248,16 @@ static bool never_had(const Layer *layer, const Change *change) {
     for (const Change *folder = change->parent; folder; folder = folder->parent)
         if (S_ISDIR(folder->base->host_mode) && is_swapped(folder))
             return true;
-    // A whiteout does not show that the jail saw a file which the host made while it ran: it may
-    // have made and removed its own. In a folder that it deleted whole, there is not even that.
+    // A whiteout does not prove that the jail saw a file which the host created while it ran: the
+    // jail may have created and removed its own. In a folder that it deleted whole, there is not
+    // even a whiteout.
     return base->stale && (layer->bases->damaged || change->host.btime > base->since ||
                            (change->parent && change->parent->hides));
 }
 
 int change_compare(const Layer *layer, Change *change) {
     const Stockade__Base *base = change->base;
-    // It was carried over or left, and since then only the host has moved on.
+    // Not a change: the path was settled, and the jail has not touched it since.
     if (base->settled && base->staged_ctime == change->staged.ctime &&
         (base->left || base->host_ctime != change->host.ctime))
         return 0;

@@ -7,11 +7,11 @@
 Stockade__Base *base_for(const Layer *layer, const Change *change);
 // Records `host` as the host's side.
 void base_set_host(Stockade__Base *base, const Node *host);
-// Call it before apply replaces or removes the host's file, and save the bases before the next
-// scan.
+// Records a hard-linked host file before apply replaces or removes it, so that the new ctime of its
+// other links is not taken for an edit. Save the bases before the next scan.
 void base_note_unlinking(const Layer *layer, const Node *host);
-// For a scan, once it knows whether a folder `hides`, and once it knows whether a path is
-// `unreadable`. Both decide how the entries of that folder are judged later.
+// A scan calls the first after setting a folder's `hides`, and the second after setting a path's
+// `unreadable`. They update the Base, which decides how entries of that folder are judged later.
 void base_note_hiding(const Layer *layer, Change *folder);
 void base_note_reading(const Layer *layer, Change *change);
 
@@ -20,8 +20,8 @@ bool node_is_as_based(const Node *host, const Stockade__Base *base);
 // Whether the host has changed the path since the jail last could have seen it.
 bool change_host_changed(const Change *change);
 
-// Whether the layer has a folder only as the host once had it, and the host has it no longer.
-// Unless something in it is a change, neither is the folder.
+// Whether the layer holds an unmodified copy of a folder that the host has since removed. Such a
+// folder is a change only if something in it is.
 bool change_is_outlived_folder(const Change *change);
 
 // Whether both sides are alike right now: 1, 0, or -1 with errno.

@@ -4,13 +4,14 @@
 
 #include <string.h>
 
-// git follows a file named .git as it does a symlink.
+// Whether the change is a symlink, or a file named .git, which git follows like a symlink.
 static bool leads_elsewhere(const Change *change) {
     return S_ISLNK(change->staged.mode) ||
            (S_ISREG(change->staged.mode) && strcmp(path_name(change->path), ".git") == 0);
 }
 
-// Where .git/hooks is denied, a symlink named .git would bring the jail's own folder to that path.
+// Whether a rule denies writing to some path below this one. A symlink here would bypass that rule:
+// with .git/hooks denied, a symlink named .git could point to a folder with the jail's own hooks.
 static bool leads_to_denied(const Ruling *ruling) {
     for (size_t i = 0; i < ruling->state.count; i++) {
         const GlobNode *node = ruling->state.items[i];

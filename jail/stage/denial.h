@@ -1,4 +1,4 @@
-// Permission rules over staged changes.
+// Applies the permission rules to staged changes.
 #pragma once
 
 #include "jail/config/permissions.h"

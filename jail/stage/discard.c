@@ -10,7 +10,8 @@
 #include <errno.h>
 #include <string.h>
 
-// What was applied, and has changed on the host since, is no change; but discard refreshes it too.
+// Also marks the paths that were applied and that the host has changed since. They are not the
+// jail's changes, but discard replaces the layer's outdated copies too.
 static void take_in_outdated(const Layer *layer, const Changes *changes) {
     for (size_t i = 0; i < changes->count; i++) {
         Change *change = changes->items[i];
@@ -32,8 +33,9 @@ static void sum_up(Repository *repository) {
     }
 }
 
-// After `git gc` the jail's branches are in packed-refs and their own files are deleted. Should a
-// discard be killed after it had removed the former alone, apply would take the branches for gone.
+// packed-refs is discarded last. After `git gc` it alone holds the jail's branches, and their loose
+// files are whiteouts. If a discard removed it first and was then killed, apply would delete those
+// branches on the host.
 static bool goes_last(const Change *change) {
     return change->part == GIT_REFS && strcmp(path_name(change->path), "packed-refs") == 0;
 }
@@ -63,7 +65,7 @@ static bool is_outermost(const Change *change) {
     return change->selected && !(change->parent && change->parent->selected);
 }
 
-// In a folder that hides the host's, a missing entry is a deletion.
+// Inside an opaque folder, removing the layer's entry would not bring back the host's file.
 static bool can_drop(const Change *change) {
     return !change->host.mode || !(change->parent && change->parent->hides);
 }
@@ -75,7 +77,8 @@ bool changes_can_all_drop(const Changes *changes) {
     return true;
 }
 
-// A `shared` path that the layer lacks is a deletion too. Returns whether there was any.
+// Clears `shared`, since a `shared` path that the layer lacks would count as deleted. Returns
+// whether any was set.
 static bool clear_shared(const Changes *dropped) {
     bool any = false;
     for (size_t i = 0; i < dropped->count; i++) {
@@ -115,7 +118,7 @@ int changes_drop(Layer *layer, const Changes *changes, const Repositories *repos
     }
     if (any_shared && bases_save(layer, err) < 0)
         return -1;
-    // Backwards, a repository loses its "refs" before its "packed-refs"; see goes_last().
+    // In reverse order, so that "refs" is removed before "packed-refs"; see goes_last().
     for (size_t i = tops.count; i-- > 0;) {
         Changes dropped = changes_below(changes, tops.items[i]->path);
         drop(layer, &dropped);
@@ -126,7 +129,8 @@ int changes_drop(Layer *layer, const Changes *changes, const Repositories *repos
             seen_forget(layer, repositories->items[i]);
     }
     layer_keep_bases(layer, changes);
-    // The bases of what is gone do no harm, so a disk that is still full is no failure.
+    // Ignore a failure, such as a disk that is still full: leftover Bases of dropped paths do no
+    // harm.
     Error ignored;
     (void)!bases_save(layer, &ignored);
     return 0;

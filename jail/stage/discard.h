@@ -10,12 +10,12 @@
 int changes_discard(Layer *layer, const Changes *changes, const Repositories *repositories,
                     int view, Error *err) MUST_CHECK;
 
-// For a stopped jail: takes them out of the layer, which works on a full disk and on what cannot
-// be read. It cannot bring back a file in a folder that the jail has deleted or replaced. Those
-// paths are added to `rest`, for changes_discard().
+// For a stopped jail: removes the changes from the layer directly, which works on a full disk and
+// on unreadable files. It cannot restore a file in a folder that the jail has deleted or replaced.
+// Those paths are added to `rest`, for changes_discard().
 int changes_drop(Layer *layer, const Changes *changes, const Repositories *repositories,
                  Strings *rest, Error *err) MUST_CHECK;
-// Whether that would leave no `rest`.
+// Whether changes_drop() would leave `rest` empty.
 bool changes_can_all_drop(const Changes *changes);
 
 // For a stopped jail: deletes the whole layer. The scan may be empty. Returns -1 with errno.

@@ -14,7 +14,7 @@ enum { WAIT_MINUTES = 10, PAUSE_US = 5000 };
 
 static int lock_folder(Arena *arena, const char *path, int operation, HostLock *lock, Error *err) {
     int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0) // one that this user cannot list, they cannot stage either
+    if (folder < 0) // a folder that this user cannot list cannot be staged by them either
         return error_is_answer(errno) ? 0 : fail_errno(err, "cannot lock %s", path);
     ARENA_PUSH(arena, lock->fds, lock->count, folder);
     uint64_t deadline = clock_ms() + (uint64_t)WAIT_MINUTES * 60 * 1000;
@@ -32,8 +32,9 @@ static int lock_folder(Arena *arena, const char *path, int operation, HostLock *
     return 0;
 }
 
-// Everyone locks from the top down, so no two wait for each other. Folders of other owners, such
-// as /home and /tmp, are left out, because any user could hold a lock on them.
+// Locks are always taken from the top down, which rules out deadlock. Parent folders that are
+// sticky or have another owner, such as /tmp and /home, are skipped, because any user could block
+// us by locking them.
 int host_lock_take(Arena *arena, const char *folder, HostLock *lock, Error *err) {
     struct stat own, above;
     if (stat(folder, &own) < 0)

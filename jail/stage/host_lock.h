@@ -14,6 +14,7 @@ typedef struct {
     size_t count;
 } HostLock;
 
-// `folder` is absolute and has no symlinks. Waits for the lock, but not without end.
+// `folder` is absolute and has no symlinks. Waits for the lock, and fails with EBUSY after ten
+// minutes.
 int host_lock_take(Arena *arena, const char *folder, HostLock *lock, Error *err) MUST_CHECK;
 void host_lock_release(HostLock *lock);

@@ -58,7 +58,8 @@ bool journal_exists(const Layer *layer) {
     return faccessat(layer->folder, JOURNAL, F_OK, 0) == 0;
 }
 
-// The rename moved the draft's ctime, so it is known by its inode, mtime and size.
+// Updates a Base if the entry's step was carried out. The rename changed the draft's ctime, so it
+// is recognized by its inode, mtime and size.
 static void replay_entry(const Layer *layer, const Stockade__Base *entry) {
     Stockade__Base *base = bases_find(layer, entry->path);
     AUTO_CLOSE int parent = stage_open_parent(layer->host, entry->path);
@@ -67,12 +68,14 @@ static void replay_entry(const Layer *layer, const Stockade__Base *entry) {
         node_read(parent, path_name(entry->path), false, &host) < 0 ||
         host.inode != entry->host_inode || host.mode != entry->host_mode)
         return;
-    // A file in which the host has written since may be a new one that got the draft's inode.
+    // If the mtime or size differs, this may be a new file of the host's that reuses the draft's
+    // inode number.
     if (!S_ISDIR(host.mode) && (host.mtime != entry->host_mtime || host.size != entry->host_size))
         return;
     base_set_host(base, &host);
     PROTO_SET(base, stale, false);
-    // A removal that made way for another type leaves the jail's version still to be carried.
+    // Not settled if this was only the removal before a change of file type: the jail's version has
+    // yet to be copied.
     PROTO_SET(base, settled, host.mode || !entry->staged_ctime);
     PROTO_SET(base, staged_ctime, entry->staged_ctime);
 }

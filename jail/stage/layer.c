@@ -18,7 +18,7 @@
 #define DROPPED "dropped"
 
 int stage_open(int root, const char *path, int flags) {
-    // What has become a FIFO since it was looked at must not make this wait.
+    // O_NONBLOCK, in case the file has been replaced by a FIFO since it was examined.
     return fd_open_resolved(root, path[0] ? path : ".",
                             flags & O_PATH ? flags : flags | O_NONBLOCK | O_NOCTTY,
                             RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
@@ -96,7 +96,8 @@ static int delete_dropped(const Layer *layer) {
     return unlinkat(layer->folder, DROPPED, AT_REMOVEDIR);
 }
 
-// Half of a folder that hides the host's would read as deletions, so it is moved out whole first.
+// A folder is renamed out of the layer before it is emptied. If we were killed with an opaque
+// folder half emptied, the missing entries would look like deletions.
 static int drop_entry(const Layer *layer, int folder, const char *name) {
     if (unlinkat(folder, name, 0) == 0 || errno == ENOENT)
         return 0;
@@ -123,8 +124,8 @@ static int drop_records(const Layer *layer) {
     return errno ? -1 : delete_dropped(layer);
 }
 
-// Without "upper" the layer counts as never mounted, and the next start makes it anew. It goes
-// first, because without their records its changes would all be conflicts.
+// "upper" is removed first, because changes that outlived their records would all be conflicts.
+// Without "upper" the layer counts as never mounted, and the next start recreates it.
 int layer_drop_all(const Layer *layer) {
     return drop_entry(layer, layer->folder, "upper") < 0 ? -1 : drop_records(layer);
 }

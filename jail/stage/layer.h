@@ -19,8 +19,8 @@ typedef struct {
     Stockade__Bases *bases;
     size_t sorted;     // how many of its items were read from the file
     uint32_t checksum; // of that file; 0 if it has none
-    // In a file without a checksum, a cut can pass unseen. It is given away by a path that entered
-    // the layer before this time and has no Base.
+    // A version 1 file has no checksum, so truncation can go unnoticed. Every path that entered the
+    // layer before this time must have a Base; one without shows that records were lost.
     int64_t expects_bases_until;
 } Layer;
 
@@ -36,13 +36,14 @@ int layer_open(Arena *arena, const char *folder, const char *source, bool quick,
 void layer_close(Layer *layer);
 #define AUTO_LAYER CLEANUP(layer_close)
 
-// Only what has reached the host's disk may be taken out of the layer.
+// Syncs the host's file system. A change may be removed from the layer only after its copy is on
+// disk.
 int layer_flush_host(const Layer *layer, Error *err) MUST_CHECK;
 
-// Removes a path and all in it from a layer that is not mounted, at one stroke. None of their
-// stored Bases may be `shared`. Returns -1 with errno.
+// Atomically removes a path and its contents from a layer that is not mounted. None of their stored
+// Bases may be `shared`. Returns -1 with errno.
 int layer_drop(const Layer *layer, const char *path) MUST_CHECK;
-// The same for everything, with all that is recorded of it. It needs no room on the disk.
+// Removes all changes and all records of the layer. It needs no free space on the disk.
 int layer_drop_all(const Layer *layer) MUST_CHECK;
 // Call it before "upper" is made. It removes the records that a killed layer_drop_all() has left,
 // because in an empty layer the `shared` ones would read as deletions.
@@ -55,6 +56,6 @@ int stage_open_parent(int root, const char *path) MUST_CHECK;
 
 #define SECOND INT64_C(1000000000)
 int64_t stage_now(void);
-// File times lag the clock by a tick, or by up to a second. This waits until any change shows as
-// later than `time`.
+// Waits until any new write would get a file time later than `time`. File times lag the clock by a
+// tick, or on some file systems by up to a second.
 void layer_wait_past(const Layer *layer, int64_t time);

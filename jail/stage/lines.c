@@ -261,7 +261,8 @@ static void match_shared_lines(Arena *arena, Middle *a, Middle *b) {
         search_once(&search);
 }
 
-// The lines that have no mark yet are those with an id, in the same order.
+// Marks the lines that the search did not match. The unmarked lines correspond, in order, to the
+// bits of `matched`.
 static void mark_unmatched(const Middle *middle) {
     for (size_t line = middle->first, id = 0; line < middle->first + middle->count; line++)
         if (!lines_is_changed(middle->lines, line) &&

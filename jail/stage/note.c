@@ -8,8 +8,8 @@
 
 enum { MOST_QUICK_PATHS = 64 };
 
-// Once both sides have deleted a path, what the host makes there is its own. Returns whether a Base
-// has changed.
+// Clears `shared` on a path that both sides have deleted. Otherwise a file that the host later
+// creates there would count as deleted by the jail. Returns whether a Base has changed.
 static bool unshare_deleted(const Layer *layer, const Change *change) {
     if (change->staged.mode || change->host.mode || change->unreadable)
         return false;
@@ -33,7 +33,7 @@ static int note_repositories(const Layer *layer, const Changes *changes, bool qu
         if (quick)
             return fail(err, EAGAIN, "a repository is not recorded yet");
         JailRefs jail;
-        Error ignored; // apply meets it again, and tells
+        Error ignored; // on failure, apply retries and reports it
         (void)!seen_read(layer, repository, &jail, &ignored);
     }
     return 0;
@@ -78,5 +78,5 @@ void layer_keep_bases(Layer *layer, const Changes *changes) {
             ARENA_PUSH(layer->arena, kept, count, below[j]);
     }
     layer->bases->items = kept;
-    layer->sorted = layer->bases->n_items = count; // as a scan is
+    layer->sorted = layer->bases->n_items = count; // a scan is already sorted
 }

@@ -12,7 +12,8 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
-// A folder that the host has removed or replaced since the scan is a change like any other.
+// Opens the destination's parent folder. If the host has removed or replaced it since the scan,
+// fails with EEXIST, which is reported as a conflict.
 static int open_parent(const Transfer *transfer, const Change *change) {
     int parent = stage_open_parent(transfer->to, change->path);
     if (parent < 0 && transfer->to_host && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
@@ -27,7 +28,7 @@ static int check_unchanged(const Transfer *transfer, int parent, const char *nam
         return 0;
     if (node_read(parent, name, false, &now) < 0)
         return -1;
-    // Replacing another of its hard links has moved a file's ctime and nothing else.
+    // Replacing another of the file's hard links changes only its ctime, and is not an edit.
     bool only_lost_link = now.links < old->links && now.inode == old->inode &&
                           now.mtime == old->mtime && now.size == old->size;
     if (now.mode == old->mode && (S_ISDIR(now.mode) || now.ctime == old->ctime || only_lost_link))
@@ -36,7 +37,8 @@ static int check_unchanged(const Transfer *transfer, int parent, const char *nam
     return -1;
 }
 
-// Of discard's steps, only a copy of the host's file could pass for a change that the jail made.
+// Writes the next step to the journal. A discard logs only its file copies, the one step that could
+// later be mistaken for a change by the jail.
 static void announce(const Transfer *transfer, const Change *change, const Node *made) {
     if (transfer->to_host)
         journal_add(transfer->journal, change, made);
@@ -49,10 +51,12 @@ int transfer_remove(const Transfer *transfer, const Change *change, const Node *
     AUTO_CLOSE int parent = open_parent(transfer, change);
     if (parent < 0 || check_unchanged(transfer, parent, name, old) < 0)
         return -1;
-    // The scan has not listed what is in it. Only discard comes here with such a folder.
+    // The scan could not list this folder, so empty it here. Only discard gets this far with an
+    // unreadable one.
     if (change->unreadable && S_ISDIR(old->mode) && folder_empty(parent, name, NULL) < 0)
         return -1;
-    // The killed apply that left a draft here may have been another jail's.
+    // A killed apply, perhaps another jail's, may have left a draft that would keep the folder from
+    // being removed.
     AUTO_CLOSE int folder = transfer->to_host && S_ISDIR(old->mode)
                                 ? stage_open(parent, name, O_PATH | O_DIRECTORY)
                                 : -1;
@@ -60,10 +64,11 @@ int transfer_remove(const Transfer *transfer, const Change *change, const Node *
         transfer_remove_draft(folder);
     announce(transfer, change, &(Node){0});
     int status = unlinkat(parent, name, S_ISDIR(old->mode) ? AT_REMOVEDIR : 0);
-    return status < 0 && transfer->to_host && errno == ENOENT ? 0 : status; // the host was first
+    // ENOENT: the host removed it first.
+    return status < 0 && transfer->to_host && errno == ENOENT ? 0 : status;
 }
 
-// Holes stay holes: a jail can make a file of any length for free.
+// Preserves holes, since a jail can make a sparse file of any length for free.
 static int copy_bytes(int from, int to) {
     struct stat status;
     if (fstat(from, &status) < 0)
@@ -83,7 +88,8 @@ static int copy_bytes(int from, int to) {
     return ftruncate(to, status.st_size);
 }
 
-// A ref or index that is newer than the scan may need objects that the scan has not seen.
+// Fails with EAGAIN if a git ref or index has changed since the scan, because it may refer to
+// objects that the scan did not see.
 static int check_as_scanned(const Transfer *transfer, const Change *change, int from) {
     Node now;
     if (!transfer->to_host || (change->part != GIT_REFS && change->part != GIT_INDEX))
@@ -123,8 +129,8 @@ static int draft(const Transfer *transfer, const Change *change, int parent, mod
     return status;
 }
 
-// A file keeps its predecessor's owner, or gets that of `to`. An ordinary user can keep only a
-// group of their own.
+// Gives the draft the owner of the file that it replaces, or for a new file that of the staged
+// folder. An ordinary user can preserve only the group, and only if they are in it.
 static int give_owner(const Transfer *transfer, int parent, const Node *old) {
     Node like = *old;
     if (!transfer->to_host)
@@ -157,7 +163,8 @@ static int change_mode(const Transfer *transfer, const Change *change, const Nod
     return fchmod(folder, made.mode & ALLPERMS);
 }
 
-// A file that the host creates at the last instant is not replaced, where the file system can tell.
+// RENAME_NOREPLACE, where the file system supports it, protects a file that the host creates after
+// our last check.
 static int rename_draft(const Transfer *transfer, int parent, const char *name, const Node *old) {
     if (transfer->to_host && !old->mode) {
         int status = renameat2(parent, DRAFT, parent, name, RENAME_NOREPLACE);
@@ -197,7 +204,7 @@ int transfer_put(const Transfer *transfer, const Change *change, const Node *wan
     }
     if (node_read(parent, name, false, made) < 0)
         return -1;
-    // If the host has already written to it, that must not be recorded as apply's own work.
+    // If the host has already changed the new file, do not record that change as part of the apply.
     if (transfer->to_host && (made->inode != drafted.inode ||
                               (!S_ISDIR(drafted.mode) &&
                                (made->mtime != drafted.mtime || made->size != drafted.size)))) {

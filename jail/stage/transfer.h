@@ -1,4 +1,5 @@
-// Making one path in a folder tree what it is in another. No symlink is followed on either side.
+// Copies or removes one path so that one tree matches another. No symlink is followed on either
+// side.
 #pragma once
 
 #include "jail/stage/changes.h"
