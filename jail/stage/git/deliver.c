@@ -16,7 +16,7 @@ typedef struct {
     Arena *arena;
     GitTransaction transaction;
     bool deletes_refs;
-    Buffer packed; // the host's packed-refs, if so
+    Buffer packed; // the host's packed-refs, read only if `deletes_refs`
 } Delivery;
 
 // `contents` NULL removes the file.
@@ -44,7 +44,8 @@ static const char *log_of(Arena *arena, const char *name) {
                      checkout[0] ? path_below(checkout, name) : name);
 }
 
-// So that `git reset --hard @{1}` undoes an apply. As in git, tags have no reflog.
+// Appends a reflog entry, so that `git reset --hard @{1}` undoes an apply. As in git, tags have no
+// reflog.
 static void add_to_log(Delivery *delivery, const char *name, const char *before,
                        const char *after) {
     if (!ref_is_id(after) || path_below("refs/tags", name) || !host_has(delivery, "logs"))
@@ -73,7 +74,8 @@ static void add_ref(Delivery *delivery, const RefUpdate *update) {
     add_line(delivery, name, update->jail);
 }
 
-// The packed value goes first, or removing the loose one would uncover it.
+// packed-refs is rewritten before the loose files are removed, or the old packed value would
+// briefly reappear.
 static int add_deletions(Delivery *delivery, Error *err) {
     const Merge *merge = delivery->merge;
     Table deleted = {0}, added = {0};
@@ -104,7 +106,8 @@ static int add_deletions(Delivery *delivery, Error *err) {
     return 0;
 }
 
-// git compares a file's contents if it is as new as the index, so the index must not look newer.
+// The new index keeps the old one's mtime. git trusts its cached status of a file only if the file
+// is older than the index, so a newer mtime could hide a modification.
 static void add_index(Delivery *delivery, const Checkout *checkout) {
     const char *path = path_join(delivery->arena, checkout->name, "index");
     AUTO_CLOSE int file = stage_open(delivery->transaction.folder, path, O_PATH);
@@ -127,7 +130,7 @@ static int add_writes(Delivery *delivery, Error *err) {
     if (merge->writes_stashes)
         add_write(delivery, GIT_STASH_LOG,
                   merge->merged_stashes.length ? &merge->merged_stashes : NULL);
-    // A HEAD comes after the branch that it names, and a branch goes only once no HEAD names it.
+    // Write branches, then HEADs, then deletions, so that no HEAD ever points to a missing branch.
     for (int heads = 0; heads <= 1; heads++)
         for (size_t i = 0; i < merge->update_count; i++)
             if (heads == !path_below("refs", merge->updates[i].name))

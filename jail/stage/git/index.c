@@ -22,7 +22,8 @@ static size_t entry_end(const Buffer *index, size_t at, size_t id_bytes) {
     if (name >= index->length)
         return 0;
     name += bytes[name - 2] & EXTENDED_FLAG ? 2 : 0;
-    // In version 4 a number comes first, of which each byte but the last has its top bit set.
+    // In version 4 the name starts with a varint, in which each byte but the last has its top bit
+    // set.
     for (bool more = !is_padded; more && name < index->length;)
         more = bytes[name++] & 0x80;
     if (name >= index->length)

@@ -3,6 +3,6 @@
 
 #include "jail/base/buffer.h"
 
-// Whether two index files stage the same, whatever they cache of their files' times and sizes.
-// If in doubt, false.
+// Whether two index files have the same entries, ignoring the cached times and sizes. If in doubt,
+// false.
 bool index_is_same(const Buffer *left, const Buffer *right, bool sha256);

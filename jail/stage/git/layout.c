@@ -97,7 +97,7 @@ bool git_uses_sha256(int folder) {
            strcasestr(buffer_text(&config), "objectformat = sha256");
 }
 
-// None of git's files has holes, and a jail can make any number of those for free.
+// Sparse files are refused: git never writes one, and a jail could make many huge ones for free.
 static bool has_holes(int entry, uint64_t size) {
     AUTO_CLOSE int file = open(fd_path(entry).text, O_RDONLY | O_CLOEXEC);
     off_t hole = lseek(file, 0, SEEK_HOLE);

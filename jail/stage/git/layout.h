@@ -20,7 +20,7 @@ typedef enum {
     GIT_REFS, // with HEAD and the reflogs
     GIT_INDEX,
     GIT_STATE,   // of a merge or rebase that is under way, of a worktree, or of a shallow clone
-    GIT_SCRATCH, // locks, and what git makes again at need; never carried
+    GIT_SCRATCH, // locks, and files that git regenerates; never copied
 } GitPart;
 
 // `path` is relative to git's folder.
@@ -29,8 +29,8 @@ static inline bool git_part_is_core(GitPart part) {
     return part >= GIT_OBJECTS;
 }
 
-// A checkout is what has a HEAD and an index of its own. Its name is "" for the repository itself,
-// or "worktrees/NAME". This gives the one that `path` belongs to.
+// A checkout is a HEAD with its own index. Its name is "" for the main one, or "worktrees/NAME".
+// Returns the name of the checkout that `path` belongs to.
 const char *git_checkout_of(Arena *arena, const char *path);
 size_t git_checkout_length(const char *path);
 

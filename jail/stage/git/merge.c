@@ -50,7 +50,7 @@ static bool was_only_refreshed(const Merge *merge, const char *index) {
            index_is_same(&seen, &hosts, merge->tool.sha256);
 }
 
-// Whether apply writes this very file, instead of merging what it means or leaving it out.
+// Whether apply copies this file as it is, instead of merging its contents or skipping it.
 static bool is_copied(const Merge *merge, const Change *change, const char *inner) {
     if (merge->repository->kind == REPOSITORY_DELETED)
         return true;
@@ -64,7 +64,7 @@ static bool is_copied(const Merge *merge, const Change *change, const char *inne
                                             : checkout && checkout->follows);
 }
 
-// Even --force overwrites nothing that history depends on.
+// Even --force never overwrites refs, objects or the shallow list, since that could lose history.
 static bool is_in_conflict(const Merge *merge, const Change *change, const char *inner) {
     bool holds_history =
         change->part == GIT_REFS || change->part == GIT_OBJECTS || strcmp(inner, "shallow") == 0;
@@ -88,7 +88,8 @@ static int check_file(const Merge *merge, Change *change, Error *err) {
                         ? ", and a reftable cannot be merged; `git bundle` in the jail can take "
                           "the commits out"
                         : "");
-    // Its files may hold conflict markers, and its state the user's own stashed changes.
+    // Do not drop an unfinished merge or rebase silently: the jail's files may hold conflict
+    // markers, and its state files may hold the user's autostash.
     const Checkout *checkout = merge_checkout_of(merge, inner);
     if (change->part == GIT_STATE && !change->is_copied && S_ISREG(change->staged.mode) &&
         checkout && checkout->before)
@@ -110,7 +111,7 @@ static int check_files(const Merge *merge, Error *err) {
     return 0;
 }
 
-// Reading one would make git wait for ever.
+// Refuses FIFOs, sockets and devices in the git folder. Reading a FIFO would block git forever.
 static int check_for_special_files(const Repository *repository, Error *err) {
     for (size_t i = 0; i < repository->files.count; i++) {
         const Change *change = repository->files.items[i];
@@ -121,7 +122,8 @@ static int check_for_special_files(const Repository *repository, Error *err) {
     return 0;
 }
 
-// The scan passes over what the host adds to a folder that the jail had deleted.
+// Before deleting a repository, checks that the host has no new or moved refs. The scan does not
+// list files that the host adds to a folder which the jail had deleted.
 static int check_for_gained_refs(const Merge *merge, Error *err) {
     for (size_t i = 0; i < merge->host.all.count; i++) {
         const Row *ref = &merge->host.all.rows[i];
@@ -134,7 +136,8 @@ static int check_for_gained_refs(const Merge *merge, Error *err) {
     return 0;
 }
 
-// Without its config, git would misread any but the default formats.
+// A new repository that uses SHA-256 or reftable is unreadable without its config, so refuse it if
+// a rule denies that file.
 static int check_new_config(const Merge *merge, Error *err) {
     Arena *arena = merge->layer->arena;
     const Change *config = repository_file(arena, merge->repository, "config");
@@ -144,7 +147,8 @@ static int check_new_config(const Merge *merge, Error *err) {
     return 0;
 }
 
-// A ref can change through packed-refs, which a rule on its own file does not name.
+// Checks each updated ref against the rules by its name. The jail could have changed it through
+// packed-refs, which a rule for the ref's own file does not cover.
 static int check_rules(const Merge *merge, Error *err) {
     Arena *arena = merge->layer->arena;
     const char *folder = path_join(arena, merge->options->dst, merge->repository->path);

@@ -1,6 +1,6 @@
-// The three-way merge of a repository: what the host's refs, indexes and stashes become, given
-// what the jail saw and what each side has now. Working it out changes nothing, so diff shows the
-// same that apply does.
+// The three-way merge of a repository. It computes the host's new refs, indexes and stashes from
+// the state that the jail started with and the present state of each side. Computing it writes
+// nothing to the host, so diff can show exactly what apply will do.
 #pragma once
 
 #include "jail/config/permissions.h"
@@ -12,14 +12,15 @@ typedef struct {
     const Permissions *rules; // may be NULL
     const char *dst;          // the mount's place in the jail
     Strings borrowed;         // as in GitTool
-    int64_t scanned_at;       // what the jail wrote later may be missing from the scan; 0: ignore
+    int64_t scanned_at;       // when the layer was scanned; a newer ref fails the merge; 0: ignore
     bool force;
 } MergeOptions;
 
 typedef enum {
     REF_TAKEN,      // the host's ref gets the jail's value, or is deleted
-    REF_KEPT_APART, // both sides moved it: the host's stays, and the jail's becomes `kept_as`
-    REF_LEFT,       // the host's stays, and the jail's change has no commit to keep
+    REF_KEPT_APART, // both sides moved it: the host's stays, and the jail's is saved as `kept_as`
+    // The host's stays, and the jail's change is dropped, as it has no commit to save.
+    REF_LEFT,
 } RefFate;
 
 typedef struct {
@@ -27,7 +28,7 @@ typedef struct {
     const char *host, *jail; // values; NULL where there is no such ref
     RefFate fate;
     const char *kept_as;
-    bool is_packed;        // it goes into packed-refs, because a ref that is deleted is in its way
+    bool is_packed;        // written to packed-refs, because a ref to be deleted blocks its path
     unsigned long dropped; // how many commits leave the branch
 } RefUpdate;
 
@@ -50,7 +51,7 @@ typedef struct {
     CommittedPath *committed;
     size_t committed_count;
     bool has_index; // the layer has one, which is `jails_index`
-    bool is_locked; // the jail's git is changing that, or was killed at it
+    bool is_locked; // the jail's git holds index.lock, or was killed while holding it
     bool writes_index;
     // These point into the arena.
     Buffer jails_index, hosts_index, merged_index;
@@ -70,15 +71,16 @@ typedef struct Merge {
     GitTool tool;
     JailRefs jail;
     Refs host;
-    RefUpdate *updates; // by name, and then that of the stash
+    RefUpdate *updates; // sorted by name, with the stash's last
     size_t update_count;
     Checkout *checkouts; // of either side
     size_t checkout_count;
-    bool has_stashes, writes_stashes;                    // the first: the layer has their list
+    // has_stashes: the layer covers the stash log.
+    bool has_stashes, writes_stashes;
     Buffer jails_stashes, hosts_stashes, merged_stashes; // these point into the arena
-    Strings objects;      // ids besides those of `updates` that the host has to have
+    Strings objects;      // ids that the host needs, besides those in `updates`
     bool shallow_differs; // the jail has changed which commits are shallow
-    Strings remarks;      // what a reader has to know besides commits and refs
+    Strings remarks;      // notes for the user, besides commits and refs
     Commit *commits;      // newest first; see merge_list_commits()
     size_t commit_count;
     bool has_more_commits;
@@ -88,7 +90,7 @@ typedef struct Merge {
 // Sets the repository's `merge` and `is_listed`, and its `outcome` and `error` if it cannot be
 // applied. Call it again whenever the host may have changed.
 void merge_plan(const Layer *layer, Repository *repository, const MergeOptions *options);
-// Whether the jail's change to a ref does not reach the host under that ref's name.
+// Whether any of the jail's ref changes is not applied under the ref's own name.
 bool merge_leaves_refs(const Merge *merge);
 // The checkout that a path in git's folder belongs to, or NULL.
 const Checkout *merge_checkout_of(const Merge *merge, const char *path);

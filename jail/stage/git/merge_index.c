@@ -24,8 +24,8 @@
 typedef struct {
     Merge *merge;
     Checkout *checkout;
-    Table tree;         // the entries of the host's HEAD, for the paths in the other tables
-    const char *commit; // that the tables are differences from; NULL for none
+    Table tree;         // the entries in `commit` of the paths in the other tables
+    const char *commit; // the base of the differences; NULL for none
     Table committed, hosts, jails, seen;
     Table sparse; // the paths outside the jail's sparse checkout
 } Sides;
@@ -137,7 +137,7 @@ static void list_committed(const Sides *sides) {
     for (size_t i = 0; i < sides->committed.count; i++) {
         const char *path = sides->committed.rows[i].name, *entry = sides->committed.rows[i].value;
         const char *old_id = id_of(arena, table_get(&sides->tree, path));
-        // The jail took it out of an index that had it.
+        // The jail removed the path from the index, as `git rm --cached` does.
         bool is_untracked = !entry[0] && entry_in(sides, &sides->seen, path)[0];
         ARENA_PUSH(arena, checkout->committed, checkout->committed_count,
                    (CommittedPath){path, old_id, is_submodule(entry),
@@ -146,7 +146,8 @@ static void list_committed(const Sides *sides) {
     }
 }
 
-// What the jail has staged and not committed is in no patch, and may be in no file.
+// Tells the user of each entry that the jail has staged but not committed. Such content appears in
+// no patch, and may differ from every file.
 static void remark_on_staged(const Sides *sides, bool is_carried) {
     Merge *merge = sides->merge;
     Arena *arena = merge->layer->arena;
@@ -182,7 +183,7 @@ static void add_stages(const Sides *sides, Buffer *out, const char *path, const 
     Merge *merge = sides->merge;
     for (const char *line = entry; *line; line += strcspn(line, "\n") + 1) {
         buffer_printf(out, "%.*s\t%s%c", (int)strcspn(line, "\n"), line, path, '\0');
-        if (!is_submodule(line)) // whose commit is not in this repository
+        if (!is_submodule(line)) // a submodule's commit is in another repository
             strings_add(merge->layer->arena, &merge->objects, id_of(merge->layer->arena, line));
     }
 }
@@ -247,7 +248,8 @@ static int read_indexes(Sides *sides, const Buffer *seen, bool with_hosts, Error
 }
 
 int merge_index(Merge *merge, Checkout *checkout, Error *err) {
-    // If not, the jail's index is for another commit, and its changes arrive as unstaged ones.
+    // Whether the jail's index is based on the commit that the host will have checked out. If not,
+    // the jail's changes arrive unstaged.
     bool fits = checkout->follows && !checkout->host_moved_on;
     bool moves = !same_text(checkout->before, checkout->after), sha256 = merge->tool.sha256;
     Sides sides = {

@@ -1,5 +1,5 @@
-// Decides each ref that the jail has changed, and then makes sure that no checkout of the host's
-// is moved to a commit that its files do not follow.
+// Decides what happens to each ref that the jail has changed. Then it withdraws any update that
+// would move a checkout on the host to a commit that its files do not match.
 #include "jail/stage/git/merge.h"
 
 #include "jail/base/path.h"
@@ -42,7 +42,7 @@ static const char *as_seen(const void *merge, const char *name) {
     return ref ? ref->value : NULL;
 }
 
-// With the jail's own changes laid over the host's present refs, as the jail's git reads them.
+// A ref as the jail's git reads it: the jail's own changes laid over the host's present refs.
 static const char *in_jail(const void *owner, const char *name) {
     const Merge *merge = owner;
     const char *value = table_get(&merge->jail.refs, name);
@@ -64,8 +64,8 @@ static bool is_certain(const Merge *merge, const char *name) {
     return !ref || !ref->uncertain;
 }
 
-// Whether the jail's commit descends from the host's, and the host did not get to its own by going
-// back from `seen`, which may be NULL. Returns 1, 0, or -1 with `err`.
+// Whether the jail's commit is a fast-forward of the host's, unless the host reset its ref
+// backwards from `seen`, which may be NULL. Returns 1, 0, or -1 with `err`.
 static int builds_on(const Merge *merge, const char *host, const char *jail, const char *seen,
                      Error *err) {
     int follows = git_is_ancestor(&merge->tool, host, jail, err);
@@ -75,8 +75,9 @@ static int builds_on(const Merge *merge, const char *host, const char *jail, con
     return went_back < 0 ? -1 : !went_back;
 }
 
-// When the host packs a ref under a running jail, the jail can lose sight of it. Its own `git gc`
-// then removes the ref's folder, which looks like a deletion. A whiteout on the ref itself is sure.
+// Whether the jail really deleted the ref, and the host has not moved it. If the host packs a ref
+// while the jail runs, the jail can lose sight of it, and its own `git gc` then removes the ref's
+// folder, which only looks like a deletion. A whiteout on the ref's own file is proof.
 static bool may_delete(const Merge *merge, const RefUpdate *update) {
     const Stockade__SeenRef *ref = seen_ref(merge->jail.seen, update->name);
     const Change *file = repository_file(merge->layer->arena, merge->repository, update->name);
@@ -85,12 +86,14 @@ static bool may_delete(const Merge *merge, const RefUpdate *update) {
             !merge->jail.covers_packed || (file && file->staged.deleted_at));
 }
 
-// Sets the fate of a ref on which the sides differ. Returns 1, or 0 if there is nothing to tell.
+// Sets the fate of a ref on which the sides differ. Returns 1, or 0 if the jail's change is to be
+// ignored, or -1.
 static int decide(const Merge *merge, RefUpdate *update, Error *err) {
     bool certain = is_certain(merge, update->name);
     const char *seen = as_seen(merge, update->name);
     if (!update->jail) {
-        // `git worktree prune` in the jail takes the host's worktrees for gone.
+        // Never delete a worktree's refs: the jail cannot see the host's worktrees, so its `git
+        // worktree prune` removes them.
         if (!certain || path_below("worktrees", update->name))
             return 0;
         update->fate = may_delete(merge, update) ? REF_TAKEN : REF_LEFT;
@@ -106,7 +109,8 @@ static int decide(const Merge *merge, RefUpdate *update, Error *err) {
     int host_is_ahead = git_is_ancestor(&merge->tool, update->jail, update->host, err);
     if (host_is_ahead)
         return host_is_ahead < 0 ? -1 : 0;
-    // A value from the jail's packed-refs may be one that the host had, and has gone back from.
+    // Do not fast-forward to an uncertain value from the jail's packed-refs. It may be an old value
+    // of the host's, from which the host has since reset the branch.
     int forward = table_get(&merge->jail.layer.loose, update->name) || certain
                       ? builds_on(merge, update->host, update->jail, certain ? seen : NULL, err)
                       : 0;
@@ -131,7 +135,8 @@ static int collect_updates(Merge *merge, Error *err) {
         if (same_text(row->value, as_seen(merge, row->name)) ||
             same_text(update.jail, update.host) || strcmp(row->name, GIT_STASH) == 0)
             continue;
-        // A new repository is copied as it is, and a reftable one has a HEAD that is no ref.
+        // Invalid refs are tolerated in a new repository: it is copied as it is, and if it uses
+        // reftable, its HEAD file is only a placeholder.
         bool is_new = merge->repository->kind == REPOSITORY_NEW;
         bool is_invalid = update.jail && !is_valid(merge, row->name, row->value);
         if (is_invalid && !is_new)
@@ -145,7 +150,7 @@ static int collect_updates(Merge *merge, Error *err) {
     return 0;
 }
 
-// Returns whether there was anything to take back.
+// Withdraws an update, so that the host's ref stays as it is. Returns whether there was one.
 static bool take_back(const Merge *merge, const char *name) {
     RefUpdate *update = name ? find_update(merge, name) : NULL;
     if (!update || update->fate != REF_TAKEN)
@@ -154,7 +159,8 @@ static bool take_back(const Merge *merge, const char *name) {
     return true;
 }
 
-// The jail's files and index fit its own HEAD, on top of the commit that it saw. 1, 0, or -1.
+// Whether the host's checkout may move to its new commit. The jail's files and index match only the
+// jail's own HEAD, built on the commit that it started from. Returns 1, 0, or -1.
 static int may_move(const Merge *merge, const Checkout *checkout, const char *head, Error *err) {
     const Repository *repository = merge->repository;
     bool files_are_elsewhere = checkout->name[0] || !repository->work_tree;
@@ -169,7 +175,8 @@ static int may_move(const Merge *merge, const Checkout *checkout, const char *he
     return checkout->after ? builds_on(merge, checkout->before, checkout->after, seen, err) : 0;
 }
 
-// Returns 1 if it had to take an update back, which may bear on the other checkouts.
+// Fills in the checkout's commits. Returns 1 if it had to withdraw an update, in which case the
+// other checkouts must be checked again.
 static int fit_checkout(const Merge *merge, Checkout *checkout, Error *err) {
     const char *head = path_join(merge->layer->arena, checkout->name, "HEAD");
     const char *jails = checkout->jails = resolve(in_jail, merge, head);
@@ -198,8 +205,8 @@ int merge_list_checkouts(Merge *merge, Error *err) {
     for (size_t i = 0; i < names.count; i++) {
         Checkout checkout = {.name = names.rows[i].name};
         const char *index = path_join(arena, checkout.name, "index");
-        // Before the index is read: git moves the branch first, and holds this lock until it has
-        // written the index too.
+        // Check the lock before reading the index. git moves the branch first and holds index.lock
+        // until it has written the index, so without a lock the index is up to date.
         Buffer lock;
         checkout.is_locked =
             merge_read_file(merge, merge->layer->upper, arena_printf(arena, "%s.lock", index),
@@ -244,7 +251,7 @@ static const char *kept_name(const Merge *merge, const char *name, int attempt) 
     return arena_printf(arena, "refs/%s/%s", label, name + strcspn(name, "/") + 1);
 }
 
-// A name from an earlier apply is used again if that loses nothing.
+// Chooses `kept_as`. A name from an earlier apply is reused if that is a fast-forward.
 static int name_kept_ref(const Merge *merge, RefUpdate *update, Error *err) {
     for (int attempt = 1; attempt <= MOST_KEPT_NAMES; attempt++) {
         const char *name = kept_name(merge, update->name, attempt);
@@ -264,8 +271,8 @@ static int name_kept_ref(const Merge *merge, RefUpdate *update, Error *err) {
     return fail(err, EEXIST, "no name is free under which to keep the jail's %s", update->name);
 }
 
-// The host's `git rebase` or `git bisect` will reset its branch when it ends. That does not hold
-// for one that the jail has carried on with.
+// Withdraws the update of a branch that the host is rebasing or bisecting, because git will reset
+// that branch when it finishes. The exception is an operation that the jail has continued.
 static int spare_busy_branches(const Merge *merge, const Checkout *checkout, Error *err) {
     static const char files[][24] = {"rebase-merge/head-name", "rebase-apply/head-name",
                                      "BISECT_START"};
@@ -285,7 +292,8 @@ static int spare_busy_branches(const Merge *merge, const Checkout *checkout, Err
     return 0;
 }
 
-// git cannot have both the branches "a" and "a/b". Returns whether it took an update back.
+// Handles new refs whose names clash with the host's: git cannot have both "a" and "a/b". Returns
+// whether it withdrew an update.
 static bool make_way(const Merge *merge) {
     AUTO_ARENA Arena arena = {0};
     Table staying = {0};

@@ -14,17 +14,17 @@
 #include <string.h>
 #include <unistd.h>
 
-// `git gc` clears away such names, should a killed apply leave them.
+// `git gc` removes tmp_* files, should a killed apply leave these behind.
 #define PACK_DRAFT "objects/pack/tmp_pack_stockade"
 #define INDEX_DRAFT "objects/pack/tmp_idx_stockade"
-// The text of a pack's .keep file, by which apply knows its own.
+// The text of a pack's .keep file, by which apply recognizes its own.
 #define KEEP_TEXT "stockade apply\n"
 
-enum { SHORTEST_ID = 7 }; // a list of steps abbreviates them
+enum { SHORTEST_ID = 7 }; // a rebase's todo list abbreviates ids
 
-// The scripts' input has a line for each id: "branch ID" and "want ID" for what is to arrive, and
-// "have ID" for the host's refs, and "maybe ID" for what is to arrive if it is an object at all.
-// This makes /tmp/revisions of it, without refs that are broken.
+// The scripts' input has one line for each id. "branch ID" and "want ID" are objects to send, "have
+// ID" is a ref of the host's, and "maybe ID" is to be sent if such an object exists. This turns the
+// input into /tmp/revisions, leaving out the host's broken refs.
 #define WITH_REVISIONS                                                                             \
     "cat >/tmp/ids\n"                                                                              \
     "sed -n 's/^have //p' /tmp/ids | git cat-file --batch-check='^%(objectname)' |\n"              \
@@ -101,7 +101,7 @@ int merge_count_dropped(Merge *merge, Error *err) {
             moved[count++] = update;
             buffer_printf(&ranges, "%s..%s\n", update->jail, update->host);
         }
-    // What is wrong with the objects shows when they are packed.
+    // Errors are ignored here, because damaged objects are reported when they are packed.
     const char *script = "use host layer\n"
                          "while read -r range; do git rev-list --count \"$range\" || echo 0; done";
     if (count &&
@@ -114,8 +114,8 @@ int merge_count_dropped(Merge *merge, Error *err) {
     return 0;
 }
 
-// A merge or rebase that is under way names commits that no ref may lead to, among them the one
-// that holds the user's own changes after --autostash.
+// Adds the ids found in the state files of an unfinished merge or rebase. No ref may lead to those
+// commits, and one of them may hold the user's changes after --autostash.
 static int add_state_ids(const Merge *merge, Buffer *ids, Error *err) {
     const Changes *files = &merge->repository->files;
     for (size_t i = 0; i < files->count; i++) {
@@ -164,7 +164,7 @@ static int name_pack(const Merge *merge, int folder, const char **name) {
     return 0;
 }
 
-// git looks for packs by their index, so that comes last.
+// git finds a pack by its .idx file, so that is renamed last.
 static int put_in_place(const Merge *merge, int folder) {
     Arena *arena = merge->layer->arena;
     const char *name = NULL;
@@ -198,7 +198,8 @@ int merge_send_objects(const Merge *merge, int folder, Error *err) {
         return -1;
     if (!ids.length && !merge->shallow_differs)
         return 0;
-    // Once it is less shallow, the host no longer has all that its own refs lead to.
+    // If the shallow boundary changes, the host may lack ancestors of its own refs, so send those
+    // too.
     add_hosts_ids(merge, merge->shallow_differs ? "want" : "have", &ids);
     int status = draft(merge, folder, PACK_DRAFT, pack, &ids, err) < 0
                      ? -1

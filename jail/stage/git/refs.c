@@ -112,13 +112,14 @@ static int read_packed(const Reader *reader) {
             table_add(reader->arena, &reader->refs->packed, name,
                       arena_strndup(reader->arena, line, strcspn(line, " ")));
     }
-    // Read as it stands, the rest would count as deleted.
+    // Refuse a truncated file, or the missing refs would count as deleted.
     if (text.length && (text.data[text.length - 1] != '\n' || strlen(text.data) < text.length))
         return fail(reader->err, EBADMSG, "packed-refs is cut short");
     return 0;
 }
 
-// Loose refs come first: `git pack-refs` removes one only once it is packed.
+// Loose refs are read before packed-refs. `git pack-refs` removes a loose ref only after packing
+// it, so in this order a concurrent run cannot hide one.
 int refs_read(Arena *arena, int folder, Refs *refs, Error *err) {
     const Reader reader = {arena, folder, refs, err};
     Strings worktrees = {0};
@@ -150,7 +151,8 @@ void refs_filter_packed(Buffer *out, const char *packed, const Table *deleted, c
     bool kept = true;
     for (const char *line = packed; *line; line = next_line(line)) {
         const char *name = packed_name(&arena, line);
-        // The comment at the top promises an order, which the added ones break.
+        // Drop the header line when adding refs: it says that the file is sorted, and they are
+        // appended out of order.
         if (line[0] != '^')
             kept = name ? !table_get(deleted, name) : !added->count;
         if (kept)

@@ -15,8 +15,8 @@ typedef struct {
     int64_t newest;    // the latest ctime among the files
 } Refs;
 
-// `folder` is git's folder on the host or in a layer, or -1 for none. As git does, it passes over
-// files and lines whose name no ref may have.
+// `folder` is the git folder on the host or in a layer, or -1 for none. Like git, it skips files
+// and lines whose name is not a valid ref name.
 int refs_read(Arena *arena, int folder, Refs *refs, Error *err) MUST_CHECK;
 
 // Appends the text of a packed-refs without the refs that have a row in `deleted`, and with

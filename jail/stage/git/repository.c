@@ -28,7 +28,8 @@ void repository_refuse(const Layer *layer, Repository *repository, const Error *
     repository->is_listed = true;
 }
 
-// A submodule's config names it, as git writes that: relative to git's folder, and unquoted.
+// The work tree of a git folder: the parent of ".git", or for a submodule the core.worktree in its
+// config. That value is parsed only as git writes it: relative to the git folder, and unquoted.
 static const char *find_work_tree(Arena *arena, const Change *folder, int host) {
     static const char key[] = "\tworktree = ";
     if (folder && strcmp(path_name(folder->path), ".git") == 0)
@@ -40,14 +41,14 @@ static const char *find_work_tree(Arena *arena, const Change *folder, int host) 
     if (!line)
         return NULL;
     line += strlen(key);
-    // Under a made-up top, so that a path which leaves the mount shows.
+    // Resolve it below a dummy root, to detect a path that leaves the mount.
     const char *path = path_join(arena, path_join(arena, "/mount", folder->path),
                                  arena_strndup(arena, line, strcspn(line, "\n")));
     return path_below("/mount", path_normalize(arena, path));
 }
 
-// Only git's own names make a new repository. Otherwise a jail could dress up any folder as one,
-// and so keep its files out of the patch.
+// Only a folder named .git, or one inside another git folder, can be a new repository. Otherwise a
+// jail could disguise any folder as one, and so keep its files out of the patch.
 static bool may_be_new(const Change *folder) {
     return folder && (folder->repository || strcmp(path_name(folder->path), ".git") == 0);
 }
@@ -85,7 +86,8 @@ static void claim_files(Repository *repository) {
             continue;
         change->repository = repository;
         change->part = git_part(inner);
-        // All of a worktree that the jail has removed goes, or rather stays, with its HEAD.
+        // If the jail has removed a worktree, all its files count as state, so that they stay on
+        // the host along with its HEAD.
         const Change *above = change->parent;
         if (change->part == GIT_PLAIN && git_checkout_length(inner) && above->part == GIT_STATE &&
             !above->staged.mode)
@@ -124,7 +126,8 @@ Repositories repositories_find(const Layer *layer, const Changes *changes) {
     return all;
 }
 
-// What can make the host's git run or write something is always shown.
+// Whether the change is hidden behind its repository's entry in listings. Files that can make the
+// host's git run a command or write elsewhere are always shown.
 static bool is_folded(const Repository *repository, const Change *change) {
     static const char shown[][16] = {"git-rebase-todo", "todo", "commondir", "gitdir"};
     if (repository->kind == REPOSITORY_DELETED && !change->staged.mode)
@@ -137,7 +140,8 @@ static bool is_folded(const Repository *repository, const Change *change) {
 
 static void select_repository(Repository *repository) {
     const Changes *files = &repository->files;
-    // A lock that a killed git has left in the jail can be discarded by itself.
+    // Scratch files do not select the repository, so a stale lock file in the jail can be discarded
+    // by itself.
     for (size_t i = 0; i < files->count; i++)
         repository->selected |= files->items[i]->selected && files->items[i]->part != GIT_SCRATCH &&
                                 repository_holds(repository, files->items[i]);

@@ -19,11 +19,11 @@ typedef struct Repository {
     const char *work_tree; // relative to the mount too; NULL if it has none, or that is not known
     RepositoryKind kind;
     Changes files; // all in git's folder, with those of its submodules
-    bool differs;  // in a file that goes with it
+    bool differs;  // one of the files that repository_holds() differs
     bool selected;
-    bool is_listed;      // there is something to tell of it
+    bool is_listed;      // it is shown to the user
     struct Merge *merge; // see merge.h; NULL if it was not worked out
-    Outcome outcome;     // before an apply, what stands in its way
+    Outcome outcome;     // before an apply, the predicted conflict or failure
     const char *error;   // why, in a sentence; may be NULL
 } Repository;
 
@@ -35,16 +35,17 @@ typedef struct {
 // Finds them in a scan or a skim, and sets each change's `repository` and `part`.
 Repositories repositories_find(const Layer *layer, const Changes *changes);
 
-// Selects all that goes with a repository if any of it is selected, and sets
-// each change's `is_folded`.
+// Selects all of a repository's files if any of them is selected, and sets each change's
+// `is_folded`.
 void repositories_select(const Repositories *repositories);
 
-// Error codes, apart from every errno, for what stands in a repository's way without being a fault.
+// Error codes, distinct from every errno, for a repository that is held up by a conflict or a rule
+// rather than by a failure.
 enum { REPOSITORY_CONFLICT = 1000, REPOSITORY_DENIED };
 // Sets `outcome` and `error` from a failure.
 void repository_refuse(const Layer *layer, Repository *repository, const Error *err);
 
-// Whether the change is one of those that `repository` stands for.
+// Whether the change is applied and discarded as part of `repository`, rather than by itself.
 bool repository_holds(const Repository *repository, const Change *change);
 // The path of one of its changes, relative to git's folder.
 const char *repository_inner_path(const Repository *repository, const Change *change);

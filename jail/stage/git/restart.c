@@ -24,7 +24,7 @@ static void sides_close(Sides *sides) {
 }
 
 static bool sides_open(const Layer *layer, const Repository *repository, Sides *sides) {
-    Error ignored; // the files then stay as they are
+    Error ignored; // on failure, the files stay in the layer
     *sides = (Sides){.layer = layer,
                      .repository = repository,
                      .host = stage_open(layer->host, repository->path, O_PATH | O_DIRECTORY),
@@ -49,7 +49,8 @@ static bool has_changed_ref(const JailRefs *jail, const char *name) {
     return !same_text(table_get(&jail->refs, name), seen ? seen->value : NULL);
 }
 
-// A reflog whose last line the host lacks may be all that names one of the jail's commits.
+// Whether the reflog's last line is missing on the host. That line may be the only reference to one
+// of the jail's commits.
 static bool has_new_entry(const Sides *sides, const char *log) {
     AUTO_BUFFER Buffer jails = {0};
     AUTO_BUFFER Buffer hosts = {0};
@@ -60,7 +61,8 @@ static bool has_new_entry(const Sides *sides, const char *log) {
     return !strstr(buffer_text(&hosts), before_last ? before_last + 1 : buffer_text(&jails));
 }
 
-// `git status` rewrites the index, and `git gc` nearly everything, without changing what it means.
+// Whether a changed file holds real work. `git status` rewrites the index, and `git gc` nearly
+// everything, without changing the meaning.
 static bool is_work(const Sides *sides, const Change *change) {
     const char *path = repository_inner_path(sides->repository, change);
     if (change->unreadable || change->part == GIT_STATE)
@@ -104,7 +106,8 @@ void repository_choose_files(const Layer *layer, const Repository *repository) {
         index->differs = false;
 }
 
-// By way of a lock file, so that a kill leaves no empty ref.
+// Writes the jail's value of a ref into the layer, if the host's differs. It goes through a lock
+// file, so that a kill leaves no empty ref.
 static void pin(const Sides *sides, const Refs *host, const char *name) {
     const char *value = table_get(&sides->jail.refs, name);
     if (!value || same_text(value, table_get(&host->all, name)) ||
@@ -122,7 +125,7 @@ void repository_pin_head(const Layer *layer, const Repository *repository) {
     const Change *index = repository_file(layer->arena, repository, "index");
     CLEANUP(sides_close) Sides sides = {.host = -1, .staged = -1};
     Refs host;
-    Error ignored; // apply still refuses such a commit; see work_tree.h
+    Error ignored; // on failure, apply still refuses a reverting commit; see work_tree.h
     if (!index || !index->staged.mode || !sides_open(layer, repository, &sides) ||
         refs_read(layer->arena, sides.host, &host, &ignored) < 0)
         return;

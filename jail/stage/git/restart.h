@@ -1,4 +1,4 @@
-// What a repository needs as its jail starts again, while the layer is not mounted.
+// Prepares a repository in the layer for the jail's next start, while the layer is not mounted.
 #pragma once
 
 #include "jail/stage/git/repository.h"
@@ -7,6 +7,7 @@
 // They mostly stay or go together, because a new commit may need the objects of an old one.
 void repository_choose_files(const Layer *layer, const Repository *repository);
 
-// If the jail has an index of its own, gives it its own HEAD and branch too, as it last saw them.
-// With the host's newer commit under that index, the jail's next commit would undo the host's.
+// If the layer has an index, also writes HEAD and its branch into the layer, with the values that
+// the jail last saw. Otherwise the jail would see the host's newer commit with its own old index,
+// and its next commit would revert the host's.
 void repository_pin_head(const Layer *layer, const Repository *repository);

@@ -40,7 +40,7 @@ static Stockade__Seen *load(const Layer *layer, const char *path) {
                : NULL;
 }
 
-// An older record must not outlive a failure, because it no longer says what the jail saw.
+// If the write fails, the old record is deleted, because it no longer says what the jail saw.
 static void save(const Layer *layer, const Stockade__Seen *seen) {
     AUTO_BUFFER Buffer packed = {0};
     AUTO_BUFFER Buffer stored = {0};
@@ -118,8 +118,8 @@ static bool is_covered(const Layer *layer, const Stockade__Seen *seen, const cha
     return layer_covers(layer, path_join(&arena, seen->path, inner));
 }
 
-// The files besides refs whose contents are recorded. A jail can use a linked worktree of the
-// host's only if git's folder is a mount by itself.
+// The files besides refs whose contents are recorded. The indexes of linked worktrees are included
+// only if the git folder is itself the mount, since a jail cannot use them otherwise.
 static Strings recorded_files(Arena *arena, const char *path, const Refs *host) {
     Strings files = {0};
     strings_add(arena, &files, GIT_STASH_LOG);
@@ -128,7 +128,7 @@ static Strings recorded_files(Arena *arena, const char *path, const Refs *host) 
     return files;
 }
 
-// Whether the host's file has been as it is since before the jail could have read it.
+// Whether the host's file is unchanged since before the jail could first have read it.
 static bool is_certain(const Layer *layer, const Repository *repository, int host,
                        const char *inner) {
     AUTO_ARENA Arena arena = {0};
@@ -174,7 +174,8 @@ static Stockade__Seen *record_late(const Layer *layer, const Repository *reposit
     return seen;
 }
 
-// The host's later changes are left out, although the jail may see them: they are not its doing.
+// A ref's value according to the jail's own changes. The host's later changes are ignored, even
+// though the jail may see them.
 static const char *jails_value(const Layer *layer, const JailRefs *jail, const char *name,
                                const Stockade__SeenRef *ref) {
     const char *loose = table_get(&jail->layer.loose, name);
@@ -240,8 +241,8 @@ void seen_advance(const Layer *layer, const JailRefs *jail) {
     save(layer, seen);
 }
 
-// Records the jail's present view of all that it has not changed since `old`. With `old` NULL, of
-// everything.
+// Records the jail's present view of each ref and file that it has not changed since `old`. With
+// `old` NULL, records everything.
 static int refresh(const Layer *layer, const char *path, Stockade__Seen *old, Error *err) {
     Arena *arena = layer->arena;
     AUTO_CLOSE int host = stage_open(layer->host, path, O_PATH | O_DIRECTORY);
@@ -303,7 +304,7 @@ static void forget_others(const Layer *layer, Table *kept) {
 void seen_boot(const Layer *layer, const Repositories *in_layer) {
     Arena *arena = layer->arena;
     Table kept = {0};
-    Error ignored; // the record stays as it was, or is made when the jail writes
+    Error ignored; // on failure, the old record stays, or one is made when the jail writes
     const char *own = git_is_repository(layer->host) ? "" : ".git";
     for (size_t i = 0; i < in_layer->count; i++) {
         const char *path = in_layer->items[i]->path;

@@ -23,16 +23,19 @@ int seen_read(const Layer *layer, const Repository *repository, JailRefs *jail, 
     MUST_CHECK;
 // NULL if the jail saw no such ref.
 const Stockade__SeenRef *seen_ref(const Stockade__Seen *seen, const char *name);
-// Replaces `contents` with the file's as recorded. Returns false if it is not.
+// Replaces `contents` with the recorded contents of a file. Returns false if there is no record of
+// it.
 bool seen_file(const Stockade__Seen *seen, const char *path, Buffer *contents);
 void seen_set_file(Arena *arena, Stockade__Seen *seen, const char *path, const Buffer *contents);
 
-// After an apply: the jail's next changes start from the refs in `jail`. Best effort: with an
-// older record, no ref of the host's is overwritten that this one would have spared.
+// After an apply: records the refs in `jail` as the base for the jail's next changes. Best effort:
+// a failure cannot make a later apply overwrite a ref of the host's that it would otherwise have
+// spared.
 void seen_advance(const Layer *layer, const JailRefs *jail);
-// After a discard in a running jail: they start from all that it has now.
+// After a discard in a running jail: records the jail's whole present state as the base.
 void seen_restart(const Layer *layer, const Repository *repository);
 void seen_forget(const Layer *layer, const Repository *repository);
 
-// As the jail starts: it is about to see the host's side of all that it has not changed.
+// As the jail starts: records the host's present state for everything that the jail has not
+// changed.
 void seen_boot(const Layer *layer, const Repositories *in_layer);

@@ -1,4 +1,4 @@
-// Texts by name: refs and their values, or paths and their entries in an index.
+// A sorted map of strings: refs to their values, or paths to their index entries.
 #pragma once
 
 #include "jail/base/memory.h"
@@ -15,7 +15,7 @@ typedef struct {
 
 // Copies neither text. Call table_sort() before any look-up.
 void table_add(Arena *arena, Table *table, const char *name, const char *value);
-// Of rows with one name, one stays.
+// Sorts by name, and keeps only one row for each name.
 void table_sort(Table *table);
 // The value, or NULL.
 const char *table_get(const Table *table, const char *name);

@@ -13,16 +13,17 @@
 
 enum { MOST_OUTPUT_BYTES = 512 << 20, MOST_ERROR_BYTES = 4096 };
 
-// The two sides reach `stockade run` as descriptors, so that no path has to be quoted. Root's jails
-// can read all of an agent folder, which is why these are not plain mounts.
+// The two sides are passed to `stockade run` as descriptors, so that no path has to be quoted. They
+// are mounted as agent folders, because in a jail that root starts only those are id-mapped, which
+// makes root-only files readable.
 enum { HOST_FD = 3, LAYER_FD = 4 };
 static const char config[] = "uploads { src: \"/proc/self/fd/3\" dst: \"/host\" }"
                              "skills { src: \"/proc/self/fd/4\" dst: \"/layer\" }"
                              "limits { timeout: \"10m\" scratch: \"2G\" }"
                              "rlimits { data_size: \"8G\" }";
 
-// Its arguments are the path, the object format and the shallow side. Caches that stand in for
-// objects are off, because the jail could have forged them.
+// The start of every script. Its arguments are the path, the object format and the shallow side.
+// Commit graphs, multi-pack indexes and bitmaps are off, because the jail could have forged them.
 static const char prelude[] =
     "command -v git >/dev/null || { echo 'git is not installed in a system folder' >&2; exit 1; }\n"
     "exec 3>&2 2>/tmp/errors\n"
@@ -70,7 +71,8 @@ static pid_t spawn(char **argv, const int *fds) {
     CLEANUP(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
     int moved[LAYER_FD + 1];
     int code = posix_spawn_file_actions_init(&actions);
-    // By way of higher numbers, so that none is overwritten before its turn.
+    // Duplicate to higher numbers first, so that no dup2() overwrites a descriptor that a later one
+    // needs.
     for (int fd = 0; fd <= LAYER_FD; fd++) {
         moved[fd] = fcntl(fds[fd], F_DUPFD_CLOEXEC, LAYER_FD + 1);
         if (!code)
@@ -130,7 +132,7 @@ int git_run(const GitTool *tool, const GitCall *call, Error *err) {
 
 int git_is_ancestor(const GitTool *tool, const char *older, const char *newer, Error *err) {
     AUTO_BUFFER Buffer answer = {0};
-    // What is no commit, or is gone, is nobody's ancestor.
+    // If either id is missing or is not a commit, the answer is no.
     const char *script = "use host layer\n"
                          "if git merge-base --is-ancestor \"$1\" \"$2\"; then echo yes; fi";
     if (git_run(tool, &(GitCall){script, older, newer, .output = &answer}, err) < 0)

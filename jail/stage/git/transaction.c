@@ -1,6 +1,6 @@
 // git locks a file by creating FILE.lock, and commits by renaming that over it. Each lock here is a
-// hard link to a draft in the folder GIT_DRAFTS, whose file "list" names the paths in the drafts'
-// order. That is how a lock which a killed transaction left is told from one of the host's git.
+// hard link to a numbered draft in the folder GIT_DRAFTS, whose file "list" gives the path of each
+// draft. The shared inode lets recovery tell our stale locks from those of the host's git.
 #include "jail/stage/git/transaction.h"
 
 #include "jail/base/fd.h"
@@ -17,7 +17,8 @@
 #include <unistd.h>
 
 #define LIST GIT_DRAFTS "/list"
-// Made once all the locks are held and the checks have passed. From then on the writes are due.
+// The commit point: created once all the locks are held and the checks have passed. If it exists,
+// recovery completes the writes.
 #define DECIDED GIT_DRAFTS "/decided"
 
 // In LIST, one of these comes before each path.
@@ -115,7 +116,8 @@ static int read_list(Arena *arena, int folder, Listed **listed, size_t *count) {
     return 0;
 }
 
-// Not if somebody has removed a lock by hand: a branch must not move without the index after it.
+// Whether the remaining writes can be completed. They cannot if somebody has removed one of their
+// locks by hand, since a branch might then move without its index.
 static bool can_finish(const Listed *listed, size_t count) {
     bool any_left = false;
     for (size_t i = 0; i < count; i++) {
@@ -138,7 +140,8 @@ int git_recover(int folder) {
         if (!listed[i].is_locked)
             continue;
         goes_on = commit(folder, &listed[i].write) == 0;
-        listed[i].is_locked = !goes_on || !listed[i].write.contents; // else it has become the file
+        // A renamed lock is gone; a removal's remains.
+        listed[i].is_locked = !goes_on || !listed[i].write.contents;
     }
     if (unlinkat(folder, DECIDED, 0) < 0 && errno != ENOENT)
         return -1;

@@ -24,15 +24,15 @@ typedef struct {
     const void *owner;
 } GitTransaction;
 
-// Does the work in a process of its own, which finishes even if the caller is killed. If that one
-// is killed too, the index stays locked until all else is written, so that nobody commits with an
-// index that does not fit; see git_recover().
+// Does the work in a child process, which finishes even if the caller is killed. The index is
+// unlocked last, so if the child is killed too, nobody can commit with an index that does not match
+// the branch; see git_recover().
 //
 // Fails with the code EAGAIN if another process holds a lock.
 int git_transact(const GitTransaction *transaction, Error *err) MUST_CHECK;
 
-// Finishes a transaction that was killed once it had begun to write, and clears away the locks of
-// any. No other may be under way. Returns -1 with errno.
+// Cleans up after a killed transaction: completes it if it had begun to write, and removes its
+// locks. No other transaction may be running. Returns -1 with errno.
 int git_recover(int folder) MUST_CHECK;
 
 // Opens a file in git's folder for writing. Makes it and the folders above it as needed, with the

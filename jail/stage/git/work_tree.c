@@ -45,7 +45,7 @@ static int check_contents(const Merge *merge, const Table *files, Error *err) {
         buffer_add(&paths, files->rows[i].name, strlen(files->rows[i].name) + 1);
     const char *script = "cd /host; xargs -0 sh -c 'git hash-object --no-filters -- \"$@\" ||\n"
                          "  exit 255' hash";
-    Error unreadable; // such a file is not known to be unchanged
+    Error unreadable; // on failure, no file is known to be unchanged, so the check passes
     if (!files->count ||
         git_run(&merge->tool, &(GitCall){.script = script, .input = &paths, .output = &ids},
                 &unreadable) < 0)
@@ -57,8 +57,9 @@ static int check_contents(const Merge *merge, const Table *files, Error *err) {
     return 0;
 }
 
-// The jail has committed a path that it has not changed. That is as it should be if the host had
-// changed the file without committing it, so only a file that is as in the host's HEAD is suspect.
+// Handles a path that the jail's commits change although its file is unchanged. That is normal if
+// the jail committed an uncommitted edit of the host's, so only a file that still matches the
+// host's HEAD is suspect. Adds it to `files` for check_contents().
 static int check_unchanged(const Merge *merge, const CommittedPath *committed, const char *path,
                            Table *files, Error *err) {
     AUTO_CLOSE int parent = stage_open_parent(merge->layer->host, path);
