@@ -28,7 +28,7 @@ static bool is_line_end(const char *rest) {
     return !rest[blanks] || (blanks && rest[blanks] == '#');
 }
 
-// Cuts a value down to what is in its quotes, or without any, to what is before the line's end.
+// Strips a value's quotes or, if it has none, its trailing blanks and comment.
 static int trim_value(char *value, Error *err) {
     bool quoted = value[0] == '"' || value[0] == '\'';
     char *end = value + quoted;

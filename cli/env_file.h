@@ -8,7 +8,7 @@
 typedef struct {
     Arena *arena;
     Strings pairs;    // KEY=VALUE, in the order given
-    StringMap caller; // the caller's environment, from when a bare KEY first needs it
+    StringMap caller; // the caller's environment, indexed when a bare KEY first needs it
 } EnvList;
 
 // Adds KEY=VALUE, or for a bare KEY the caller's value if it has one.

@@ -57,10 +57,10 @@ const OptionGroup file_result_options =
     offsetof(Stockade__FileRequest, name), offsetof(Stockade__FileRequest, has_##name)
 enum { FLAG = -1 };
 
-// The options that are a field of the request as they stand.
+// The options that map directly to a number or flag in the request.
 static const struct {
     char option[16];
-    int least; // of a number, or FLAG
+    int least; // the minimum of a number, or FLAG
     size_t value, is_set;
 } fields[] = {
     {"start-line", 1, FIELD(start_line)},

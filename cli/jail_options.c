@@ -58,7 +58,8 @@ static void add_filled(Buffer *out, const char *format, const char *value) {
     buffer_add_text(out, slot + 2);
 }
 
-// A path that exists as it is written means itself, whatever braces it has.
+// If a path with braces exists as written, escapes the braces so that they are not taken for {key}
+// placeholders.
 static const char *literal_if_present(Arena *arena, const char *path) {
     return strchr(path, '{') && access(path, F_OK) == 0 ? template_quote(arena, path) : path;
 }
@@ -113,8 +114,8 @@ static int merge_sugar(Arena *arena, Config *config, const Given *given, Error *
     return config_add_text(config, arena_printf(arena, "--%s", option->name), text.data, true, err);
 }
 
-// Files go first, and --data before the options for single folders, so that those win. --net
-// goes last, so that an --allow that contradicts it is an error.
+// The order in which options are merged; later ones win. Files go first, and --data before the
+// options for single folders. --net goes last, so that an --allow that contradicts it is an error.
 typedef enum { PASS_TEXTS, PASS_DATA, PASS_SUGAR, PASS_MODE, PASS_COUNT } Pass;
 
 static Pass pass_of(const char *name) {

@@ -13,5 +13,5 @@ int jail_options_load(const Arguments *arguments, const char *name, Config **con
     MUST_CHECK;
 
 int jail_options_variables(const Arguments *arguments, Variables *variables, Error *err) MUST_CHECK;
-// The first given option that says something about the jail, which --var does not; or NULL.
+// The first JAIL option that was given, not counting --var; or NULL.
 const Option *jail_options_first(const Arguments *arguments);

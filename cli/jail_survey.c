@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <string.h>
 
-// Supervisors are asked side by side, and each takes a descriptor.
+// Supervisors are queried concurrently, in batches because each query takes a descriptor.
 enum { BATCH = 128, PATIENCE_MS = 3000 };
 
 typedef struct {
@@ -20,7 +20,7 @@ static int compare_stores(const void *left, const void *right) {
     return strcmp(((const Store *)left)->name, ((const Store *)right)->name);
 }
 
-// One jail that cannot be read must not hide the others.
+// A jail whose record cannot be read is reported with its error, and does not stop the listing.
 static void survey_batch(const Arguments *arguments, const JailSurvey *survey, const Store *stores,
                          size_t count) {
     AUTO_ARENA Arena arena = {0};

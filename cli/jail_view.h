@@ -1,4 +1,4 @@
-// A named jail, for people and for programs.
+// Loads a named jail's state, and formats it as text or JSON.
 #pragma once
 
 #include "cli/json.h"
@@ -11,7 +11,7 @@ typedef struct {
     Record record;
     Stockade__JailStatus *status; // NULL: stopped
     int64_t last_used_at;
-    bool measured;      // it has the jail's usage
+    bool measured;      // the usage figures were requested
     int64_t disk_bytes; // -1: not known
 } JailView;
 

@@ -1,3 +1,4 @@
+// The program's entry point: finds the verb, parses its options, runs it, and reports a failure.
 #include "cli/help.h"
 #include "cli/print.h"
 #include "cli/verbs.h"

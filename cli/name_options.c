@@ -59,7 +59,7 @@ static int locate_all(const Arguments *arguments, Store **stores, size_t *count,
     return 0;
 }
 
-// A failure does not spare the jails after it. Returns the exit status.
+// Stops every jail, even if an earlier one fails. Returns the exit status.
 static int stop_several(const Store *stores, size_t count, StopFunction *stop, uint64_t grace_ms,
                         bool json, Error *err) {
     json_t *jails = json_array();

@@ -5,14 +5,15 @@
 
 #include "jail/client/start.h"
 
-// --var alone, for verbs without the JAIL options.
+// Just --var, for verbs without the JAIL options.
 extern const OptionGroup name_options;
 // --grace, for verbs that stop a jail.
 extern const OptionGroup stop_options;
 
 // The store of the first operand, filled from --var.
 int name_options_store(const Arguments *arguments, Store *store, Error *err) MUST_CHECK;
-// Options that create the jail from the JAIL options; exact if any was given.
+// Builds OpenOptions that create the jail from the JAIL options. If any was given, `exact` is set,
+// so an existing jail must have the same config.
 int name_options_load(const Arguments *arguments, const Store *store, OpenOptions *open_options,
                       Error *err) MUST_CHECK;
 

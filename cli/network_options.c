@@ -46,7 +46,8 @@ int sugar_publish(Arena *arena, const char *value, Buffer *text, Error *err) {
     return 0;
 }
 
-// With `host`, a deny list or a proxy stays and is an error: dropping it would lift a restriction.
+// With `--net host`, a deny list or a proxy is kept so that validation fails. Dropping it would
+// silently lift a restriction.
 void network_overrule(Config *config, const char *mode) {
     Stockade__Network *network = config->message->network;
     if (!network || !mode || strcasecmp(mode, "filtered") == 0)
@@ -116,14 +117,15 @@ void denied_print_hint(const Stockade__Ended *ended) {
     if (!ended->n_denied || !isatty(STDERR_FILENO))
         return;
     AUTO_BUFFER Buffer line = {0}, options = {0};
-    bool lacks_port = false; // the name was refused before the program could give one
+    bool lacks_port = false; // a name was refused at its DNS look-up, before the port was known
     buffer_add_text(&line, "the network policy refused");
     for (size_t i = 0; i < ended->n_denied && i < MOST_SHOWN; i++) {
         const Stockade__Denial *denial = ended->denied[i];
         buffer_printf(&line, "%s %s", i ? "," : "",
                       endpoint_text(denial->host, (uint16_t)denial->port).text);
         lacks_port |= denial->remedy && !denial->port;
-        // Only the brackets of an IPv6 address mean anything to a shell.
+        // Quote an IPv6 address for the shell, because of its brackets. No other remedy needs
+        // quotes.
         if (denial->remedy)
             buffer_printf(&options, denial->remedy[0] == '[' ? " --allow '%s'" : " --allow %s",
                           denial->remedy);

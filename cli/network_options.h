@@ -12,7 +12,7 @@ int sugar_net(Arena *arena, const char *value, Buffer *text, Error *err) MUST_CH
 int sugar_add_host(Arena *arena, const char *value, Buffer *text, Error *err) MUST_CHECK;
 int sugar_publish(Arena *arena, const char *value, Buffer *text, Error *err) MUST_CHECK;
 
-// Takes out of the config's texts what `--net MODE` overrules. MODE may be NULL.
+// Removes from the config the rules that `--net MODE` overrides. MODE may be NULL.
 void network_overrule(Config *config, const char *mode);
 
 json_t *policy_json(const Config *config);

@@ -1,6 +1,5 @@
-// libnl, libcap-ng and c-ares refer to the name service in functions that stockade never calls. In
-// a static program that would link in glibc's loader for it, so the link sends those references
-// here.
+// libnl, libcap-ng and c-ares refer to NSS functions in code that stockade never calls. In a static
+// program those would pull in glibc's NSS loader, so the linker redirects them to this stub.
 #include <stdlib.h>
 
 _Noreturn void no_name_service(void);

@@ -41,7 +41,7 @@ static int fail_unknown(const Arguments *arguments, const char *word, Error *err
              option++)
             strings_add(arguments->arena, &names, option->name);
     }
-    // The value may be a secret.
+    // Leave the option's value out of the message, since it may be a secret.
     const char *shown = arena_strndup(arguments->arena, word, strcspn(word, "="));
     const char *near =
         text_nearest(shown + strspn(shown, "-"), (const char *const *)names.items, names.count);
@@ -66,15 +66,16 @@ static int add_given(Arguments *arguments, Given given, const char *attached, ch
     return 0;
 }
 
-// Letters may share a word, as in -iF. Only the first takes the word's rest as its value, so that
-// -detach is an error and not -d -e tach.
+// Short options may share a word, as in -iF. Only the first letter may take the rest of the word as
+// its value, so that -detach is an error and not -d -e tach.
 static int parse_letters(Arguments *arguments, char ***words, Error *err) {
     const char *word = **words;
     size_t before = arguments->given_count;
     for (const char *letter = word + 1; *letter; letter++) {
         Given given = find(arguments->verb, letter, 0);
         if (!given.option || (given.option->value[0] && letter[1] && letter > word + 1)) {
-            arguments->given_count = before; // so that -hostname does not ask for help
+            // Drop the letters so far, so that -hostname does not count as -h.
+            arguments->given_count = before;
             return fail_unknown(arguments, word, err);
         }
         if (given.option->value[0])

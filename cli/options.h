@@ -52,7 +52,8 @@ typedef struct Verb {
     int (*run)(const Arguments *arguments, Error *err);
     // Reports such a failure. If NULL: on stderr, and with --json as {"error": TEXT}.
     void (*report_failure)(const Arguments *arguments, const Error *err);
-    // In place of all that, for a verb with a command line of its own. Returns the exit status.
+    // For a verb that parses its own command line; it replaces the option tables and `run`. Returns
+    // the exit status.
     int (*run_words)(Arena *arena, char **argv, char **words);
 } Verb;
 

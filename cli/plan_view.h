@@ -1,4 +1,4 @@
-// A plan, for people and for programs.
+// Formats a plan as text or JSON, for `check`.
 #pragma once
 
 #include "cli/json.h"

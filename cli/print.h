@@ -1,4 +1,4 @@
-// What stockade itself says.
+// Printing stockade's own messages and results.
 #pragma once
 
 #include "cli/json.h"

@@ -1,4 +1,4 @@
-// What the verbs share that act on a running jail and never wake it.
+// Shared by the verbs that act on a running jail and never wake it.
 #pragma once
 
 #include "cli/options.h"

@@ -1,3 +1,5 @@
+// Reports how a command ended: as JSON, on --result-fd, as messages on stderr, and as the exit
+// status.
 #include "cli/command_options.h"
 #include "cli/jail_view.h"
 #include "cli/network_options.h"
@@ -39,17 +41,17 @@ int result_report(const Arguments *arguments, const Result *result) {
                     (!json && result->ended.reason == STOCKADE__REASON__REASON_TIMEOUT));
     if (json)
         status = print_json(result_json(result, true), &err);
-    Error unusable; // it was reported when the options were read
+    Error unusable; // a bad value was reported when the options were read
     if (option_number(arguments, "result-fd", 0, INT_MAX, &fd, &unusable) == 0 && fd >= 0 &&
         json_write_line((int)fd, result_json(result, false)) < 0)
         status = fail_errno(&err, "cannot write the result to descriptor %lld", fd);
-    // These come last, so that a stderr which nobody reads cannot hold up the result.
+    // Messages on stderr come last, so that a blocked stderr cannot hold up the result.
     if (result->ended.error &&
         (!json || result->ended.reason == STOCKADE__REASON__REASON_SETUP_FAILED))
         print_message(result->ended.error);
     if (!json)
         denied_print_hint(&result->ended);
-    // Any other stderr holds only what the command wrote.
+    // Warn only on a terminal. A redirected stderr should hold only what the command wrote.
     for (size_t i = 0; !json && i < result->ended.n_cap_warnings && isatty(STDERR_FILENO); i++)
         print_message(result->ended.cap_warnings[i]);
     if (status == 0 || result->ended.exit_code == EXIT_SETUP_FAILED)

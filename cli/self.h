@@ -8,12 +8,13 @@
 // among 0 to 2 becomes /dev/null, and a failed write is an error instead of a fatal signal.
 int self_prepare(Error *err) MUST_CHECK;
 
-// A command can make the jail execute /proc/self/exe, which is this program, and could then change
-// its file. Landlock refuses that. Where there is none, this executes a sealed copy in memory with
-// the same arguments, so call it before anything is read or done.
+// Protects this program's file from the jail. A command can make the jail execute /proc/self/exe,
+// and could then modify that file. Landlock prevents this. Without Landlock, this function
+// re-executes a sealed in-memory copy with the same arguments, so call it before reading any input
+// or changing anything.
 int self_protect(char **argv, Error *err) MUST_CHECK;
 
-// The client library reads nothing of its process, so these tell it about this one.
-// Options that wake a jail as it exists, with this program and its variables.
+// The client library does not look at its own process, so these pass that information in. The
+// options wake an existing jail with its stored config, using this program and environment.
 OpenOptions self_open_options(void);
 mode_t self_umask(void);

@@ -34,12 +34,13 @@ static void handle(int number, void (*handler)(int)) {
 void stall_limit(bool at_once) {
     struct sigaction hangup = {0};
     alarm(0);
-    handle(SIGALRM, SIG_IGN); // drops one that was meant for the command
+    handle(SIGALRM, SIG_IGN); // discards a pending SIGALRM that was meant for the command
     handle(SIGALRM, give_up);
     handle(SIGTERM, start_clock);
     handle(SIGINT, start_clock);
     handle(SIGQUIT, start_clock);
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) // as under nohup
+    // Under nohup, leave it ignored.
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
         handle(SIGHUP, start_clock);
     if (at_once)
         start_clock(0);
