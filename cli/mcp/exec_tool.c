@@ -76,7 +76,8 @@ static void on_output(void *owner, short revents) {
     take_output(owner);
 }
 
-// A background process may write on, so this takes no more than the pipe can have held.
+// Reads the output that is left when the command has ended. A background process may keep writing,
+// so this reads at most the pipe's capacity.
 static void take_last_output(ExecTool *tool) {
     ssize_t left = tool->started ? fcntl(tool->output.fd, F_GETPIPE_SZ) : 0;
     for (size_t got = 1; left > 0 && got; left -= (ssize_t)got)
@@ -133,7 +134,7 @@ static void on_failure(void *owner, const Error *cause) {
     ExecTool *tool = owner;
     Error err = *cause;
     take_last_output(tool);
-    if (tool->started) // it follows the output, so it is set apart as the other notes are
+    if (tool->started) // in brackets, like the other notes that follow the output
         error_set(&err, EIO, "\n[%s]",
                   cause->code == EPIPE ? "the jail was killed while the command ran" : cause->text);
     exec_tool_close(tool);

@@ -135,7 +135,8 @@ static RpcAction take_message(json_t *message) {
     json_t *params = json_object_get(message, "params");
     if (!json_is_object(message))
         return refuse(NULL, RPC_INVALID_REQUEST, "a message must be one JSON object");
-    // This server asks nothing, and to answer a response could start an endless exchange.
+    // Ignore responses. This server sends no requests, and answering a response could start an
+    // endless exchange.
     if (!method && (json_object_get(message, "result") || json_object_get(message, "error")))
         return (RpcAction){0};
     if (id && !json_is_string(id) && !json_is_integer(id))

@@ -1,11 +1,12 @@
-// MCP's JSON-RPC messages, in both of its eras: with a handshake, and with the version in each
-// request. Nothing here does I/O or keeps state.
+// MCP's JSON-RPC messages, for both kinds of protocol version: those with an initialize handshake,
+// and the stateless one with the version in each request. Nothing here does I/O or keeps state.
 #pragma once
 
 #include "cli/json.h"
 #include "cli/mcp/skim.h"
 
-// Parsed, an empty object takes a hundred times its size, so bytes alone bound nothing.
+// The number of values is limited too, because a parsed "{}" takes about a hundred times its size
+// in memory.
 enum { RPC_MAX_MESSAGE = 32 << 20, RPC_MAX_VALUES = 10000 };
 enum {
     RPC_PARSE_ERROR = -32700,

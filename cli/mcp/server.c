@@ -116,7 +116,8 @@ static void on_input(void *owner, short revents) {
     }
 }
 
-// A client may leave at any time, but answers that are lost otherwise must not pass for sent.
+// It is no error if the client has disconnected. Any other failure to send an answer or read a
+// request is one.
 static int check_streams(const Server *server, Error *err) {
     int code = server->write_error;
     if (server->unsent.length && code != EPIPE && code != ECONNRESET)

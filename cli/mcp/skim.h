@@ -1,5 +1,5 @@
-// One pass over a message in constant memory, for those that cannot be parsed. A client matches an
-// error to its call by the id, and without one waits for ever.
+// Finds the id of a message that cannot be parsed, in one pass and constant memory. A client
+// matches an error to its call by the id, and without one it would wait forever.
 #pragma once
 
 #include "cli/json.h"

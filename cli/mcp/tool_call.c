@@ -63,7 +63,8 @@ static void on_stopped(void *owner, int lock, const Error *err) {
 
 static void on_failure(void *owner, const Error *err) {
     ToolCall *call = owner;
-    // Nobody else can restart a jail that is the server's own. Its files stay.
+    // Restart a temporary jail whose guards are outdated, since no user can do that for us. Its
+    // files are kept.
     if (err->kind == ERROR_OUTDATED && call->jail->owner && !call->has_restarted) {
         call->has_restarted = true;
         call->stopper =
@@ -131,7 +132,8 @@ static void begin(void *owner, short revents) {
         start_tool(call);
         return;
     }
-    // Should the jail have ended, its successor has to end with the server too.
+    // Claim ownership before each call: if the jail has stopped and this call wakes it, it must
+    // still end with the server.
     int server = (int)syscall(SYS_pidfd_open, call->jail->owner, 0);
     if (server < 0) {
         Error err;
