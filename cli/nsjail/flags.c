@@ -125,7 +125,7 @@ const char *flag_field(const Flag *flag) {
     return flag->target[0] && flag->kind <= FLAG_RLIMIT ? flag->target : flag->name;
 }
 
-// By what getopt_long() returns for it.
+// The flag for a return value of getopt_long(), or NULL.
 static const Flag *find(int code) {
     for (size_t i = 0; code && i < COUNT(table); i++)
         if (code == table[i].letter || code == FIRST_LONG_CODE + (int)i)

@@ -1,4 +1,4 @@
-// nsjail's command line. Reading it has no effect on anything.
+// Parses nsjail's command line, without side effects.
 #pragma once
 
 #include "jail/base/buffer.h"

@@ -29,7 +29,7 @@ static bool find_group(FILE *file, const char *name, uint64_t *id) {
     return group;
 }
 
-// A static program can only look for a name in the file.
+// A static program cannot use NSS, so names are looked up directly in /etc/passwd or /etc/group.
 static int read_id(const IdKind *kind, const char *text, unsigned *id, Error *err) {
     uint64_t number = kind->own;
     bool known = !text || !text[0] || request_number(text, &number);

@@ -70,7 +70,8 @@ static int check_range(const Request *request, const char *name, uint64_t value,
     return 0;
 }
 
-// A jail with a memory limit gets no swap, so a limit on both is one on memory.
+// A jail with a memory limit gets no swap, so nsjail's limit on memory plus swap becomes a limit on
+// memory.
 static int translate_memory(const Request *request, Config *config, Error *err) {
     const Nsjail__Config *message = request->message;
     uint64_t memory = message->cgroup_mem_max, both = message->cgroup_mem_memsw_max;

@@ -1,5 +1,6 @@
-// nsjail mounts one thing after another. This works out what shows in the end, because a plan
-// mounts folders before their contents, whatever their order.
+// Translates nsjail's mounts. nsjail applies them in order, so a later one can hide an earlier one,
+// whereas a plan sorts them by path. So this works out which mounts are visible in the end, and
+// keeps only those.
 #include "cli/nsjail/place.h"
 #include "cli/nsjail/translate.h"
 
@@ -45,7 +46,7 @@ static void hide_below(Root *root, const char *dst) {
     put(root, &(Place){.kind = PLACE_LEFT_OUT, .entry.dst = dst});
 }
 
-// The place that shows `dst`, or NULL: the last one at `dst` or at a folder above it.
+// The mount that is visible at `dst`, or NULL: the last one at `dst` or at a folder above it.
 static const Place *showing(const Root *root, const char *dst) {
     const Step *last = string_map_get(&root->latest, "/", 1);
     for (size_t length = 0; dst[length];) {
@@ -57,7 +58,7 @@ static const Place *showing(const Root *root, const char *dst) {
     return last && last->place.kind != PLACE_LEFT_OUT ? &last->place : NULL;
 }
 
-// Rewrites the dst through the symlinks that are places themselves.
+// Resolves the dst through the symlinks that earlier mounts have created.
 static int follow_links(const Root *root, Place *place, Error *err) {
     Arena *arena = root->request->arena;
     for (int followed = 0; followed < MAX_LINKS; followed++) {
@@ -91,7 +92,8 @@ static int check_room_for_link(const Root *root, const ConfigEntry *link, Error 
     return 0;
 }
 
-// A jail's root is its own, so a folder becomes the root by way of its entries.
+// Emulates a host folder mounted on /. The jail's root is always stockade's own, so each entry of
+// the folder is mounted separately.
 static int add_root_entries(Root *root, const Place *folder, Error *err) {
     Arena *arena = root->request->arena;
     HostPath found = host_path(arena, folder->entry.src);
@@ -104,7 +106,7 @@ static int add_root_entries(Root *root, const Place *folder, Error *err) {
         Place place = *folder;
         place.implied = (found.mode & (S_IROTH | S_IXOTH)) == (S_IROTH | S_IXOTH);
         place.entry.dst = path_join(arena, "/", item->d_name);
-        // By the name that was given, for the plan to judge the symlinks on the way.
+        // Use the unresolved path, so that the plan checks the symlinks in it.
         place.entry.src = path_join(arena, folder->entry.src, item->d_name);
         const char *target = link_target(arena, place.entry.src);
         if (target)
@@ -134,7 +136,7 @@ static bool is_hosts_own(const Root *root, const Place *place) {
            strcmp(path_normalize(root->request->arena, place->entry.src), place->entry.dst) == 0;
 }
 
-// /proc, /dev and /dev/pts are the jail's own, so a mount there only asks for them.
+// stockade always provides /proc, /dev and /dev/pts itself, so a mount there only enables that one.
 static int use_own(Root *root, const Place *place, bool same_kind, Error *err) {
     const char *dst = place->entry.dst;
     if (!same_kind && !is_hosts_own(root, place))

@@ -165,7 +165,8 @@ static int add_file(Request *request, const char *path, Error *err) {
     if (text.data[strspn(text.data, " \t\r\n")] == '{')
         return fail(err, EINVAL, "%s: JSON configs are not supported; use the text format", path);
     if (merge(request, path, &text, false, err) < 0) {
-        // The schema leaves out what these hold, so reading stops inside them.
+        // Our schema omits the fields inside these messages, so parsing fails there. Report them as
+        // unsupported instead.
         if (request->message->user_net || request->message->n_traffic_rule)
             (void)!refusals_check(request, err);
         return -1;
@@ -174,8 +175,8 @@ static int add_file(Request *request, const char *path, Error *err) {
     return 0;
 }
 
-// To nsjail, a config file takes the place of all before it but these. What is refused stays
-// so too, or a quiet run would drop a Kafel policy without a word.
+// Whether a flag still counts when --config follows it. In nsjail, a config file replaces all other
+// earlier flags. Refused flags count too, so that a Kafel policy is never dropped silently.
 static bool outlasts_config(const Flag *flag) {
     return flag->kind >= FLAG_ID_MAP || strcmp(flag->name, "pass_fd") == 0 ||
            (flag->letter && strchr("lLvqQ", flag->letter)) || refusal_of(flag_field(flag));
@@ -188,7 +189,7 @@ static int add_flag(Request *request, const GivenFlag *given, Error *err) {
         return add_file(request, given->value, err);
     if (write_flag(request, given, &text, err) < 0)
         return fail_context(err, "%s", name);
-    if (given->flag->letter == 'L') // the later of the two wins
+    if (given->flag->letter == 'L') // of --log and --log_fd, the later wins
         request->message->log_file = NULL;
     return text.length ? merge(request, name, &text, true, err) : 0;
 }

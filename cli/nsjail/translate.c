@@ -52,7 +52,7 @@ static int pass_descriptor(Request *request, const int32_t *fd, Config *config, 
     struct stat status;
     if (*fd >= STDIN_FILENO && *fd <= STDERR_FILENO)
         return 0;
-    // One that closes on exec is not the caller's but our own.
+    // A descriptor with FD_CLOEXEC cannot have been inherited, so it is ours and not the caller's.
     if (fcntl(*fd, F_GETFD) != 0 || fstat(*fd, &status) < 0) {
         request_warn(request, "pass_fd: descriptor %d is not open, so it is left out", *fd);
         return 0;
@@ -90,7 +90,7 @@ static int start_config(const Request *request, Config *config, Error *err) {
     if (!message->clone_newnet &&
         config_add_text(config, "clone_newnet", "network { mode: HOST }", true, err) < 0)
         return -1;
-    if (config_validate(config, err) < 0) // nothing else in it can be wrong
+    if (config_validate(config, err) < 0) // only the host name can be invalid here
         return request_blame(request, &message->hostname, err);
     config->no_system_folders = config->bare = true;
     config->no_loopback = message->iface_no_lo;
