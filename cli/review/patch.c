@@ -27,7 +27,7 @@ void patch_add_path(Buffer *out, const char *prefix, const char *path) {
     buffer_add_byte(out, '"');
 }
 
-// All that git knows of a mode.
+// The mode as git records it: a symlink, or a file with 644 or 755.
 static unsigned git_mode(mode_t mode) {
     if (S_ISLNK(mode))
         return S_IFLNK;
@@ -95,7 +95,8 @@ static int add_file(Patch *patch, const char *path, Blob *before, Blob *after, P
     if (!before->mode && !after->mode)
         return 0;
     bool has_both = before->mode && after->mode;
-    if (patch->count_only && !has_both) { // these need not be in memory
+    // Counting a new or deleted file does not need it in memory.
+    if (patch->count_only && !has_both) {
         counts->binary |= before->is_binary || after->is_binary;
         counts->deletions += before->is_binary ? 0 : before->lines;
         counts->insertions += after->is_binary ? 0 : after->lines;
@@ -118,14 +119,15 @@ static int add_file(Patch *patch, const char *path, Blob *before, Blob *after, P
                         after->mode ? new_name.data : "/dev/null", before, after, counts, err);
 }
 
-// Whether `name` starts with `word`, and Windows would drop what follows.
+// Whether Windows would treat `name` as `word`: it ignores case, and trailing dots and spaces.
 static bool is_spelling_of(const char *name, const char *word) {
     size_t length = strlen(word);
     return strncasecmp(name, word, length) == 0 &&
            strchr("/\\:", name[length + strspn(name + length, ". ")]);
 }
 
-// One such path would make git refuse the whole patch, on any system.
+// Whether git reserves the path, as with .git or one of its Windows spellings. One such path would
+// make git refuse the whole patch, on any system.
 static bool is_gits_own(const Change *change) {
     bool link = S_ISLNK(change->staged.mode) || S_ISLNK(change->host.mode);
     for (const char *name = change->path; name; name = strpbrk(name, "/\\"), name += name != NULL)
@@ -142,7 +144,7 @@ static bool is_special(const Change *change) {
 
 // Whether the patch will leave a path of the host's in place, though the jail has deleted it.
 static bool cannot_delete(const Patch *patch, const Change *change) {
-    Error ignored; // its own entry will tell
+    Error ignored; // the path's own entry reports the error
     CLEANUP(blob_close) Blob blob = BLOB_NONE;
     return change->error || change->denied || is_special(change) || is_gits_own(change) ||
            (S_ISDIR(change->host.mode) && !change->has_changes) ||
@@ -155,7 +157,8 @@ static int compare_with_path(const void *path, const void *item) {
     return path_compare(path, (*(Change *const *)item)->path);
 }
 
-// git would stop halfway through the patch at a file that replaces such a folder.
+// Whether a file replaces a folder that the patch cannot empty. `git apply` would fail there,
+// halfway through the patch.
 static bool replaces_folder_that_stays(const Patch *patch, const Change *change) {
     if (!S_ISDIR(change->host.mode) || !change->staged.mode || S_ISDIR(change->staged.mode))
         return false;
@@ -168,7 +171,7 @@ static bool replaces_folder_that_stays(const Patch *patch, const Change *change)
     return false;
 }
 
-// Why `git apply` must pass over the entry, which a reader still sees as a comment; or NULL.
+// The reason why the entry must be commented out so that `git apply` skips it, or NULL.
 static const char *reason_to_comment(const Patch *patch, const Change *change) {
     if (is_special(change))
         return "not a file, folder or symlink";

@@ -14,10 +14,11 @@ typedef struct {
     bool coloured;
     // For a terminal: no control character of the jail's, and no binary data.
     bool for_terminal;
-    bool utf8_only; // other text goes as binary data
+    bool utf8_only; // text that is not UTF-8 is written as binary data
     bool count_only;
     bool commented; // each line starts with "# ", which `git apply` passes over
-    // The last file of the host's that the patch could not change. git can make no folder there.
+    // The last host file that the patch could not change. `git apply` cannot create a folder at its
+    // path.
     const char *stays;
 } Patch;
 
@@ -29,7 +30,8 @@ typedef struct {
 
 // Adds a whole entry, or else a remark that says why there is none.
 PatchCounts patch_add(Patch *patch, const Change *change);
-// Only the remark on a mode that git cannot show: for a new folder, which goes with its contents.
+// Adds only a remark on a mode that git cannot show. It is used for a new folder, which has no
+// entry of its own.
 void patch_add_mode(Patch *patch, const Change *change);
 // Only a remark on the change, and `lines` indented below it.
 void patch_add_remarks(Patch *patch, const Change *change, const char *remark,

@@ -57,6 +57,7 @@ int patch_add_literal(Patch *patch, const Blob *blob, Error *err) {
         offset += piece.length;
     } while (piece.length);
     patch_line(patch, STYLE_PLAIN, "", "", 0);
-    // A write through a mapping need not move the file's times, and git checks the data by its id.
+    // Check that the data is what blob_id() hashed. A write through mmap() may not update the
+    // file's times, and git rejects data that does not match its id.
     return stream.adler == blob->checksum ? 0 : blob_fail_changed(blob, err);
 }

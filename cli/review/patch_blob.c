@@ -32,7 +32,7 @@ static int fail_to_read(const Blob *blob, Error *err) {
     return fail_errno(err, "cannot read the %s's file", blob->owner);
 }
 
-// The block count cannot tell: it is also low where the file system compresses.
+// Uses SEEK_DATA rather than the block count, which is also low on a file system that compresses.
 static bool is_sparse(const Blob *blob) {
     if (blob->size <= MIN_SPARSE)
         return false;

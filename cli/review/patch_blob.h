@@ -13,7 +13,7 @@ typedef struct {
     int fd;
     uint64_t size;
     struct timespec ctime; // when it was opened
-    const char *unfit;     // why no patch should hold it, or NULL
+    const char *unfit;     // why it cannot go in a patch, or NULL
     // From blob_read():
     bool is_binary;
     size_t lines; // unless it is binary

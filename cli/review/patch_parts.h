@@ -12,5 +12,5 @@ void patch_printf(Patch *patch, Style style, const char *format, ...) PRINTF(3, 
 
 // Both blobs must be in memory.
 void patch_add_hunks(Patch *patch, const Blob *before, const Blob *after, PatchCounts *counts);
-// blob_id() must have seen the blob.
+// Call blob_id() on the blob first.
 int patch_add_literal(Patch *patch, const Blob *blob, Error *err) MUST_CHECK;

@@ -16,7 +16,7 @@ void spool_spill(Spool *spool) {
         return;
     if (!spool->file)
         spool->file = tmpfile();
-    sighandler_t handler = signal(SIGXFSZ, SIG_IGN); // a limit on file size is like a full disk
+    sighandler_t handler = signal(SIGXFSZ, SIG_IGN); // treat RLIMIT_FSIZE like a full disk
     spool->file_failed =
         !spool->file || lseek(fileno(spool->file), (off_t)spool->in_file, SEEK_SET) < 0 ||
         fd_write_all(fileno(spool->file), spool->tail.data, spool->tail.length) < 0;

@@ -1,4 +1,4 @@
-// Lines and hunks.
+// Writes a patch's lines and unified-diff hunks.
 #include "cli/review/patch_parts.h"
 
 #include "jail/base/utf8.h"

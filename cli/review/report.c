@@ -114,7 +114,8 @@ static void add_repository(Report *report, const Repository *repository) {
             report->kept_branch = path_below("refs/heads", update->kept_as);
         if (update->fate == REF_TAKEN)
             continue;
-        // Nothing is left to settle, but a caller must not go on as if the branch had moved.
+        // This counts as a conflict although the jail's commits are saved, so that a caller does
+        // not go on as if the branch had moved.
         report->refs_left += !report->force;
         json_array_append_new(json_object_get(report->json, report->force ? "kept" : "conflicts"),
                               json_text(path_join(report->arena, repository->path, update->name)));
@@ -155,7 +156,7 @@ int review_carry(const Arguments *arguments, ReviewAction *action, const char *d
     CLEANUP(review_close) Review review = REVIEW_NONE;
     if (review_run(arguments, action, &store, &review, err) < 0)
         return -1;
-    review_close(&review); // a pager must not hold up another apply
+    review_close(&review); // unlock before printing, so that a pager cannot block another apply
     Report report = {.arena = arguments->arena,
                      .done = done,
                      .force = review.options.force,

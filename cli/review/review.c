@@ -21,8 +21,8 @@
 #include <time.h>
 #include <unistd.h>
 
-// The code of a failure after which the review starts again, because the jail is no longer the one
-// that it was planned for.
+// The error code that restarts the review, because the jail was replaced or stopped after the
+// review was planned.
 enum { OVERTAKEN = ERESTART, MOST_STARTS = 20 };
 
 typedef struct {
@@ -121,7 +121,8 @@ static int prepare(const Store *store, const Selection *selection, Review *revie
     review->options.jail_name = store->name;
     review->options.force = selection->force;
     review->options.rules = context->plan.guards.rules;
-    // The rules are about the place that an image's symlinks lead to.
+    // Use the planned dst, which has an image's symlinks resolved, because the rules apply to that
+    // path.
     review->options.dst = context->planned ? context->planned->dst : NULL;
     return 0;
 }
@@ -157,7 +158,7 @@ static int open_layer(const Context *context, Error *err) {
     if (check_same_jail(context, err) < 0)
         return -1;
     if (opened) {
-        last_used_touch(context->store, time(NULL)); // or `prune` would take a jail under review
+        last_used_touch(context->store, time(NULL)); // so that `prune` spares a jail under review
         return 1;
     }
     return !planned || err->code == ENOENT ? 0 : -1;
@@ -178,7 +179,8 @@ static int scan(const Context *context, Error *err) {
     Review *review = context->review;
     Error ignored; // a note that cannot be taken only makes conflicts more likely
     (void)!layer_note(&review->layer, false, &ignored);
-    // An older release's supervisor removes an ephemeral jail without waiting for the lock.
+    // Check the jail again after the scan: an older release's supervisor removes an ephemeral jail
+    // without waiting for the lock.
     if (changes_scan(&review->layer, &context->mount_points, &review->changes, err) < 0 ||
         check_same_jail(context, err) < 0 || select_changes(context, err) < 0)
         return -1;
@@ -206,8 +208,9 @@ static bool needs_override(const Review *review) {
     return false;
 }
 
-// Scans again with the right to ignore the modes of the user's own files, but only if a mode was in
-// the way: with that right, apply cannot give a file any group but the primary one.
+// Scans, and if a file's mode was in the way, scans again in a user namespace that overrides the
+// modes of the user's own files. That is not done by default, because in that namespace apply
+// cannot give a file any group but the primary one.
 static int scan_all(const Context *context, Error *err) {
     if (scan(context, err) == 0 && !needs_override(context->review))
         return 0;
@@ -237,7 +240,8 @@ static int apply(Context *context, Error *err) {
                          err);
 }
 
-// The way out of any trouble with a layer, so the scan serves only to list what goes.
+// Discarding everything must work even on a damaged layer, so a failed scan is ignored: it only
+// serves to list what is dropped.
 static int discard_whole_layer(const Context *context, Error *err) {
     Review *review = context->review;
     int found = open_layer(context, err);
@@ -277,7 +281,8 @@ static int ask_for_namespaces(const Store *store, RunningJail *running, Error *e
     return 0;
 }
 
-// The jail can rename a folder above the mount, and leave something else in its place.
+// Opens the overlay as the jail sees it. Checks that it is still a mount point, because the jail
+// can rename a parent folder and put something else at that path.
 static int open_view(const char *dst, Error *err) {
     struct statx status;
     AUTO_CLOSE int view =
@@ -289,8 +294,9 @@ static int open_view(const char *dst, Error *err) {
     return fd_take(&view);
 }
 
-// Writing through the jail's own view keeps the overlay coherent for the processes that use it.
-// From inside its mount namespace, a file that a permission rule covers cannot lose its cover.
+// Discards in a running jail by writing through its mounted overlay, which keeps the overlay
+// coherent for the processes that use it. Working inside its mount namespace also means that the
+// kernel refuses to replace a guarded file, which would remove the guard.
 static int discard_in_jail(Context *context, Error *err) {
     Review *review = context->review;
     CLEANUP(running_jail_close) RunningJail running = {.supervisor = -1};
@@ -299,7 +305,8 @@ static int discard_in_jail(Context *context, Error *err) {
     int found = open_both_sides(context, err);
     if (found <= 0)
         return found;
-    // Another overlay may have been mounted on the layer while this waited for the locks.
+    // If that supervisor exited while we waited for the locks, another overlay may now be mounted
+    // on the layer.
     if (poll(&(struct pollfd){.fd = running.supervisor, .events = POLLIN}, 1, 0) > 0)
         return fail(err, OVERTAKEN, "the jail \"%s\" keeps stopping", context->store->name);
     if (namespaces_enter(&running.namespaces, &context->plan.ids, err) < 0)
@@ -314,7 +321,8 @@ static int discard_in_jail(Context *context, Error *err) {
                                       err);
 }
 
-// Without the override that diff takes at need, because the jail may have to be woken afterwards.
+// Discards in a stopped jail. It overrides file modes only if nothing will be left for
+// discard_in_jail(), because the jail cannot be woken from inside that user namespace.
 static int discard_in_layer(const Context *context, Strings *rest, Error *err) {
     Review *review = context->review;
     int found = open_layer(context, err);

@@ -26,13 +26,13 @@ typedef struct {
 #define REVIEW_NONE ((Review){.layer = LAYER_NONE})
 
 // Each scans one staged mount: the one that the paths are in, or else the workspace, or else the
-// only one. To read what the jail made unreadable, they move the caller into other namespaces,
-// from where it cannot talk to a supervisor again.
+// only one. To read files that the jail made unreadable, they may move the caller into other
+// namespaces, from where it cannot talk to a supervisor again.
 int review_diff(const Store *store, const Selection *selection, Review *review, Error *err)
     MUST_CHECK;
 int review_apply(const Store *store, const Selection *selection, Review *review, Error *err)
     MUST_CHECK;
 int review_discard(const Store *store, const Selection *selection, Review *review, Error *err)
     MUST_CHECK;
-// Until then the layer and the host's folder stay locked. It may be called twice.
+// Unlocks the layer and the host's folder. It may be called twice.
 void review_close(Review *review);
