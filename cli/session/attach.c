@@ -23,7 +23,8 @@ typedef struct {
     Buffer pending;
     size_t pending_sink;
     Watch writable;
-    // From a pty to a terminal, the output before this offset is gathered and cleaned first.
+    // When a pty's output goes to a terminal, the replay before `live_from` is collected in `kept`,
+    // so that terminal queries can be removed from it.
     bool is_on_screen;
     uint64_t live_from;
     Buffer kept;
@@ -139,7 +140,7 @@ static void on_signal(void *owner, short revents) {
         attach_input_resize(&attachment->input);
     else if (signal != SIGHUP || sigaction(signal, NULL, &action) < 0 ||
              action.sa_handler != SIG_IGN)
-        attachment->result->ending_signal = signal; // but under nohup, a hangup is ignored
+        attachment->result->ending_signal = signal; // except SIGHUP under nohup, which is ignored
 }
 
 static bool is_over(const Attachment *attachment) {

@@ -22,7 +22,7 @@ static void on_written(void *owner, const Reply *reply) {
     send_waiting(input);
 }
 
-// A process that has closed its stdin, or has ended, wants no more. That is no failure.
+// It is no failure if the process has closed its stdin or has ended.
 static void on_write_failed(void *owner, const Error *err) {
     AttachInput *input = owner;
     bool is_unwanted = err->code == ENOSTR || err->code == EINTR || err->code == EPIPE ||
@@ -47,8 +47,8 @@ static void send_input(AttachInput *input, size_t length, bool close) {
     call_start(&input->write);
 }
 
-// A pipe is not read again before the process has taken what came from it. A keyboard is, so that
-// Ctrl-] works behind a paste which the process does not read.
+// A pipe is not read again until the process has taken the previous chunk. A raw terminal is, so
+// that Ctrl-] still works after a paste that the process does not read.
 static void send_waiting(AttachInput *input) {
     Buffer *waiting = &input->waiting;
     if (waiting->length && !input->write.is_active) {
@@ -65,7 +65,8 @@ static void end_input(AttachInput *input) {
     input->source.fd = -1;
     if (!input->closes_at_end)
         return;
-    // A pty cannot be closed. Ctrl-D ends an unfinished line, and on an empty one the input.
+    // A pty cannot be half-closed, so send Ctrl-D for end of file. An unfinished line needs two:
+    // the first only flushes it.
     input->data[0] = input->data[1] = END_OF_FILE_KEY;
     send_input(input, input->has_pty ? 1 + input->line_is_open : 0, !input->has_pty);
 }
@@ -111,7 +112,7 @@ static void on_resized(void *owner, const Reply *reply) {
         attach_input_resize(input);
 }
 
-// If the jail or the process is gone, the attachment itself says so.
+// Ignored: if the jail or the process is gone, the attach call reports that.
 static void on_resize_failed(void *owner, const Error *err) {
     (void)owner, (void)err;
 }
@@ -138,7 +139,8 @@ void attach_input_resize(AttachInput *input) {
 
 void attach_input_start(AttachInput *input) {
     struct stat status;
-    // Someone who only watches must not end the process's input. nohup leaves stdin write-only.
+    // Ignore a stdin that is /dev/null, or write-only as nohup leaves it. Such a caller is only
+    // watching, and its end of file must not close the process's stdin.
     if (fstat(STDIN_FILENO, &status) < 0 ||
         (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)) ||
         (fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) == O_WRONLY)

@@ -76,7 +76,8 @@ static void describe_terminal(NamedSession *named) {
               ((ProtobufCBinaryData){sizeof terminal->modes, (uint8_t *)&terminal->modes}));
 }
 
-// What the command left running may still write, so the supervisor takes over the reading.
+// Hands our read ends to the supervisor, because the command's background processes may still write
+// to them.
 static void release_outputs(NamedSession *named) {
     Fds open = {0};
     bool cut = false;

@@ -4,7 +4,8 @@
 
 #include <errno.h>
 
-// Init enforces the timeout. This long after, the session stops waiting for it.
+// Init enforces the timeout. If it has not reported this long afterwards, the session gives up on
+// it.
 enum { BACKSTOP_MS = GRACE_MS + 4000 };
 
 typedef struct {
@@ -23,7 +24,8 @@ static void send_signal(void *owner, int signal, bool is_ending) {
 
 static void on_backstop(InitSession *init) {
     if (poll(&(struct pollfd){.fd = init->control.fd, .events = POLLIN}, 1, 0) > 0)
-        init->control.deadline = clock_ms() + GRACE_MS; // we were suspended, and news is waiting
+        // We were suspended, and an event is waiting.
+        init->control.deadline = clock_ms() + GRACE_MS;
     else
         session_ended_unreported(&init->session, STOCKADE__REASON__REASON_TIMEOUT, EXIT_TIMEOUT,
                                  NULL);
@@ -84,7 +86,8 @@ static int send_spawn(InitSession *init, Stockade__Spawn spawn, Error *err) {
     }
     Stockade__Request request = STOCKADE__REQUEST__INIT;
     request.spawn = &spawn;
-    // If init has left, it may have said why.
+    // EPIPE and ECONNRESET mean that init has exited. Its error, if any, is read from the socket
+    // later.
     if (control_send(init->control.fd, &request.base, &fds) == 0 || errno == EPIPE ||
         errno == ECONNRESET)
         return 0;

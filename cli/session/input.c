@@ -18,7 +18,7 @@ static size_t unread(int fd) {
     return ioctl(fd, FIONREAD, &count) < 0 ? 0 : (size_t)count;
 }
 
-// Takes `count` of the peeked bytes from the source, and leaves it the rest.
+// Consumes `count` of the peeked bytes from the source, and leaves the rest there.
 static void settle(Input *input, size_t count) {
     char page[PAGE];
     input->peeked = 0;
@@ -69,7 +69,8 @@ static void on_pipe_ready(Input *input, short revents) {
         end(input);
         return;
     }
-    // Bytes in a writable pipe mean that the command has enlarged it. They are its own by now.
+    // If the pipe is writable but not empty, the command has enlarged it. We can then no longer
+    // tell what it has read, so count the bytes as consumed and stop peeking.
     bool enlarged = input->peeked && unread(input->pipe);
     settle(input, input->peeked);
     wait_for(input, false);
@@ -92,7 +93,8 @@ static void on_source_ready(Input *input) {
                       ? peek(input)
                       : read(input->source, buffer_reserve(&input->pending, CHUNK), CHUNK);
     if (got < 0 && errno == EAGAIN) {
-        wait_for(input, input->peeking); // the command can fill its own stdin
+        // The pipe may be full: the command can write to its own stdin.
+        wait_for(input, input->peeking);
     } else if (got <= 0) {
         input->read_error = got < 0 && !is_hangup(input, errno) ? errno : 0;
         end(input);
@@ -129,7 +131,8 @@ void input_start(Input *input, Loop *loop, int source, int pipe) {
     input->watch = (Watch){.ready = on_ready, .owner = input};
     wait_for(input, false);
     loop_add(loop, &input->watch);
-    // As nohup leaves it. A pipe's write end would never poll as readable.
+    // Treat a write-only stdin, as nohup leaves it, as empty. A pipe's write end would never poll
+    // as readable.
     if ((fcntl(source, F_GETFL) & O_ACCMODE) == O_WRONLY)
         end(input);
 }

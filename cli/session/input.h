@@ -1,5 +1,5 @@
-// Carries the caller's stdin into a command's pipe. The jail never holds the caller's descriptor:
-// through /proc it could open that again, for writing too.
+// Copies the caller's stdin into a command's pipe. The jail never gets the caller's own descriptor,
+// because it could reopen that through /proc, even for writing.
 #pragma once
 
 #include "jail/base/buffer.h"

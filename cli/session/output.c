@@ -14,7 +14,8 @@ static void flush(Output *output) {
         if (written < 0 && (errno == EAGAIN || errno == EINTR))
             return;
         if (written < 0) {
-            // The command's next write now fails, as it would have without us in between.
+            // Close the source, so that the command's next write fails as it would without us in
+            // between.
             bool reader_left = errno == EPIPE || errno == ECONNRESET ||
                                (errno == EIO && output->sink.kind != SINK_PLAIN);
             output->error = reader_left ? 0 : errno;

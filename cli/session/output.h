@@ -1,4 +1,4 @@
-// Carries a command's output to the caller or into a buffer, in flat memory.
+// Copies a command's output to the caller, in constant memory, or into a buffer.
 #pragma once
 
 #include "jail/base/buffer.h"
@@ -25,7 +25,8 @@ typedef struct {
 
 // Takes over `source`.
 void output_start(Output *output, Loop *loop, int source);
-// The command has ended: carries what it wrote, without waiting for others that hold its end.
+// Call it when the command has ended. Copies the remaining output, without waiting for background
+// processes that still hold the pipe.
 void output_finish(Output *output);
 bool output_busy(const Output *output);
 void output_close(Output *output, Loop *loop);

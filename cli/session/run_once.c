@@ -12,7 +12,7 @@ static void note_refusal(void *list, const Refusal *refusal) {
     refusals_add(list, refusal);
 }
 
-// A one-shot jail has no `inspect` to show them.
+// Prints the host ports that the kernel chose, since a one-shot jail has no `inspect` to show them.
 static void tell_free_ports(const Plan *plan, const Network *network) {
     AUTO_ARENA Arena arena = {0};
     for (size_t i = 0; i < network->port_count; i++)

@@ -65,7 +65,7 @@ void screen_watch(ScreenModes *modes, const char *output, size_t length) {
     "\033[m\033[?25h\033[?1l\033>\033[?1000l\033[?1002l\033[?1003l\033[?1006l\033[?1004l\033[?"    \
     "2004l"
 
-// Leaving the alternate screen moves the cursor, so that is not done in vain.
+// Leave the alternate screen only if it is active, because that sequence also moves the cursor.
 const char *screen_reset_text(const ScreenModes *modes) {
     if (modes->is_alternate)
         return "\033[?1049l" RESET;

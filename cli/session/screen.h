@@ -4,8 +4,8 @@
 
 #include "jail/base/buffer.h"
 
-// Appends old output without the questions that it asked of a terminal. This terminal would answer
-// them again, and the answers would reach the process as if they were typed.
+// Appends replayed output without its terminal queries, such as a request for the cursor position.
+// This terminal would answer them again, and the process would get the answers as typed input.
 void screen_add_without_queries(Buffer *out, const char *output, size_t length);
 
 // What the output so far has done to the terminal. `ScreenModes modes = {0}` is nothing.

@@ -17,7 +17,8 @@ void session_suspend(Session *session) {
     Terminal *terminal = &session->streams.terminal;
     if (!session->told_to_suspend && !terminal->is_raw)
         return;
-    // A raw terminal has sent no signal to the rest of our job. Only the user's key stops that.
+    // In raw mode the terminal sends no SIGTSTP to the rest of our process group. So stop the whole
+    // group, but only if the user pressed the suspend key.
     bool whole_job = terminal->is_raw && terminal->suspend_key_seen;
     session->told_to_suspend = terminal->suspend_key_seen = false;
     terminal_restore(terminal);
@@ -31,7 +32,7 @@ void session_suspend(Session *session) {
     session->send_signal(session->owner, SIGCONT, false);
 }
 
-// As under nohup.
+// Whether the signal is SIGHUP and the caller ignores it, as under nohup.
 static bool is_ignored_hangup(int signal) {
     struct sigaction action;
     return signal == SIGHUP && sigaction(signal, NULL, &action) == 0 &&
@@ -84,7 +85,8 @@ void session_ended(Session *session, const Stockade__Ended *ended) {
     if (timed_out && !ended->error)
         result->ended.error = arena_printf(&result->arena, "the command timed out after %s",
                                            units_duration_text(session->timeout_ms * 1000).text);
-    // Whoever wanted it over does not want to wait for a reader that never reads.
+    // After a timeout or a request to end, wait only briefly for the caller to read the remaining
+    // output.
     if (timed_out || session->told_to_end)
         session->signals.deadline = clock_ms() + GRACE_MS;
     streams_finish(&session->streams);
@@ -110,7 +112,7 @@ void session_fail(Session *session, const Error *err) {
     session->abandoned = true;
 }
 
-// Output that did not arrive must not pass for a success.
+// If any output was lost, the result gets an error, and exit status 0 becomes 125.
 static void account_for_output(const Session *session) {
     Result *result = session->result;
     for (size_t i = 0; i < OUTPUT_COUNT; i++) {
@@ -128,7 +130,7 @@ static void account_for_output(const Session *session) {
     }
 }
 
-// The command took the failure for the end of its input.
+// Likewise if reading stdin failed: the command only saw an early end of file.
 static void account_for_input(const Session *session) {
     Result *result = session->result;
     int code = session->streams.input.read_error;

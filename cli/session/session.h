@@ -23,7 +23,7 @@ typedef struct {
     Watch signals; // its deadline ends the wait for a slow reader of the output
     uint64_t began_ms, timeout_ms;
     bool told_to_suspend, told_to_end;
-    bool abandoned; // waiting is over, whatever is unwritten
+    bool abandoned; // stop waiting, even if output is unwritten
     Error failure;
 } Session;
 
@@ -48,5 +48,5 @@ void session_ended_unreported(Session *session, Stockade__Reason reason, int exi
                               const char *error);
 // The jail went away under the running command.
 void session_lost_jail(Session *session);
-// Nothing can be said about the command.
+// Ends the session with stockade's own error instead of a result.
 void session_fail(Session *session, const Error *err);

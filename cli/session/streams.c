@@ -29,7 +29,7 @@ static void choose_kinds(Streams *streams, bool capture, bool merge) {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
         bool is_device = fstat(fd, &status[fd]) == 0 && S_ISCHR(status[fd].st_mode);
         streams->kinds[fd] = STOCKADE__STREAM__STREAM_PIPE;
-        // One pipe keeps the order of what goes to one place.
+        // If stdout and stderr go to the same place, one pipe for both keeps their order.
         if (fd == STDERR_FILENO && (merge || (!capture && same_file(&status[1], &status[2])))) {
             streams->kinds[fd] = STOCKADE__STREAM__STREAM_STDOUT;
         } else if (!is_device || (capture && fd != STDIN_FILENO)) {
@@ -62,7 +62,8 @@ int streams_open(Streams *streams, Loop *loop, Buffer *captures, bool merge, Fds
                          .input.pipe = -1,
                          .terminal = {.fd = -1, .master = -1}};
     choose_kinds(streams, captures, merge);
-    // The screen is written through an output, if one is the terminal: stdin may be read-only.
+    // Write to the terminal through stdout or stderr if either is one, since stdin may be
+    // read-only.
     int screen = streams->terminal.fd;
     for (int fd = STDERR_FILENO; fd > STDIN_FILENO; fd--) {
         streams->outputs[fd - 1] =

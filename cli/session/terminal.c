@@ -7,7 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// A shell sends no signal when it brings a running job to the foreground.
+// Poll for being in the foreground, because a shell sends no signal when it moves a running job
+// there.
 enum { FOREGROUND_CHECK_MS = 200, CHUNK = 4096 };
 
 static bool in_foreground(const Terminal *terminal) {
@@ -21,20 +22,22 @@ void terminal_open(Terminal *terminal, int fd, bool takes_input, bool interactiv
     (void)tcgetattr(fd, &terminal->modes);
     (void)ioctl(fd, TIOCGWINSZ, &terminal->size);
     terminal->echoed = terminal->modes.c_lflag & ECHO;
-    if (!in_foreground(terminal)) { // the modes are those of the shell's line editor
+    // In the background, we see the modes of the shell's line editor.
+    if (!in_foreground(terminal)) {
         terminal->modes.c_iflag |= ICRNL;
         terminal->modes.c_lflag |= ICANON | ECHO;
     }
     struct stat output;
     terminal->in_pipeline = fstat(STDOUT_FILENO, &output) == 0 && S_ISFIFO(output.st_mode);
-    if (!interactive) { // the caller's terminal still does these
+    if (!interactive) { // the caller's terminal already does output processing and echo
         terminal->modes.c_oflag &= ~(tcflag_t)OPOST;
         terminal->modes.c_lflag &= ~(tcflag_t)(ECHO | ECHONL);
     }
 }
 
-// A pager later in the pipeline turns off line editing, and a password prompt the echo. The keys
-// are then meant for them. A wholly raw terminal is a caller's way to send bytes.
+// Whether we should read the terminal. Not in the background, nor while another program in the
+// pipeline is using it: a pager turns off line editing, and a password prompt the echo. But a fully
+// raw terminal (no ISIG) is a caller's way to send us bytes.
 static bool has_keyboard(const Terminal *terminal) {
     struct termios now;
     if (!in_foreground(terminal))
