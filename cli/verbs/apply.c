@@ -1,3 +1,4 @@
+// `stockade apply`: writes a jail's staged changes to the host's folder.
 #include "cli/name_options.h"
 #include "cli/review/report.h"
 #include "cli/verbs.h"

@@ -1,3 +1,4 @@
+// `stockade attach`: follows a managed process's output, and passes stdin to it.
 #include "cli/session/attach.h"
 #include "cli/command_options.h"
 #include "cli/name_options.h"

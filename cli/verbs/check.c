@@ -1,3 +1,4 @@
+// `stockade check`: validates a config and prints its plan, without launching a jail.
 #include "cli/jail_options.h"
 #include "cli/plan_view.h"
 #include "cli/print.h"

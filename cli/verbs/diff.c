@@ -1,3 +1,4 @@
+// `stockade diff`: prints a jail's staged changes as a patch, as a list of paths, or as JSON.
 #include "cli/name_options.h"
 #include "cli/print.h"
 #include "cli/review/patch.h"
@@ -171,7 +172,7 @@ static int diff(const Arguments *arguments, Error *err) {
         if (repository_is_shown(review.repositories.items[i]))
             add_repository(arguments->arena, &output, review.repositories.items[i]);
     add_changes(&output, &review.changes);
-    review_close(&review); // a pager must not hold up an apply
+    review_close(&review); // unlock before printing, so that a pager cannot block an apply
     int status = 0;
     if (output.json)
         status = print_report(review_json(&store, &review), &output, err);

@@ -1,3 +1,4 @@
+// `stockade discard`: drops a jail's staged changes.
 #include "cli/name_options.h"
 #include "cli/review/report.h"
 #include "cli/verbs.h"

@@ -1,3 +1,4 @@
+// `stockade doctor`: runs test jails to find what this host supports, and suggests fixes.
 #include "cli/print.h"
 #include "cli/verbs.h"
 
@@ -20,7 +21,7 @@ static Finding check_kernel(Arena *arena) {
                      "use Linux 5.15 or newer"};
 }
 
-// The error of a launch names its own fix.
+// There is no separate fix here, because a launch error already includes one.
 static Finding check_jail(Arena *arena) {
     Error err;
     CLEANUP(result_free) Result result = {0};

@@ -15,7 +15,8 @@ static const OptionGroup events_options = {
               {.name = ""},
           }};
 
-// A text stays in quotes unless it is one plain word, so that it cannot pass for another member.
+// Quotes a text unless it is one plain word, so that it cannot be mistaken for another key=value
+// pair.
 static void add_value(Buffer *out, const json_t *value) {
     static const char plain[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:";
@@ -48,7 +49,7 @@ static void describe(Buffer *out, json_t *event) {
 
 static int print_event(const char *line, size_t length, void *as_json, Error *err) {
     json_t *event = json_loadb(line, length, 0, NULL);
-    if (!event) // torn; the writer has counted it as dropped
+    if (!event) // a partly written line; the writer has counted it as dropped
         return 0;
     AUTO_BUFFER Buffer text = {0};
     if (*(bool *)as_json)

@@ -1,3 +1,4 @@
+// `stockade exec`: runs a command in a named jail, in the foreground or as a managed process.
 #include "cli/session/exec.h"
 #include "cli/command_options.h"
 #include "cli/jail_options.h"

@@ -1,3 +1,5 @@
+// `stockade file read`, `write` and the other file verbs. Each sends one request to a named jail's
+// file tool and prints the reply.
 #include "cli/command_options.h"
 #include "cli/file_report.h"
 #include "cli/file_request.h"
@@ -83,7 +85,8 @@ static int run(const Arguments *arguments, Error *err) {
     PROTO_SET(&request, tool, tool_of(arguments->verb));
     bool json = option_value(arguments, "json");
     Buffer *content = json && request.tool == STOCKADE__TOOL__TOOL_READ ? &captured : NULL;
-    if (call(arguments, &request, content, &reply, err) < 0) // as cat would end, before head
+    // stdout's reader left: exit as cat does in `cat | head`.
+    if (call(arguments, &request, content, &reply, err) < 0)
         return err->code == ESHUTDOWN ? EXIT_SIGNAL_BASE + SIGPIPE : -1;
     if ((json ? print_json(file_reply_json(request.tool, reply, content), err)
               : print_plainly(request.tool, reply, err)) < 0 ||

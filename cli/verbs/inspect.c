@@ -1,3 +1,4 @@
+// `stockade inspect`: shows a named jail's state, usage and config, without waking it.
 #include "cli/jail_view.h"
 #include "cli/name_options.h"
 #include "cli/print.h"

@@ -1,3 +1,4 @@
+// `stockade kill`: signals a command in a named jail, and everything that it started.
 #include "cli/name_options.h"
 #include "cli/process_options.h"
 #include "cli/verbs.h"

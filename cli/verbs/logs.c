@@ -1,3 +1,4 @@
+// `stockade logs`: prints the stored output of a named jail's managed processes.
 #include "cli/name_options.h"
 #include "cli/print.h"
 #include "cli/verbs.h"
@@ -20,7 +21,8 @@ static int take(const Buffer *piece, void *collected, Error *err) {
     return 0;
 }
 
-// A log that lacks its end must not pass for whole. One whose supervisor is silent is all there is.
+// The reason why the log is incomplete, or NULL. Only a running supervisor knows of one, so if none
+// answers, the log is taken to be complete.
 static const char *find_gap(const Store *store) {
     Stockade__JailStatus *status = NULL;
     Error ignored;

@@ -1,3 +1,4 @@
+// `stockade mcp`: starts a named jail or a temporary one, and runs the MCP server (cli/mcp) on it.
 #include "cli/jail_options.h"
 #include "cli/mcp/server.h"
 #include "cli/name_options.h"
@@ -36,7 +37,8 @@ static _Noreturn void start_and_report(const McpJail *jail, int report) {
     _exit(fd_write_all(report, &err, sizeof err) < 0);
 }
 
-// A process apart does it, so that killing the server cannot leave a jail half made or unowned.
+// Starts the jail from a child process, so that killing the server midway cannot leave a jail half
+// made or without an owner.
 static int start_apart(const McpJail *jail, Error *err) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -73,7 +75,7 @@ static int create_own(const Arguments *arguments, McpJail *jail, Error *err) {
     return start_apart(jail, err);
 }
 
-// They are for the user, who finds them in the client's log.
+// Prints the jail's warnings on stderr, where the user finds them in the MCP client's log.
 static void print_warnings(const Store *store) {
     Stockade__JailStatus *status = NULL;
     Error ignored;

@@ -1,3 +1,5 @@
+// `stockade nsjail`: runs one command with nsjail's flags, logging and exit statuses. cli/nsjail
+// translates the flags into a config.
 #include "cli/nsjail/refusals.h"
 #include "cli/nsjail/translate.h"
 #include "cli/print.h"
@@ -34,7 +36,7 @@ static int print_help(Error *err) {
     return print_text(&text, err);
 }
 
-// Never stderr's own number, which may become /dev/null.
+// Always returns a new descriptor, because silence() may later replace stderr with /dev/null.
 static int open_log(const Nsjail__Config *message, Error *err) {
     const char *path = message->log_file;
     int wanted = message->has_log_fd ? message->log_fd : STDERR_FILENO;
@@ -51,7 +53,7 @@ static void log_warnings(int log, const Request *request, char *const *warnings,
         print_message_to(log, arena_printf(request->arena, "warning: %s", warnings[i]));
 }
 
-// The jail's streams follow ours.
+// Redirects our own streams to /dev/null, which gives the command the same.
 static int silence(const Nsjail__Config *message, Error *err) {
     if (!message->silent && !message->stderr_to_null)
         return 0;
@@ -62,7 +64,7 @@ static int silence(const Nsjail__Config *message, Error *err) {
     return 0;
 }
 
-// The jail inherits it.
+// Sets our own oom_score_adj, which the jail inherits.
 static int adjust_oom_score(const Request *request, Error *err) {
     const Nsjail__Config *message = request->message;
     if (message->has_oom_score_adj &&
@@ -72,8 +74,8 @@ static int adjust_oom_score(const Request *request, Error *err) {
     return 0;
 }
 
-// Where nsjail could not make a cgroup in its default place, stockade looks for one as it always
-// does.
+// Sets STOCKADE_CGROUP from nsjail's cgroup v2 settings. If nsjail's default location is not
+// writable, it is left alone, and stockade looks for a cgroup in its usual way.
 static int choose_cgroup(Request *request, Error *err) {
     const Nsjail__Config *message = request->message;
     const char *named = message->cgroupv2_mount, *folder = named ? named : "/sys/fs/cgroup";
@@ -127,7 +129,8 @@ static int run_logging_to(int *log, Arena *arena, char **argv, char **words, Err
         return -1;
     if (flags.help)
         return print_help(err);
-    // This may start the program again, so it comes before a config is read from a pipe.
+    // self_protect() may re-execute the program, so it must come before a config is read from a
+    // pipe.
     if (self_protect(argv, err) < 0 || request_load(arena, &flags, &request, err) < 0)
         return -1;
     *log = open_log(request.message, err);

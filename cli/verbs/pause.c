@@ -1,3 +1,4 @@
+// `stockade pause`: freezes every process of a named jail.
 #include "cli/name_options.h"
 #include "cli/process_options.h"
 #include "cli/verbs.h"

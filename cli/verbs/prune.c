@@ -32,7 +32,8 @@ static void skip(Pruning *pruning, const JailView *view, const char *why) {
         json_pack("{so so}", "name", json_text(view->record.name), "reason", json_text(why)));
 }
 
-// Each name is printed as its jail goes, so that an interrupted prune has told what it did.
+// Each name is printed as soon as its jail is removed, so that an interrupted prune still shows
+// what it did.
 static void note_removed(Pruning *pruning, const JailView *view) {
     json_array_append_new(pruning->removed, json_text(view->record.name));
     AUTO_BUFFER Buffer line = {0};
@@ -71,7 +72,7 @@ static int read_since(const Arguments *arguments, int64_t *since, Error *err) {
         return fail_context(err, "--unused-for");
     if (age_us == UNITS_UNLIMITED)
         return fail(err, EINVAL, "--unused-for needs a duration, such as 30d");
-    // A use is recorded in whole seconds, so it may be up to one later than it seems.
+    // Add a second, because the time of last use is rounded down to whole seconds.
     *since = time(NULL) - (age_us ? (int64_t)((age_us + SECOND_US - 1) / SECOND_US) + 1 : 0);
     return 0;
 }

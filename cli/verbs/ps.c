@@ -1,3 +1,4 @@
+// `stockade ps`: lists a named jail's commands and managed processes.
 #include "cli/name_options.h"
 #include "cli/print.h"
 #include "cli/process_options.h"

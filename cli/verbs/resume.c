@@ -1,3 +1,4 @@
+// `stockade resume`: lets a paused jail run again.
 #include "cli/name_options.h"
 #include "cli/process_options.h"
 #include "cli/verbs.h"

@@ -1,3 +1,4 @@
+// `stockade rm`: stops named jails and deletes their stored files.
 #include "cli/name_options.h"
 #include "cli/verbs.h"
 #include "jail/client/stop.h"

@@ -1,3 +1,4 @@
+// `stockade run`: runs one command in a new jail that ends with it.
 #include "cli/command_options.h"
 #include "cli/jail_options.h"
 #include "cli/verbs.h"

@@ -1,3 +1,5 @@
+// `stockade start`: creates a named jail if needed and starts it. With --foreground, this process
+// becomes the jail's supervisor.
 #include "cli/jail_options.h"
 #include "cli/jail_view.h"
 #include "cli/name_options.h"

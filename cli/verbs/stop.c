@@ -1,3 +1,4 @@
+// `stockade stop`: stops named jails and keeps their files.
 #include "jail/client/stop.h"
 #include "cli/name_options.h"
 #include "cli/verbs.h"

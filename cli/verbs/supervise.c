@@ -19,7 +19,8 @@ static int supervise(const Arguments *arguments, Error *err) {
     if (fcntl(SUPERVISOR_LOCK_FD, F_SETFD, FD_CLOEXEC) < 0 ||
         fcntl(SUPERVISOR_WAKER_FD, F_SETFD, FD_CLOEXEC) < 0)
         return fail_errno(err, "supervise is internal; use `stockade start --foreground`");
-    // The plan hides the state folder, and a relative STOCKADE_HOME no longer leads there.
+    // The plan finds the state folder through STOCKADE_HOME in order to hide it. A relative value
+    // would be wrong in this process's working directory, so set the absolute one.
     if (setenv("STOCKADE_HOME", arguments->operands.items[0], 1) < 0)
         return fail_errno(err, "cannot set STOCKADE_HOME");
     if (store_locate(arguments->arena, arguments->operands.items[0], arguments->operands.items[1],
