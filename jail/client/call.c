@@ -14,7 +14,7 @@ static void fail_call(Call *call, const Error *err) {
 
 static void on_reply(void *owner, const Reply *reply) {
     Call *call = owner;
-    // Until now they were kept in case the request had to be sent again.
+    // The descriptors were kept until now in case the request had to be sent again.
     fds_close(&call->fds);
     call->supervisor = call->exchange.supervisor;
     call->replied(call->owner, reply);

@@ -6,8 +6,8 @@
 #include <errno.h>
 #include <time.h>
 
-// Planning here, where the config still knows its files and lines, gives the better errors, and
-// gives them before anything is created.
+// Plans the jail here as well as in the supervisor. Here the config still knows its files and
+// lines, so errors are more precise, and they come before anything is created.
 static int check_config(const Store *store, const Config *wanted, Error *err) {
     const char *own = host_path(store->arena, store->folder).real;
     for (size_t i = 0; i < wanted->mount_count; i++) {

@@ -1,4 +1,5 @@
-// Bringing a jail's record in line with the config that a caller wants, and taking that back.
+// Creates or replaces a jail's record to match the config that a caller wants, and undoes that if
+// the jail fails to start.
 #pragma once
 
 #include "jail/store/record.h"
@@ -9,7 +10,7 @@ typedef struct {
     char **environment;  // a new supervisor's; it ends with NULL
     Config *config;      // validated; if set, a jail that does not exist is made from it
     bool exact;          // an existing jail must have this config
-    bool replace;        // or else it is stopped and given it
+    bool replace;        // if it does not, stop the jail and give it this config
 } OpenOptions;
 
 // What was, or would be, changed.
@@ -25,5 +26,5 @@ int claim_plan(const Store *store, const OpenOptions *options, Record *record, C
 int claim_write(const Store *store, const OpenOptions *options, Claim *claim, Error *err)
     MUST_CHECK;
 bool claim_has_written(const Claim *claim);
-// Under the store's lock: takes back a config that never came up, and says so in `err`.
+// Under the store's lock: undoes claim_write() after a failed start, and says so in `err`.
 void claim_undo(const Store *store, const Claim *claim, Error *err);

@@ -16,7 +16,7 @@ static uint64_t earlier(uint64_t a, uint64_t b) {
     return a < b ? a : b;
 }
 
-// A time that leaves room for further sums.
+// `start` plus `duration`, capped so that further additions cannot overflow.
 static uint64_t after(uint64_t start, uint64_t duration) {
     return start + earlier(duration, UINT64_MAX / 4);
 }
@@ -102,7 +102,8 @@ static int send_request(Exchange *exchange, Error *err) {
     return 0;
 }
 
-// The supervisor has refused the request unread, in the words of release 0.1.
+// Reconnects and resends the request in the old protocol, after a supervisor of release 0.1 has
+// refused it.
 static int switch_to_legacy(Exchange *exchange, Error *err) {
     if (!legacy_supports(exchange->request))
         return legacy_fail_restart_needed(exchange->store, err);
@@ -126,8 +127,8 @@ static void on_probe(void *owner, short revents) {
     exchange_note_progress(exchange);
 }
 
-// Release 0.1 would take a ping for a signal to the command. On a new connection it refuses the
-// ping, which shows just as well that it works.
+// Checks that a supervisor of release 0.1 is alive. On this connection it would take a ping for a
+// signal to the command. On a new one it refuses the ping, and that answer is proof enough.
 static void probe_legacy(Exchange *exchange) {
     Error err;
     pid_t supervisor = 0;
@@ -143,7 +144,8 @@ static void on_silence(Exchange *exchange) {
     Error err;
     struct pollfd waiting[] = {{.fd = exchange->connection.fd, .events = POLLIN},
                                {.fd = exchange->probe.fd, .events = POLLIN}};
-    if (poll(waiting, COUNT(waiting), 0) > 0) { // this process was suspended, and news is waiting
+    // This process was suspended, and a reply is waiting.
+    if (poll(waiting, COUNT(waiting), 0) > 0) {
         rearm(exchange);
     } else if (exchange->patience_ms || exchange->pinged_at ||
                clock_ms() >= backstop_at(exchange)) {
@@ -166,7 +168,8 @@ static int receive(Exchange *exchange, Reply *reply, Error *err) {
     if (received < 0)
         return errno == EAGAIN ? 0 : fail_errno(err, "cannot read from the jail");
     if (!received) {
-        // ECONNRESET says that a packet was left unread. Only if we sent one is it the request.
+        // ECONNRESET means that the supervisor left a packet unread. That is surely the request
+        // only if we sent nothing else.
         bool unread = exchange->send_failed || (errno == ECONNRESET && !exchange->sent_more);
         return fail(err, unread && !exchange->answered ? ECONNRESET : EPIPE,
                     "the jail ended before it answered");

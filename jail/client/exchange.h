@@ -45,8 +45,8 @@ typedef struct {
 
 // Takes over `connection` and sends the request. If that fails, no callback follows.
 int exchange_start(Exchange *exchange, int connection, pid_t supervisor, Error *err) MUST_CHECK;
-// Sends a signal to the command. `is_ending` says that the caller wants it over with, which makes
-// the exchange give up sooner on a stalled supervisor, and at once on a paused jail.
+// Sends a signal to the command. `is_ending` says that the caller wants the command to end, which
+// makes the exchange give up sooner on a stalled supervisor, and at once on a paused jail.
 void exchange_signal(Exchange *exchange, int signal, bool is_ending);
 // Hands the supervisor the outputs of a direct command that has ended.
 void exchange_release(Exchange *exchange, const Fds *outputs, bool output_cut);

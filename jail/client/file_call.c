@@ -69,7 +69,7 @@ static void send_frames(FileCall *file) {
                             unsent->length - file->sent, MSG_NOSIGNAL);
         if (sent < 0 && (errno == EAGAIN || errno == EINTR))
             return;
-        if (sent < 0) { // a tool that stops listening has left a reply that says why
+        if (sent < 0) { // the tool has stopped reading, and its reply says why
             file->part = file->part_count;
             (void)shutdown(file->channel.fd, SHUT_WR);
         }
@@ -169,7 +169,8 @@ static void advance(FileCall *file) {
         finish(file, NULL, &err);
         return;
     }
-    // After a change, `done` says that the supervisor has taken note of it for a staged folder.
+    // After a change, also wait for `done`: it means that the supervisor has recorded the change
+    // for any staged folder.
     bool awaits_done = changes_files(file) && !file->call.exchange.is_legacy;
     if (file->reply && (file->request_over || !awaits_done)) {
         finish(file, file->reply, NULL);
@@ -196,7 +197,8 @@ static void on_local(void *owner, short revents) {
         advance(file);
 }
 
-// No data is sent before this, so a request that is refused can be repeated with the same channel.
+// Called once the supervisor has accepted the request. No data is sent earlier, so a refused
+// request can be repeated with the same channel.
 static void begin_sending(FileCall *file) {
     file->accepted = true;
     file->part_count = is_tool(file, STOCKADE__TOOL__TOOL_WRITE);

@@ -8,7 +8,7 @@
 
 // Whether release 0.1 can do what `request` asks.
 bool legacy_supports(const Stockade__ClientRequest *request);
-// Sets the error for a request that it cannot. Returns -1.
+// Sets the error for a request that release 0.1 does not support. Returns -1.
 int legacy_fail_restart_needed(const Store *store, Error *err);
 
 // As control_send(), for a supported request.

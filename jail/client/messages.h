@@ -26,7 +26,7 @@ Stockade__Exec exec_from_command(const Command *command, Stockade__Stream stdio[
 // Whether `reply` can answer `request`, and whether it is the last one to do so.
 bool reply_fits(const Stockade__ClientRequest *request, const Stockade__ClientReply *reply);
 bool reply_is_last(const Stockade__ClientRequest *request, const Stockade__ClientReply *reply);
-// Whether the request may be sent again although it may have had its effect.
+// Whether the request is idempotent, and so may be sent again even if it may have taken effect.
 bool request_is_repeatable(const Stockade__ClientRequest *request);
 
 // Turns a failure into an error. Its code is ECONNRESET if the jail is stopping, and ENOSTR if the

@@ -41,7 +41,7 @@ static int wait_for_lock(const Store *store, int64_t since, Error *err) {
         int lock = store_lock(store, false, err);
         if (lock >= 0 || err->code != EAGAIN)
             return lock;
-        // Each time, so that a jail which another call has woken meanwhile ends the wait.
+        // Ask on every try, so that we stop waiting if another call has woken the jail meanwhile.
         if (stop_if_unused(store, since, false, err) < 0)
             return -1;
         uint64_t next = backoff_next(&backoff, STOP_LIMIT_MS), now = clock_ms();

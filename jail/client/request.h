@@ -17,7 +17,8 @@ int named_ask(const Store *store, const OpenOptions *options,
 
 enum { INSPECT_PATIENCE_MS = 5000 };
 
-// `*status` is NULL if the jail is not running. It wakes nothing and is no activity.
+// `*status` is NULL if the jail is not running. This neither wakes the jail nor counts as a use of
+// it.
 int named_inspect(const Store *store, Stockade__JailStatus **status, Error *err) MUST_CHECK;
 
 typedef struct {
@@ -26,6 +27,7 @@ typedef struct {
     Stockade__JailStatus *status;
     Error error; // its code is 0 unless it failed
 } Inspection;
-// Asks the supervisors side by side, so that stalled ones do not add up. Wakes nothing.
+// Queries the supervisors concurrently, so that the timeouts of stalled ones do not add up. Wakes
+// nothing.
 void named_inspect_all(Inspection *items, size_t count, const Stockade__Inspect *what,
                        uint64_t patience_ms);

@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// For the supervisor to confirm the request; and after the grace, for it to finish.
+// How long the supervisor may take to confirm the request, and to finish after the grace period.
 enum { CONFIRM_MS = 5000, FINISH_MS = 30000 };
 
 static uint64_t grace_plus(const Stopper *stopper, uint64_t more_ms) {
@@ -43,7 +43,8 @@ static void on_confirmed(void *owner, const Reply *reply) {
     exchange_note_progress(&stopper->exchange);
 }
 
-// A stop that works ends so too, because the supervisor closes the connection when it is done.
+// This is also the success path, because the supervisor closes the connection when the jail has
+// stopped.
 static void on_connection_ended(void *owner, const Error *cause) {
     Stopper *stopper = owner;
     Error err;

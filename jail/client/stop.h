@@ -36,6 +36,6 @@ void stopper_cancel(Stopper *stopper);
 int named_stop_and_lock(const Store *store, uint64_t grace_ms, Error *err) MUST_CHECK;
 int named_stop(const Store *store, uint64_t grace_ms, Error *err) MUST_CHECK;
 int named_remove(const Store *store, uint64_t grace_ms, Error *err) MUST_CHECK;
-// Stops them side by side, so that their graces do not add up, and reports nothing. Call
-// named_stop() or named_remove() on each afterwards.
+// Stops the jails concurrently, so that their grace periods do not add up, and reports nothing.
+// Call named_stop() or named_remove() on each afterwards.
 void named_stop_together(const Store *stores, size_t count, uint64_t grace_ms);
