@@ -1,4 +1,4 @@
-// How much of the disk a named jail's own folder takes.
+// How much disk space a named jail's own folder takes.
 #pragma once
 
 #include "jail/store/store.h"

@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// What a jail can cause at will is rationed: a burst, and after that one event per interval.
+// Events that a jail can cause at will are rate-limited: a burst, and then one per interval.
 enum { BURST = 500, INTERVAL_MS = 1000, RECENT_SUBJECTS = 256 };
 
 typedef struct {
@@ -21,8 +21,9 @@ typedef struct {
     bool torn;        // the file ends in the middle of a line
     bool aged_out;    // a rotation has deleted events, and no `limit` event says so yet
     uint64_t dropped; // events that are not in the file, and that no `limit` event counts yet
-    // Repeats have a ration of their own, so that a flood to one host does not hide a first
-    // connection to another. Each is the time at which its whole burst is available again.
+    // Two rate limits, each stored as the time at which its whole burst is available again.
+    // Repeated subjects have their own, so that a flood to one host does not hide a first
+    // connection to another.
     uint64_t new_ration, repeat_ration;
     uint32_t recent[RECENT_SUBJECTS]; // see subject_hash()
 } Series;

@@ -1,7 +1,7 @@
 // A named jail's record of what happened in it: one JSON object a line, in FOLDER/events.
 //
-// Only processes on the host write it. Events are kept in four series, each capped by itself, so
-// that what a jail can cause at will never pushes out a command or a file call.
+// Only processes on the host write it. Events are kept in four series, each with its own size cap,
+// so that a jail cannot push out the record of a command or a file call by making many connections.
 #pragma once
 
 #include "jail/store/store.h"

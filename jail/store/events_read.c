@@ -10,7 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// A follower polls: inotify instances are few, and the jail can use them up.
+// Following polls instead of using inotify, because the jail can use up the user's few inotify
+// instances.
 enum { FOLLOW_PAUSE_US = 100000, MOST_READ = 4 * EVENT_FILE_FULL };
 
 typedef struct {
@@ -31,8 +32,8 @@ static int read_rest(Reader *reader, Error *err) {
     return 0;
 }
 
-// Reads on from where it was. Opening the newer file first means that a rotation in between shows
-// as the same file twice, and never as the wrong order.
+// Reads everything written since the last call. The newer file is opened first, so that a rotation
+// in between makes us open the same file twice, and never read the files out of order.
 static int catch_up(Reader *reader, Error *err) {
     buffer_consume(&reader->text, reader->taken);
     reader->taken = 0;

@@ -9,7 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// A follower polls: inotify instances are few, and the jail can use them up.
+// Following polls instead of using inotify, because the jail can use up the user's few inotify
+// instances.
 enum { FOLLOW_PAUSE_US = 100000 };
 
 Log log_open(const Store *store) {
@@ -24,7 +25,8 @@ static off_t count_dropped(const Log *log) {
     return stat(log->dropped_path, &status) == 0 ? status.st_size : 0;
 }
 
-// Makes the newer file the older one. The count follows the drop, so it is never too high.
+// Renames the newer file over the older one. The drop is counted afterwards, so the count is never
+// too high.
 static int rotate(const Log *log) {
     bool drops = access(log->older_path, F_OK) == 0;
     if (rename(log->path, log->older_path) < 0)
@@ -113,8 +115,8 @@ static ino_t inode_of(int fd) {
     return fd >= 0 && fstat(fd, &status) == 0 ? status.st_ino : 0;
 }
 
-// Reads on from where it was. Opening the newer file first means that a turn-over in between
-// shows as the same file twice, and never as the wrong order.
+// Reads everything written since the last call. The newer file is opened first, so that a rotation
+// in between makes us open the same file twice, and never read the files out of order.
 static int catch_up(Reader *reader, const Log *log, Error *err) {
     off_t dropped = count_dropped(log);
     AUTO_CLOSE int newer = open(log->path, O_RDONLY | O_CLOEXEC);

@@ -16,8 +16,8 @@ typedef struct {
 } Log;
 
 Log log_open(const Store *store);
-// The jail goes on when the disk is full. What that does not take waits in memory, as much as the
-// files would keep, for a later call; `size` may be 0.
+// Never fails, so that the jail keeps running on a full disk. Unwritten output waits in memory, up
+// to the size of both files, and is retried by the next call. `size` may be 0, just to retry.
 void log_write(Log *log, const char *data, size_t size);
 void log_close(Log *log);
 

@@ -11,8 +11,8 @@
 
 int pid_claim(const Store *store, Error *err) {
     const char *path = store_path(store, PID_FILE);
-    // The last supervisor gives up the store's lock just before it exits, and may still hold this
-    // one. A new file has no holder.
+    // Start with a new file. The previous supervisor releases the store's lock just before it
+    // exits, and may still hold its lock on the old one.
     (void)unlink(path);
     AUTO_CLOSE int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (file < 0 || fcntl(file, F_SETLK, &(struct flock){.l_type = F_WRLCK}) < 0)

@@ -117,7 +117,9 @@ static Stockade__Network *without_password(Arena *arena, Stockade__Network *netw
     return copy;
 }
 
-// A copy in which each variable's value is `unique` if `other` lacks it, else "(hidden)".
+// A copy of the config without secrets. Each variable's value becomes "(hidden)" if `other` is NULL
+// or has the same value, and otherwise the text `unique`, so that a comparison still shows the
+// difference.
 static Stockade__Config without_values(Arena *arena, const Stockade__Config *config,
                                        const Stockade__Config *other, char *unique) {
     Stockade__Config copy = *config;

@@ -17,7 +17,7 @@ int record_read(const Store *store, Record *record, Error *err) MUST_CHECK;
 int64_t record_stamp(const Store *store);
 // Under the store's lock.
 int record_write(const Store *store, const Record *record, Error *err) MUST_CHECK;
-// Under the store's lock: takes back a creation that failed, even without a free descriptor.
+// Under the store's lock: undoes a creation that failed. It works even without a free descriptor.
 void record_withdraw(const Store *store);
 
 // Fails with the code EEXIST, and says what differs, unless `wanted` is the record's config.

@@ -73,8 +73,9 @@ pid_t socket_peer(int connection) {
     return peer_of(connection).pid;
 }
 
-// A jail runs under its owner's uid, but never in its supervisor's user namespace. The socket is
-// hidden from jails; this holds for one that was started before there was anything to hide.
+// The uid is not enough, since a jail runs under its owner's uid, but a jail is never in its
+// supervisor's user namespace. The socket is normally hidden from jails. This check covers a jail
+// that was started before the state folder existed.
 static bool shares_user_namespace(pid_t pid) {
     static ino_t own;
     char path[48];

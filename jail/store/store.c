@@ -16,9 +16,10 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-// A longer name's folder is its start and its hash, which is longer than any plain folder name.
+// For a name over MAX_PLAIN_NAME, the folder is the name's start plus its hash. That is longer than
+// any plain folder name, so the two cannot collide.
 enum { MAX_NAME = 16384, MAX_PLAIN_NAME = 128, KEPT_START = 96 };
-// No name starts with a dot.
+// The prefix of a folder that is being deleted. No jail's name starts with a dot.
 #define TRASH ".removed-"
 
 static int check_name(const char *name, Error *err) {
@@ -86,7 +87,8 @@ int store_fail_missing(const Store *store, Error *err) {
     return -1;
 }
 
-// Whoever can write to the folder can choose what the jails in it may do.
+// Only the user may be able to write to the folder, because whoever can edit a record chooses what
+// that jail may access.
 static int check_jails_folder(const Store *store, bool create, Error *err) {
     struct stat status;
     if (create && stat(store->jails, &status) < 0) {
@@ -111,7 +113,8 @@ static bool is_at(int fd, const char *path) {
            open_file.st_ino == named.st_ino && open_file.st_dev == named.st_dev;
 }
 
-// The lock belongs to the open file, so a supervisor can inherit it without a gap.
+// This is an open file description lock, so a supervisor can inherit it without it ever being
+// released.
 int store_lock(const Store *store, bool create, Error *err) {
     if (check_jails_folder(store, create, err) < 0)
         return -1;
@@ -149,7 +152,8 @@ static int delete_folder(int jails, const char *name) {
     return folder_empty(jails, name, NULL) < 0 ? -1 : unlinkat(jails, name, AT_REMOVEDIR);
 }
 
-// Finishes the removals that were cut short: those whose folder nobody holds.
+// Deletes the folders left by interrupted removals. One that is still locked is being deleted right
+// now.
 static void collect_trash(DIR *jails) {
     for (const struct dirent *entry; (entry = dir_next(jails));) {
         if (strncmp(entry->d_name, TRASH, strlen(TRASH)) != 0)
@@ -170,7 +174,8 @@ static void locks_release(Locks *locks) {
         fd_close(&locks->items[--locks->count]);
 }
 
-// To an apply, a layer that is half deleted would look like the jail's deletions.
+// Locks every layer before the removal. An apply would take a half-deleted layer for deletions by
+// the jail.
 static int lock_layers(const Store *store, bool wait, Locks *locks, Error *err) {
     const char *layers = store_path(store, STORE_LAYERS);
     AUTO_CLOSEDIR DIR *listing = dir_open(AT_FDCWD, layers);

@@ -29,8 +29,8 @@ bool store_is_locked(const Store *store);
 // False if the folder was deleted by hand since `lock` was taken. It may now be another jail's.
 bool store_has_lock(const Store *store, int lock);
 
-// Under the lock: waits for any diff, apply or discard, removes the folder at one stroke, and then
-// deletes what was in it.
+// Under the lock: waits for any diff, apply or discard, renames the folder away atomically, and
+// then deletes it.
 int store_remove(const Store *store, Error *err) MUST_CHECK;
 // The same, but fails with the code EAGAIN rather than wait. With `dry_run` it only checks that.
 int store_remove_unreviewed(const Store *store, bool dry_run, Error *err) MUST_CHECK;
