@@ -31,7 +31,7 @@ typedef struct Client {
     struct CallerSettings *settings; // read on first use; see waker.h
 
     ClientState state;
-    // Undoes the open request, if the connection ends or fails before that does. May be NULL.
+    // Called to undo the open request if the connection ends or fails first. May be NULL.
     void (*cancel)(struct Client *client);
     struct Process *process; // that the request is about
     uint64_t offset;         // of the next output to send

@@ -152,7 +152,7 @@ void drains_say_loss(Drains *drains, Loss loss, const char *text) {
     drains_say(drains, text);
 }
 
-// A failing command's last words matter most, so a slow reader gets some time for them.
+// Blocks until `deadline` for a slow reader, because a failing command's last output matters most.
 static void echo_until(Drains *drains, Buffer *text, uint64_t deadline) {
     echo(drains, text);
     for (uint64_t now = clock_ms(); text->length && now < deadline; now = clock_ms()) {

@@ -7,7 +7,8 @@
 #include "jail/store/log.h"
 #include "jail/supervisor/ring.h"
 
-// What a jail can drop any number of times. The log tells of each kind once in LOG_REPEAT_MS.
+// Kinds of loss that a jail can cause any number of times. Each kind is logged at most once in
+// LOG_REPEAT_MS.
 typedef enum {
     LOSS_OUTPUT_OVER_LIMIT,
     LOSS_BACKGROUND_OUTPUT,
@@ -21,7 +22,7 @@ enum { LOG_REPEAT_MS = 10 * 60 * 1000 };
 typedef struct {
     Loop *loop;
     Log log;
-    Watch retry; // of what the log has not saved; in the loop once it has an owner
+    Watch retry; // retries unsaved log output; added to the loop on first use
     Sink echo;   // if its fd is not -1, it gets what the log gets
     struct Drain *first;
     uint64_t period_end;

@@ -17,7 +17,8 @@
 
 #define STREAM(name) STOCKADE__STREAM__STREAM_##name
 
-// Any other descriptor, a named pipe too, would give the jail a hold on a file of the host.
+// Only anonymous pipes are accepted. Any other descriptor, even a named pipe, would give the jail
+// access to a file of the host.
 static int check_pipe(int fd, Error *err) {
     struct statfs system;
     if (fstatfs(fd, &system) < 0)

@@ -67,7 +67,8 @@ void follow_send(Client *client) {
     while (client->state == CLIENT_FOLLOWING && !client->queue.first) {
         Process *process = client->process;
         const Ring *ring = &process->output;
-        // What the command left in the background may write for ever, so `ended` does not wait.
+        // Send `ended` once the output up to the command's exit is sent, since its background
+        // processes may write forever.
         if (process_is_over(process) && client->offset >= process->output_at_end &&
             client->offset >= client->attached_at)
             send_end(client, process);

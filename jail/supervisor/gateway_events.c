@@ -3,7 +3,8 @@
 #include "jail/supervisor/process.h"
 #include "jail/supervisor/refusal_event.h"
 
-// A program that retries must not push everything else out of the log.
+// Logs each refusal only once in LOG_REPEAT_MS, so that a program that retries cannot flood the
+// log.
 static void log_refusal(Server *server, const Refusal *refusal) {
     if (!server->logged_since_ms || clock_ms() - server->logged_since_ms > LOG_REPEAT_MS) {
         refusals_free(&server->logged);

@@ -48,7 +48,7 @@ static void read_event(Server *server) {
     int received = control_receive_event(server->jail.control, &arena, &event, &fds);
     if (received < 0 && errno == EAGAIN)
         return;
-    // An event whose descriptor found no room is still given.
+    // An event whose descriptor was lost to EMFILE is still returned, and is handled normally.
     if (!event || (event->ended && !event->job)) {
         end_jail(server, received, event);
         return;

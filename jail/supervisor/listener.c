@@ -11,7 +11,8 @@
 // With fewer descriptors than RESERVE left, idle connections make room for requests.
 enum { ACCEPT_PAUSE_MS = 100, RESERVE = 32 };
 
-// Sets errno to EPERM if the client has been told.
+// Accepts one client with the spare descriptor, only to tell it that descriptors have run out. Sets
+// errno to EPERM if the client has been told.
 static void turn_away(Server *server) {
     Error err;
     error_set_errno(&err, "the jail's supervisor cannot take the request");
@@ -21,7 +22,8 @@ static void turn_away(Server *server) {
     if (connection >= 0)
         socket_refuse(connection, &err);
     fd_close(&connection);
-    // A log that is not open yet may only borrow the spare's place.
+    // If writing this line opens the log, close it again, so that the spare gets its descriptor
+    // back.
     bool log_was_open = server->drains.log.fd >= 0;
     drains_say_loss(&server->drains, LOSS_REQUEST, err.text);
     if (!log_was_open)
@@ -42,7 +44,8 @@ static void on_connection(void *owner, short revents) {
             return;
         turn_away(server);
     }
-    // If even that fails, the listener stays readable; clients wait in its queue meanwhile.
+    // If even that failed, pause accepting, or the readable listener would make the loop spin.
+    // Clients wait in the backlog meanwhile.
     bool exhausted = connection < 0 && errno != EAGAIN && errno != EPERM;
     server->listener.events = exhausted ? 0 : POLLIN;
     server->listener.deadline = exhausted ? clock_ms() + ACCEPT_PAUSE_MS : 0;

@@ -13,8 +13,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// The pause after a child, as a multiple of its time: before one that a command has made due, and
-// before one that only looks for what background processes have written.
+// The pause between two children, as a multiple of the last one's run time. BUSY_PAUSE applies if a
+// command has made a note due, and BACKGROUND_PAUSE if only background processes may have written.
 enum { BUSY_PAUSE = 9, BACKGROUND_PAUSE = 99, SHORTEST_BACKGROUND_PAUSE_MS = 2000 };
 enum { LONGEST_COUNTED_MS = 500 };
 
@@ -71,13 +71,14 @@ static void on_ready(void *owner, short revents) {
         noter->child = 0;
         noter->child_ended_ms = clock_ms();
         noter->child_took_ms = noter->child_ended_ms - noter->child_began_ms;
-        // Waiting for an apply's lock is no work to rest from.
+        // Cap the time, because most of a long run may have been spent waiting for an apply's lock.
         if (noter->child_took_ms > LONGEST_COUNTED_MS)
             noter->child_took_ms = LONGEST_COUNTED_MS;
         noter->is_current |= status == 0 && noter->child_sees_all;
         schedule(noter);
     } else if (noter->is_due || !noter->has_callers) {
-        // A note in the middle of a command would pass off what the host edits meanwhile as seen.
+        // Take no periodic note during a command: it would record the host's edits since the
+        // command began as seen by the jail.
         start_child(noter);
     }
 }

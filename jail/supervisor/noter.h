@@ -1,6 +1,6 @@
-// The supervisor's part in telling the jail's changes from the host's: it takes a note of each
-// staged layer (see note.h) as commands start and end, at a cost to them that does not follow the
-// size of the layer.
+// Takes a note of each staged layer (see jail/stage/note.h) as commands start and end, so that the
+// jail's changes can be told from the host's. The delay to a command does not grow with the size of
+// the layer.
 //
 // A small layer is noted on the spot. A large one is noted by a child process, which no command
 // waits for. While the jail has no process, nothing can enter a layer, so the next command needs no

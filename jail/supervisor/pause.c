@@ -5,7 +5,8 @@
 
 #include <string.h>
 
-// A process that is stuck in the kernel freezes as soon as it comes out, so the wait for it ends.
+// Give up waiting after FREEZE_WAIT_MS: a process that is stuck in the kernel freezes as soon as it
+// comes out.
 enum { FREEZE_LOOK_MS = 2, FREEZE_WAIT_MS = 2000 };
 
 // `failure` is NULL for a success.

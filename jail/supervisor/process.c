@@ -134,7 +134,8 @@ static void record_end(const Process *process) {
                                 ended->error ? ended->error : "the command timed out"));
 }
 
-// Those who follow the output get `ended` after it, from follow.c.
+// Sends `ended` to the client that started the process. Attached clients get it from follow.c,
+// after the remaining output.
 static void announce_end(Process *process) {
     Server *server = process->server;
     Stockade__Ended *ended = process->ended;
@@ -163,7 +164,7 @@ static void announce_end(Process *process) {
     clients_reply(client, &reply, NULL);
 }
 
-// Copies only what init has a say in.
+// Copies init's result, without the fields that only the supervisor may set.
 static void set_end(Process *process, const Stockade__Ended *from) {
     Stockade__Ended *ended = process->ended = arena_alloc(&process->arena, sizeof *ended);
     *ended = *from;

@@ -24,7 +24,7 @@ typedef struct Process {
     Refusals refusals;   // by the network policy, while it ran
 
     Stockade__Ended *ended; // NULL while it runs
-    char *interruption;     // its `error` if it has no other, when the end of the jail has ended it
+    char *interruption;     // its fallback `error`, if it was ended by the jail stopping
     uint64_t sync_ticket;   // while `ended` waits for the gateway's last refusals
 
     // Unless it is direct:
@@ -45,7 +45,7 @@ Process *process_find(const Server *server, uint32_t id);
 Process *process_require(Client *client, uint32_t id);
 Stockade__ProcessInfo process_describe(const Process *process);
 
-// Takes init's word on the process. It may keep `fds`.
+// Handles an event from init about the process. It may keep `fds`.
 void process_update(Process *process, const Stockade__Event *event, Fds *fds);
 // Ends a process that could not be started, and fails its `exec`.
 void process_fail(Process *process, Stockade__FailureCode code, const Error *err);

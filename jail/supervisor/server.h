@@ -54,7 +54,7 @@ typedef struct Server {
 
     Watch listener;
     ino_t socket_inode;
-    int spare; // a descriptor to give up for a moment, to tell a client that none is left
+    int spare; // closed briefly on EMFILE, to accept a client and tell it so
     struct Client *clients;
     struct Process *processes;  // oldest first
     size_t forgotten_processes; // managed ones that have ended and are no longer listed

@@ -3,7 +3,7 @@
 
 #include "jail/supervisor/server.h"
 
-// Starts the wait for the idle timeout.
+// Starts the idle timer.
 void stop_open(Server *server);
 // Asks init to end the jail. Init gets `grace_ms` for that. `reason` is for the `stop` event.
 void stop_begin(Server *server, const char *reason, uint64_t grace_ms);

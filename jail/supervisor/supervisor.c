@@ -68,7 +68,7 @@ static void on_signal(void *owner, short revents) {
     (void)revents;
     Server *server = owner;
     int signal = signals_next(server->signals.fd);
-    if (signal == SIGUSR1) // from a client that finds no socket
+    if (signal == SIGUSR1) // sent by a client that finds no socket
         listener_restore(server);
     else if (signal)
         stop_begin(server, "signal", STOP_GRACE_MS);
@@ -174,10 +174,11 @@ static void end_jail(Server *server, const Error *failure) {
     server->events = NULL;
 }
 
-// The clients go last: one that asked for the stop takes the end of its connection to mean done.
+// Clients are disconnected last, because one that asked for the stop takes the end of its
+// connection to mean that the stop is complete.
 static int shut_down(Server *server, int lock, int status, Error *err) {
     end_jail(server, status < 0 ? err : NULL);
-    // After a failure the files are kept, for the next call to wake the jail with.
+    // An ephemeral jail is kept after a failure, so that the next call can wake it with its files.
     if (status >= 0 && server->config->ephemeral && !server->stopped_by_client &&
         store_has_lock(server->store, lock) && store_remove(server->store, err) < 0)
         status = -1;

@@ -15,7 +15,7 @@ enum { MOST_IDLE_TOOLS = 2, IDLE_TOOL_MS = 2000, LEAST_PROCESSES_TO_POOL = 64 };
 typedef struct {
     Client *client; // NULL once it has left
     Buffer order;   // the packed FileCall
-    int channel;    // kept to try another tool with, should this one have died while idle
+    int channel;    // kept for a retry with another tool, in case this one died while idle
     bool writes;
 } Call;
 
@@ -78,7 +78,8 @@ static void fail_and_retire(PooledTool *tool, Stockade__FailureCode code, const 
     retire(tool);
 }
 
-// The memory watchdog must not blame an idle tool, nor charge a call with earlier calls' files.
+// Tells init whether the tool is idle, so that the memory watchdog neither blames an idle tool nor
+// charges a call with earlier calls' files.
 static void tell_watchdog(const PooledTool *tool) {
     if (!tool->server->config->memory)
         return;
@@ -224,7 +225,8 @@ static bool give_to_idle_tool(Server *server, const Call *call) {
     return false;
 }
 
-// The call stays with its tool until that has ended, since it may be putting a file in place.
+// Asks init to end the tool. The call stays open until it has, since the tool may be committing a
+// write.
 static void cancel_call(Client *client) {
     for (PooledTool *tool = client->server->tools; tool; tool = tool->next) {
         if (tool->busy && tool->call.client == client) {
@@ -317,7 +319,8 @@ static void explain_end(PooledTool *tool, const Stockade__Ended *ended) {
     fail_and_retire(tool, FAILURE(INTERRUPTED), arena_printf(&arena, NO_ANSWER "; %s", cause));
 }
 
-// A tool may have answered, and been retired, by the time that init deletes files to make room.
+// Logs a tool's memory kill even if the tool is no longer in the pool: it may have answered and
+// been retired before init deleted files to make room.
 static void record_losses(Server *server, const Stockade__Ended *ended) {
     if (ended->reason != STOCKADE__REASON__REASON_MEMORY)
         return;
@@ -332,7 +335,7 @@ void tool_pool_update(Server *server, const Stockade__Event *event) {
     PooledTool *tool = find_tool(server, event->job);
     if (tool && event->started && tool->busy && tool->watch.fd >= 0)
         tool->watch.deadline = 0;
-    // What the tool said before it ended comes first.
+    // Read the tool's own last report before handling its exit.
     if (tool && event->ended && (tool->watch.fd < 0 || read_from(tool)))
         explain_end(tool, event->ended);
 }

@@ -9,7 +9,7 @@
 
 // Serves a `file`. It may keep `fds`.
 void tool_pool_serve(Client *client, const Stockade__FileCall *request, Fds *fds);
-// Takes init's word on a job, if that is a tool.
+// Handles an event from init, if its job is a tool.
 void tool_pool_update(Server *server, const Stockade__Event *event);
 // Gives up a job that could not be started, if that is a tool.
 void tool_pool_fail(Server *server, uint32_t job, const Error *err);
