@@ -16,7 +16,8 @@ enum { STOP_GRACE_MS = 5000 };
 
 // Both are as packet_send() and packet_receive(). A received message lives in `arena`.
 int control_send(int socket, const ProtobufCMessage *message, const Fds *fds) MUST_CHECK;
-// With EMFILE, a message whose descriptors found no room is still given, so that it can be refused.
+// On EMFILE, the message is still returned without its descriptors, so that the caller can refuse
+// it properly.
 int control_receive_request(int socket, Arena *arena, Stockade__Request **request, Fds *fds)
     MUST_CHECK;
 // Most Events come from inside the jail, so all are read with control_receive_from_jail().
@@ -34,7 +35,8 @@ int control_send_ended(int socket, uint32_t job, Stockade__Ended *ended) MUST_CH
 // Makes `ended` that of a command killed for going past `limit` bytes of memory.
 void control_out_of_memory(Arena *arena, Stockade__Ended *ended, uint64_t limit);
 void control_add_warning(Arena *arena, Stockade__Ended *ended, const char *text);
-// Adds a warning that a cap has dropped something, which is shown even where others are not.
+// Adds a warning that a cap has dropped something. Such warnings are printed even where ordinary
+// ones are not.
 void control_add_cap_warning(Arena *arena, Stockade__Ended *ended, const char *text);
 // The error for a Started that could not be passed on, from errno.
 void control_explain_lost_start(Error *err);

@@ -17,7 +17,7 @@ typedef struct {
     uint64_t output_limit;
     bool capture;      // keep the output in the result instead of passing it on
     bool merge;        // stderr goes to stdout
-    bool signals_kill; // a signal that asks for the end reaches the command as SIGKILL
+    bool signals_kill; // SIGTERM, SIGINT, SIGHUP and SIGQUIT reach the command as SIGKILL
 } Command;
 
 typedef struct {
@@ -27,7 +27,7 @@ typedef struct {
     Buffer captured[2]; // stdout and stderr
     bool truncated;
     uint64_t wall_ms;
-    int ending_signal; // the last such signal that was passed on, or 0
+    int ending_signal; // the last SIGTERM, SIGINT, SIGHUP or SIGQUIT passed on, or 0
 } Result;
 
 // Makes `result` a failure of stockade's own.

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// Opening /dev/stdout checks the pipe's mode, and root's jail runs as another user.
+// Opening /dev/stdout checks the pipe's mode, and a jail that root starts runs as another user.
 int stdio_pipe_share(int end) {
     return geteuid() == 0 ? fchmod(end, 0666) : 0;
 }
