@@ -22,3 +22,7 @@ int seccomp_apply(bool pinned, Error *err) {
 int seccomp_apply_gateway(Error *err) {
     return install(gateway_program, COUNT(gateway_program), err);
 }
+
+int seccomp_apply_unpacker(Error *err) {
+    return install(unpacker_program, COUNT(unpacker_program), err);
+}

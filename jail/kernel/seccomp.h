@@ -7,3 +7,5 @@
 int seccomp_apply(bool pinned, Error *err) MUST_CHECK;
 // The same, with the much shorter list of calls that the network gateway may make.
 int seccomp_apply_gateway(Error *err) MUST_CHECK;
+// The same for the process that parses an image's layers. It binds only the calling thread.
+int seccomp_apply_unpacker(Error *err) MUST_CHECK;

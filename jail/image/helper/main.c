@@ -13,6 +13,7 @@ static const struct {
     int (*run)(int argc, char **argv, json_t *answer, Error *err);
 } VERBS[] = {
     {"fetch", fetch_verb},
+    {"unpack", unpack_verb},
 };
 
 static int run(int argc, char **argv, json_t *answer, Error *err) {

@@ -8,3 +8,5 @@
 
 // BLOBS_FOLDER REFERENCE [--plain-http] [--progress]
 int fetch_verb(int argc, char **argv, json_t *answer, Error *err) MUST_CHECK;
+// BLOBS_FOLDER MANIFEST_DIGEST EMPTY_FOLDER [--one-id]
+int unpack_verb(int argc, char **argv, json_t *answer, Error *err) MUST_CHECK;

@@ -162,6 +162,28 @@ static void add_gateway_rules(scmp_filter_ctx filter) {
     allow_if(filter, "mmap", 1, &SCMP_CMP(2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
 }
 
+// All that the process that parses an image's layers may call. It is chrooted, so paths are safe.
+static const char *const unpacker_calls[] = {
+    // Files.
+    "openat", "close", "read", "write", "lseek", "ftruncate", "sync_file_range", "fstat",
+    "newfstatat", "getdents64", "readlinkat", "mkdirat", "symlinkat", "linkat", "unlinkat",
+    "fchown", "fchownat", "fchmod", "fchmodat", "utimensat", "fsetxattr", "flistxattr",
+    "fremovexattr",
+    // Waiting, memory and leaving.
+    "futex", "clock_gettime", "brk", "munmap", "mremap", "madvise", "restart_syscall",
+    "exit_group"};
+
+static void add_unpacker_rules(scmp_filter_ctx filter) {
+    for (size_t i = 0; i < COUNT(unpacker_calls); i++)
+        allow_if(filter, unpacker_calls[i], 0, NULL);
+    allow_if(filter, "fcntl", 1, (struct scmp_arg_cmp[]){equals(1, F_GETFL)});
+    allow_if(filter, "fcntl", 1, (struct scmp_arg_cmp[]){equals(1, F_SETFD)});
+    allow_if(filter, "mknodat", 1, &SCMP_CMP(2, SCMP_CMP_MASKED_EQ, S_IFMT, S_IFIFO));
+    // No new code, so libc cannot load a library of the image's.
+    allow_if(filter, "mmap", 1, &SCMP_CMP(2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
+    allow_if(filter, "mprotect", 1, &SCMP_CMP(2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
+}
+
 static scmp_filter_ctx new_filter(uint32_t architecture, uint32_t otherwise) {
     scmp_filter_ctx filter = seccomp_init(otherwise);
     check(filter && architecture ? 0 : -1, "choosing the architecture");
@@ -209,6 +231,7 @@ int main(int argc, char **argv) {
     print_program(out, "jail_program", architecture, SCMP_ACT_ALLOW, add_jail_rules);
     print_program(out, "gateway_program", architecture, SCMP_ACT_ERRNO(EPERM), add_gateway_rules);
     print_program(out, "pinned_program", architecture, SCMP_ACT_ALLOW, add_pinned_rules);
+    print_program(out, "unpacker_program", architecture, SCMP_ACT_ERRNO(EPERM), add_unpacker_rules);
     check(fclose(out), "writing");
     return EXIT_SUCCESS;
 }
