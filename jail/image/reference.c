@@ -53,7 +53,7 @@ static char *cut(char *separator) {
 
 static bool valid_host_name(const char *host) {
     for (const char *label = host;; label++) {
-        size_t length = strspn(label, LOWER DIGITS "-");
+        size_t length = strspn(label, LOWER UPPER DIGITS "-");
         if (!length || label[0] == '-' || label[length - 1] == '-')
             return false;
         label += length;
