@@ -85,7 +85,7 @@ static int run(const Arguments *arguments, Error *err) {
     PROTO_SET(&request, tool, tool_of(arguments->verb));
     bool json = option_value(arguments, "json");
     Buffer *content = json && request.tool == STOCKADE__TOOL__TOOL_READ ? &captured : NULL;
-    // stdout's reader left: exit as cat does in `cat | head`.
+    // ESHUTDOWN means that stdout's reader has left. Exit as cat does in `cat | head`.
     if (call(arguments, &request, content, &reply, err) < 0)
         return err->code == ESHUTDOWN ? EXIT_SIGNAL_BASE + SIGPIPE : -1;
     if ((json ? print_json(file_reply_json(request.tool, reply, content), err)

@@ -144,7 +144,7 @@ static void on_silence(Exchange *exchange) {
     Error err;
     struct pollfd waiting[] = {{.fd = exchange->connection.fd, .events = POLLIN},
                                {.fd = exchange->probe.fd, .events = POLLIN}};
-    // This process was suspended, and a reply is waiting.
+    // A reply may be waiting, if this process was suspended past the deadline.
     if (poll(waiting, COUNT(waiting), 0) > 0) {
         rearm(exchange);
     } else if (exchange->patience_ms || exchange->pinged_at ||

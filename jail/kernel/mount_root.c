@@ -127,7 +127,7 @@ static int apply(Builder *builder, const PlanMount *mount, MountSource *source, 
         return 0;
     if (tree < 0)
         tree = make_tree(builder, mount, point);
-    // The kernel has no POSIX message queues.
+    // Skip /dev/mqueue on a kernel without POSIX message queues.
     if (tree < 0 && mount->kind == MOUNT_MQUEUE && errno == ENODEV)
         return 0;
     if (tree < 0 || adjust(builder, mount, tree) < 0 || tree_attach(tree, point) < 0)

@@ -87,7 +87,7 @@ int store_fail_missing(const Store *store, Error *err) {
     return -1;
 }
 
-// Only the user may be able to write to the folder, because whoever can edit a record chooses what
+// The folder must be writable by the user alone, because whoever can edit a record chooses what
 // that jail may access.
 static int check_jails_folder(const Store *store, bool create, Error *err) {
     struct stat status;
