@@ -56,7 +56,8 @@ static void find_children(Survey *survey, int process) {
     }
 }
 
-// It reads only counters. Files such as smaps would wait for a lock that the jail can hold.
+// Reads only cheap counters. A file such as smaps takes the process's mmap lock, which the jail can
+// hold to block us.
 static void add_process(Survey *survey, pid_t pid) {
     AUTO_CLOSE int process =
         open(arena_printf(&survey->arena, "/proc/%d", pid), O_PATH | O_DIRECTORY | O_CLOEXEC);

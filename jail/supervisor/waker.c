@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 
 typedef struct CallerSettings {
-    bool known; // the kernel has told
+    bool known; // the settings could be read
     rlim_t soft[RLIM_NLIMITS];
     int nice;
     bool looser, stricter; // than the supervisor, in some hard limit or in niceness
@@ -20,7 +20,7 @@ void waker_lift_own_limits(void) {
             (void)setrlimit(resources[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-// The plan decides the others.
+// Whether a command inherits this rlimit from its caller. The plan sets the others.
 static bool is_inherited(const Config *config, int resource) {
     return !config->rlimits[resource].field && resource != RLIMIT_CORE && resource != RLIMIT_NPROC;
 }

@@ -1,9 +1,9 @@
-// A jail that a call has woken inherits that caller's rlimits and niceness, by mere chance. This
-// keeps them from the commands of other callers.
+// A jail that a call has woken inherits the rlimits and niceness of whichever caller came first.
+// This module keeps those from affecting the commands of other callers.
 //
-// Each command gets its own caller's soft limits and niceness. But nothing can raise a hard limit
-// or lower the niceness again, so for a less restricted caller the jail starts afresh if that
-// loses nothing, and otherwise warns. For a jail that was not woken, none of this applies.
+// Each command gets its own caller's soft limits and niceness. But a hard limit cannot be raised
+// again, nor the niceness lowered. So for a less restricted caller the jail restarts if that loses
+// nothing, and otherwise warns. None of this applies to a jail that was not woken.
 #pragma once
 
 #include "jail/supervisor/clients.h"
