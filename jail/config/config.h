@@ -20,6 +20,7 @@
 
 enum { JAIL_ID = 1000, CONFIG_MAX_MOUNTS = 4096 };
 enum { DEFAULT_PIDS = 2048, MOST_PIDS = 4000000, MOST_CPUS = 8192, LEAST_MEMORY = 4 << 20 };
+enum { LEAST_DISK = 1 << 20 };
 
 typedef enum {
     ROLE_WORKSPACE,
@@ -102,7 +103,7 @@ typedef struct {
     uint64_t output_limit; // UNITS_UNLIMITED: none
     bool has_output_limit;
     uint64_t scratch_size;
-    uint64_t memory, pids; // 0: not set
+    uint64_t memory, disk, pids; // 0: not set
     double cpus;
     uint64_t idle_ms; // 0: never
     bool ephemeral;

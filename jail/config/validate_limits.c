@@ -92,7 +92,8 @@ static int validate_resources(Config *config, Stockade__Limits *limits, Error *e
         return config_fail(config, &limits->cpus, err, "cpus must be from 0.01 to %d", MOST_CPUS);
     config->pids = limits->pids;
     config->cpus = limits->cpus;
-    if (validate_size(config, &limits->memory, LEAST_MEMORY, &config->memory, err) < 0)
+    if (validate_size(config, &limits->memory, LEAST_MEMORY, &config->memory, err) < 0 ||
+        validate_size(config, &limits->disk, LEAST_DISK, &config->disk, err) < 0)
         return -1;
     return validate_size(config, &limits->scratch, LEAST_SCRATCH, &config->scratch_size, err);
 }

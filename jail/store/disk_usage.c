@@ -1,25 +1,88 @@
 #include "jail/store/disk_usage.h"
 
+#include "jail/config/units.h"
+#include "jail/kernel/namespaces.h"
+#include "jail/kernel/owner.h"
+#include "jail/store/tally.h"
+
 #include <errno.h>
-#include <fts.h>
-#include <sys/stat.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+typedef struct {
+    const char *folder;
+    uint64_t bytes, bookkeeping_bytes;
+    int error;
+} Usage;
+
+static void add_up(Usage *usage) {
+    CLEANUP(tally_free) Tally tally;
+    tally_begin(&tally, usage->folder);
+    while (!tally.error && tally_step(&tally, 256)) {
+    }
+    *usage = (Usage){usage->folder, tally.bytes, tally.bookkeeping_bytes, tally.error};
+}
+
+// A process cannot leave the user namespace that lets it ignore the modes of its own files.
+static void add_up_ignoring_modes(Usage *usage) {
+    Usage *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        return;
+    *shared = *usage;
+    pid_t child = fork();
+    if (child == 0) {
+        namespaces_override_own_modes();
+        add_up(shared);
+        _exit(0);
+    }
+    if (child > 0)
+        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    *usage = *shared;
+    munmap(shared, sizeof *shared);
+}
+
+static int add_up_as_owner(void *usage, Error *err) {
+    (void)err;
+    add_up(usage);
+    return 0;
+}
+
+// Most jails have no closed folder, so the cheapest way comes first.
+static int measure(const Store *store, Usage *usage, Error *err) {
+    *usage = (Usage){.folder = store->folder};
+    add_up(usage);
+    if (usage->error == EACCES)
+        add_up_ignoring_modes(usage);
+    Identity ids;
+    if (usage->error == EACCES &&
+        (identity_for_image(0, 0, false, &ids, err) < 0 ||
+         owner_run_with_result(&ids, add_up_as_owner, usage, sizeof *usage, err) < 0))
+        return fail_context(err, "cannot measure %s", store->folder);
+    errno = usage->error;
+    return errno ? fail_errno(err, "cannot measure %s", store->folder) : 0;
+}
 
 int64_t store_disk_usage(const Store *store) {
-    enum { BLOCK_BYTES = 512 };
-    FTS *walk = fts_open((char *[]){(char *)store->folder, NULL},
-                         FTS_PHYSICAL | FTS_COMFOLLOW | FTS_XDEV, NULL);
-    if (!walk)
+    Usage usage;
+    return measure(store, &usage, &(Error){0}) < 0
+               ? -1
+               : (int64_t)(usage.bytes + usage.bookkeeping_bytes);
+}
+
+int store_check_room(const Store *store, uint64_t limit, uint64_t more, Error *err) {
+    Usage usage;
+    if (!limit)
+        return 0;
+    if (measure(store, &usage, err) < 0)
         return -1;
-    int64_t bytes = 0;
-    for (const FTSENT *entry; (errno = 0, entry = fts_read(walk));) {
-        const struct stat *status = entry->fts_statp;
-        if (entry->fts_info == FTS_D)
-            bytes += status->st_blocks * BLOCK_BYTES;
-        // Each hard link counts for its share of the file.
-        else if ((entry->fts_info == FTS_F || entry->fts_info == FTS_SL) && status->st_nlink)
-            bytes += status->st_blocks * BLOCK_BYTES / (int64_t)status->st_nlink;
-    }
-    bool failed = errno != 0;
-    fts_close(walk);
-    return failed ? -1 : bytes;
+    if (usage.bytes <= limit && more <= limit - usage.bytes)
+        return 0;
+    return fail(err, ENOSPC,
+                "%" PRIu64 " KiB more do not fit in the jail's disk limit of %s, of which %" PRIu64
+                " KiB are in use",
+                more >> 10, units_size_text(limit).text, usage.bytes >> 10);
 }

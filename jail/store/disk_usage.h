@@ -1,8 +1,12 @@
-// How much disk space a named jail's own folder takes.
+// How much of the disk a named jail's own folder takes, and whether more fits in its limit.
 #pragma once
 
 #include "jail/store/store.h"
 
-// Walks the folder, and follows no symlink. What is in a folder that the caller may not read does
-// not count. Returns -1 if the walk fails.
+// All of the folder, with the log and the events. Returns -1 if it cannot be measured.
 int64_t store_disk_usage(const Store *store);
+
+// Fails with the code ENOSPC unless the jail's files and `more` bytes fit in `limit`, which is its
+// config's `disk`. With no limit (0) it does nothing. Otherwise it walks the jail's folder, perhaps
+// in a child. file_disk_bytes() says what a new file counts for.
+int store_check_room(const Store *store, uint64_t limit, uint64_t more, Error *err) MUST_CHECK;
