@@ -30,7 +30,8 @@ int fd_set_nonblocking(int fd) MUST_CHECK;
 // Closes every descriptor from `first` up, but for those in `keep`, where -1 is ignored.
 int fd_close_from(int first, const int *keep, size_t count) MUST_CHECK;
 
-// openat2() with O_CLOEXEC. The jail's seccomp filter refuses it, so it serves set-up only.
+// openat2() with O_CLOEXEC. It serves set-up only: in the jail, the seccomp filter may refuse it or
+// leave it to init.
 int fd_open_resolved(int dir, const char *path, int flags, uint64_t resolve) MUST_CHECK;
 
 typedef struct {

@@ -1,5 +1,5 @@
 // Resolves a path one name at a time, by descriptor, so that the path which the rules judge is the
-// one that gets used, whatever a command does meanwhile. (The jail has no openat2.)
+// one that gets used, whatever a command does meanwhile. (A file tool cannot use openat2.)
 #pragma once
 
 #include "jail/files/tool.h"

@@ -201,6 +201,7 @@ int init_serve(const Plan *plan, InitFds fds, Error *err) {
     init.children = (Watch){.fd = children, .events = POLLIN, .ready = on_children, .owner = &init};
     init.gateway =
         (Watch){.fd = fds.gateway, .events = POLLIN, .ready = on_gateway, .owner = &init};
+    notifier_open(&init.jobs.notifier, &init.loop, (Duty){plan, fds.devices, fds.listener});
     loop_add(&init.loop, &init.control);
     loop_add(&init.loop, &init.gateway);
     if (children < 0 ||

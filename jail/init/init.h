@@ -1,7 +1,7 @@
 // PID 1 of a jail. It is confined like the commands that it starts.
 #pragma once
 
-#include "jail/plan/plan.h"
+#include "jail/kernel/mount.h"
 
 // The descriptors that init keeps from the set-up; -1 for one that it does not need.
 typedef struct {
@@ -9,6 +9,8 @@ typedef struct {
     int memory_events; // of the cgroup that holds the memory limit
     int oom_score;     // its own oom_score_adj, which it cannot open once it is confined
     int gateway;       // on which the network gateway asks for sockets
+    int listener;      // of the seccomp filter
+    OwnDevices devices;
 } InitFds;
 
 // Serves the Requests on `control`. A one-shot jail's init returns once its command has ended, a

@@ -49,6 +49,9 @@ static void report_end(Job *job, Stockade__Ended ended) {
                   job->verdict == STOCKADE__REASON__REASON_TIMEOUT ? EXIT_TIMEOUT
                                                                    : EXIT_SIGNAL_BASE + SIGKILL);
     }
+    const char *warning = notifier_warning(&job->jobs->notifier);
+    if (warning && !job->is_file_tool)
+        control_add_warning(&arena, &ended, warning);
     if (!job->is_idle)
         job->jobs->review(job->jobs->owner, job, &ended, &arena);
     Stockade__Event event = STOCKADE__EVENT__INIT;
@@ -323,7 +326,8 @@ static bool sweep_strays(const Jobs *jobs) {
         seen = 0;
         for (size_t i = 0; i < all.count; i++) {
             const Process *root = processes_find(&all, all.items[i].root);
-            if (root && !is_keeper[root - all.items]) {
+            if (root && !is_keeper[root - all.items] &&
+                !notifier_has_deputy(&jobs->notifier, root->pid)) {
                 kill(all.items[i].pid, SIGKILL);
                 seen = seen * 31 + (uint64_t)all.items[i].pid;
             }

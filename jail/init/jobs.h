@@ -4,6 +4,7 @@
 #include "jail/base/loop.h"
 #include "jail/init/keeper.h"
 #include "jail/init/memory_account.h"
+#include "jail/init/notifier.h"
 #include "jail/plan/plan.h"
 #include "jail/wire/control.h"
 
@@ -41,7 +42,8 @@ typedef struct Jobs {
     int reports[2]; // keepers write to the second
     Keeper spare;   // an idle keeper for the next job, or KEEPER_NONE
     Job *newest;
-    Job *idle; // idle file tools, kept apart so that the watchdog does not see them
+    Job *idle;         // idle file tools, kept apart so that the watchdog does not see them
+    Notifier notifier; // whose deputies are children of init too
     bool any_ended, paused;
     // Called on each Ended before it is sent, and may change it.
     void (*review)(void *owner, Job *job, Stockade__Ended *ended, Arena *arena);

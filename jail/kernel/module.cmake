@@ -8,7 +8,7 @@ if(CMAKE_CROSSCOMPILING)
   add_custom_command(
     OUTPUT ${compiler}
     COMMAND ${STOCKADE_BUILD_CC} -D_GNU_SOURCE -I${PROJECT_SOURCE_DIR} ${rules} -lseccomp -o ${compiler}
-    DEPENDS ${rules}
+    DEPENDS ${rules} ${CMAKE_CURRENT_LIST_DIR}/seccomp_rules/ask.h
     VERBATIM)
 else()
   set(compiler compile_seccomp)

@@ -9,6 +9,20 @@ typedef struct {
     const char *layer_path; // for a staged mount whose layer is on the host
 } MountSource;
 
+// The file systems that were made for the jail, whose files no other user of the host can reach:
+// those in memory, and an image's system layer.
+typedef struct {
+    dev_t *items;
+    size_t count;
+} OwnDevices;
+
+static inline bool own_devices_have(const OwnDevices *devices, dev_t device) {
+    for (size_t i = 0; i < devices->count; i++)
+        if (devices->items[i] == device)
+            return true;
+    return false;
+}
+
 // A detached, private copy of a mount's source and all beneath it, with its final flags.
 int mount_open_source(const PlanMount *mount, Error *err) MUST_CHECK;
 
@@ -23,7 +37,9 @@ int mount_idmap(int tree, int userns) MUST_CHECK;
 int mount_open_sources(const Plan *plan, MountSource *sources, Error *err) MUST_CHECK;
 
 // Builds the new root from `sources`, which it closes, and makes it the only root.
-int mount_build_root(const Plan *plan, MountSource *sources, Error *err) MUST_CHECK;
+// Fills `devices`, whose memory is never freed.
+int mount_build_root(const Plan *plan, MountSource *sources, OwnDevices *devices, Error *err)
+    MUST_CHECK;
 
 // In the jail: fails with the code ESTALE if a guard is gone. The kernel drops a mount when the
 // host removes or replaces the file beneath it.

@@ -18,6 +18,7 @@ typedef struct {
     unsigned scratch_entries;
     int *unsealed; // mounts that stay writable only until the root is complete
     size_t unsealed_count;
+    OwnDevices *devices;
 } Builder;
 
 // These return -1 with errno.

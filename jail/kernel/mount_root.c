@@ -27,6 +27,17 @@ static int read_only(int tree) {
     return tree;
 }
 
+// Adds the file system of `tree` to the jail's own. -1 with errno.
+static int note_own(const Builder *builder, int tree) {
+    OwnDevices *devices = builder->devices;
+    struct stat status;
+    if (fstat(tree, &status) < 0)
+        return -1;
+    devices->items = xrealloc(devices->items, (devices->count + 1) * sizeof(dev_t));
+    devices->items[devices->count++] = status.st_dev;
+    return 0;
+}
+
 static bool is_folder(int fd) {
     struct stat status;
     return fstat(fd, &status) == 0 && S_ISDIR(status.st_mode);
@@ -94,6 +105,10 @@ static int adjust(Builder *builder, const PlanMount *mount, int tree) {
     if ((mount->noexec && tree_restrict(tree, MOUNT_ATTR_NOEXEC) < 0) ||
         (mount->mode && fchmodat(tree, ".", mount->mode, 0) < 0))
         return -1;
+    if ((mount->kind == MOUNT_TMPFS || mount->kind == MOUNT_DEVPTS ||
+         mount->kind == MOUNT_MQUEUE) &&
+        note_own(builder, tree) < 0)
+        return -1;
     if (!mount->sealed)
         return 0;
     int kept = fcntl(tree, F_DUPFD_CLOEXEC, 0);
@@ -141,7 +156,7 @@ static int apply(Builder *builder, const PlanMount *mount, MountSource *source, 
 static int start_root(Builder *builder, const Plan *plan, MountSource *sources, Error *err) {
     uint64_t size = plan->config->scratch_size;
     builder->scratch = create_tmpfs(size, 16384 + (plan->mount_count + plan->guards.count) * 2);
-    if (builder->scratch < 0 ||
+    if (builder->scratch < 0 || note_own(builder, builder->scratch) < 0 ||
         move_mount(builder->scratch, "", AT_FDCWD, "/dev", MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return fail_errno(err, "cannot mount the jail's tmpfs");
     if (builder->image && combine(builder, builder->image, &sources[0], err) < 0)
@@ -150,6 +165,9 @@ static int start_root(Builder *builder, const Plan *plan, MountSource *sources, 
     if (builder->root < 0 || mkdirat(builder->scratch, "root", 0755) < 0 ||
         move_mount(builder->root, "", builder->scratch, "root", MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return fail_errno(err, "cannot mount the jail's root");
+    if (builder->image && builder->image->staged && !plan_is_host_files(plan, builder->image) &&
+        note_own(builder, builder->root) < 0)
+        return fail_errno(err, "cannot examine the jail's root");
     return 0;
 }
 
@@ -192,9 +210,10 @@ static int build(Builder *builder, const Plan *plan, MountSource *sources, Error
     return enter_root(builder, err);
 }
 
-int mount_build_root(const Plan *plan, MountSource *sources, Error *err) {
+int mount_build_root(const Plan *plan, MountSource *sources, OwnDevices *devices, Error *err) {
     AUTO_ARENA Arena arena = {0};
     Builder builder = {.arena = &arena, .root = -1, .image = plan_rootfs(plan), .scratch = -1};
+    builder.devices = devices;
     umask(0);
     int status = build(&builder, plan, sources, err);
     for (size_t i = 0; i < builder.unsealed_count; i++)

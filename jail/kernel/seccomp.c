@@ -1,5 +1,9 @@
 #include "jail/kernel/seccomp.h"
 
+#include "jail/kernel/seccomp_ids.h"
+#include "jail/kernel/seccomp_rules/ask.h"
+
+#include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
@@ -7,22 +11,72 @@
 
 #include "seccomp_programs.inc"
 
-static int install(const struct sock_filter *steps, unsigned short count, Error *err) {
-    struct sock_fprog program = {count, (struct sock_filter *)steps};
-    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) != 0)
-        return fail_errno(err, "cannot install the seccomp filter");
-    return 0;
+static int install(const struct sock_filter *steps, size_t count, unsigned flags) {
+    struct sock_fprog program = {(unsigned short)count, (struct sock_filter *)steps};
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
 }
 
-int seccomp_apply(bool pinned, Error *err) {
-    return pinned ? install(pinned_program, COUNT(pinned_program), err)
-                  : install(jail_program, COUNT(jail_program), err);
+// Where Landlock lets no file be created in a host folder, openat2's mode does not matter.
+static bool judges_openat2(const Plan *plan) {
+    return plan_writes_host_files(plan) || !plan->landlock_abi;
+}
+
+static uint32_t fill_placeholder(const Plan *plan, bool listens, uint32_t action) {
+    switch (action) {
+    case SECCOMP_RET_ERRNO | ASK_SET_ID:
+        return listens ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ERRNO | EPERM;
+    case SECCOMP_RET_ERRNO | ASK_OPENAT2:
+        if (!judges_openat2(plan))
+            return SECCOMP_RET_ALLOW;
+        return listens ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ERRNO | ENOSYS;
+    case SECCOMP_RET_ERRNO | ASK_LANDLOCK:
+        return listens ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW;
+    default:
+        return action;
+    }
+}
+
+// Returns the listener, or 0 without `listens`, or -1 with errno.
+static int install_for_jail(const Plan *plan, bool pinned, bool listens) {
+    const struct sock_filter *rules = pinned ? pinned_program : jail_program;
+    size_t rule_count = pinned ? COUNT(pinned_program) : COUNT(jail_program);
+    struct sock_filter steps[MOST_ID_STEPS + COUNT(jail_program) + COUNT(pinned_program)];
+    size_t count = seccomp_id_rules(plan, listens, steps);
+    for (size_t i = 0; i < rule_count; i++, count++) {
+        steps[count] = rules[i];
+        if (rules[i].code == (BPF_RET | BPF_K))
+            steps[count].k = fill_placeholder(plan, listens, rules[i].k);
+    }
+    // Without the second flag, a signal would restart a call that has already been carried out.
+    unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    return install(steps, count, listens ? flags : 0);
+}
+
+int seccomp_apply(const Plan *plan, bool pinned, int *listener, Error *err) {
+    *listener = -1;
+    // The notifier learns about a caller from /proc.
+    if (plan->config->proc != PROC_NONE) {
+        *listener = install_for_jail(plan, pinned, true);
+        if (*listener >= 0)
+            return 0;
+        // EBUSY: a filter that stockade inherited has the one listener that a process can have.
+        // EINVAL: the kernel is older than 5.19.
+        if (errno != EBUSY && errno != EINVAL)
+            return fail_errno(err, "cannot install the seccomp filter");
+    }
+    return install_for_jail(plan, pinned, false) < 0
+               ? fail_errno(err, "cannot install the seccomp filter")
+               : 0;
 }
 
 int seccomp_apply_gateway(Error *err) {
-    return install(gateway_program, COUNT(gateway_program), err);
+    return install(gateway_program, COUNT(gateway_program), 0) < 0
+               ? fail_errno(err, "cannot install the seccomp filter")
+               : 0;
 }
 
 int seccomp_apply_unpacker(Error *err) {
-    return install(unpacker_program, COUNT(unpacker_program), err);
+    return install(unpacker_program, COUNT(unpacker_program), 0) < 0
+               ? fail_errno(err, "cannot install the seccomp filter")
+               : 0;
 }

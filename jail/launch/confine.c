@@ -39,7 +39,8 @@ int confine_process(const int *keep, size_t keep_count, Error *err) {
     return 0;
 }
 
-int confine(const Plan *plan, bool pinned, const int *keep, size_t keep_count, Error *err) {
+int confine(const Plan *plan, bool pinned, const int *keep, size_t keep_count, int *listener,
+            Error *err) {
     const ConfigProcess *process = &plan->config->process;
     AUTO_FREE int *kept = xcalloc(keep_count + process->fd_count, sizeof *kept);
     for (size_t i = 0; i < keep_count + process->fd_count; i++)
@@ -51,5 +52,5 @@ int confine(const Plan *plan, bool pinned, const int *keep, size_t keep_count, E
     if (pinned && affinity_restrict(plan->config->cpus, err) < 0)
         return -1;
     // seccomp comes last, because it refuses calls that the steps before it may need.
-    return landlock_apply(plan, err) < 0 ? -1 : seccomp_apply(pinned, err);
+    return landlock_apply(plan, err) < 0 ? -1 : seccomp_apply(plan, pinned, listener, err);
 }

@@ -73,12 +73,12 @@ static int build_jail(const Plan *plan, MountSource *sources, InitFds *fds, Erro
         return fail_errno(err, "cannot tie the jail to its launcher");
     if (fds->gateway >= 0 && netns_loopback_up(err) < 0)
         return -1;
-    if (mount_build_root(plan, sources, err) < 0)
+    if (mount_build_root(plan, sources, &fds->devices, err) < 0)
         return -1;
     if (joins_network(plan, fds->gateway) && network_namespace_join(plan, fds->control, err) < 0)
         return -1;
     const int keep[] = {fds->control, fds->memory_events, fds->oom_score, fds->gateway};
-    return confine(plan, pinned, keep, COUNT(keep), err);
+    return confine(plan, pinned, keep, COUNT(keep), &fds->listener, err);
 }
 
 static _Noreturn void become_init(const Plan *plan, MountSource *sources, int control,

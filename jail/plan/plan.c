@@ -66,6 +66,22 @@ const PlanMount *plan_rootfs(const Plan *plan) {
     return plan->config->message->rootfs ? &plan->mounts[0] : NULL;
 }
 
+bool plan_is_host_files(const Plan *plan, const PlanMount *mount) {
+    bool is_system_layer = plan->config->image_ids && mount == plan_rootfs(plan);
+    return mount->kind == MOUNT_HOST && mount->writable && !is_system_layer;
+}
+
+bool plan_writes_host_files(const Plan *plan) {
+    for (size_t i = 0; i < plan->mount_count; i++)
+        if (plan_is_host_files(plan, &plan->mounts[i]))
+            return true;
+    return false;
+}
+
+bool plan_shares_files_among_ids(const Plan *plan) {
+    return plan->ids.mode == IDS_RANGE && plan_writes_host_files(plan);
+}
+
 void plan_environment(Arena *arena, const Config *config, char *const *caller, Strings *env) {
     static const char defaults[][112] = {
         "PATH=" JAIL_HOME "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/"

@@ -76,6 +76,15 @@ int plan_make(Arena *arena, const Config *config, const Host *host, Plan *plan, 
 
 // The mount of the root file system, or NULL if the root is an empty tmpfs.
 const PlanMount *plan_rootfs(const Plan *plan);
+// Whether what the jail writes there ends up among the caller's files on the host, be it only
+// through `apply`. That is so for every writable mount of the host's, but for an image's system
+// layer.
+bool plan_is_host_files(const Plan *plan, const PlanMount *mount);
+// Whether the plan has such a mount.
+bool plan_writes_host_files(const Plan *plan);
+// Whether, besides, the jail has other users than its own, whose files there must become the
+// caller's.
+bool plan_shares_files_among_ids(const Plan *plan);
 
 // Appends to `env` the variables that the config gives a command: the defaults, those that
 // pass_env names in `caller` (a NULL-terminated list of KEY=VALUE), then its own.

@@ -110,6 +110,18 @@ static int deny(char **args) {
     return execute(args + 3);
 }
 
+// listen COMMAND...: runs COMMAND under a filter that has the one listener, as WSL2 can.
+static int hold_listener(char **args) {
+    struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    if (geteuid() != 0)
+        must(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "no_new_privs");
+    must(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER,
+                 &(struct sock_fprog){1, &allow}),
+         "seccomp");
+    pid_t child = (pid_t)must(fork(), "fork");
+    return child == 0 ? execute(args) : WEXITSTATUS(wait_for(child));
+}
+
 static int reap_all(void) {
     int count = 0;
     while (waitpid(-1, NULL, __WALL) > 0)
@@ -169,7 +181,7 @@ int main(int argc, char **argv) {
         int (*run)(char **args);
     } verbs[] = {
         {"verdict", 1, verdict}, {"deny", 4, deny},      {"orphans", 1, orphans},
-        {"kill-at", 2, kill_at}, {"i386", 0, call_i386},
+        {"kill-at", 2, kill_at}, {"i386", 0, call_i386}, {"listen", 1, hold_listener},
     };
     for (size_t i = 0; i < COUNT(verbs); i++)
         if (argc >= 2 + verbs[i].least_args && strcmp(argv[1], verbs[i].name) == 0)

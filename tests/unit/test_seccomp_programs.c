@@ -1,8 +1,10 @@
 // The generated filters, interpreted, against this architecture's own call numbers. In a cross
 // build that shows that they were made for the target, where QEMU could not load them.
 #include "jail/base/macros.h"
+#include "jail/kernel/seccomp_rules/ask.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -60,7 +62,13 @@ static void the_jail_refuses_by_this_architectures_numbers(void **state) {
     assert_int_equal(verdict(jail_program, CALL(clone, CLONE_VM)), SECCOMP_RET_ALLOW);
     assert_int_equal(verdict(jail_program, CALL(clone, CLONE_NEWUSER)), REFUSED(EPERM));
     assert_int_equal(verdict(jail_program, CALL(fchmodat, 0, 0, S_IRWXU)), SECCOMP_RET_ALLOW);
-    assert_int_equal(verdict(jail_program, CALL(fchmodat, 0, 0, S_ISUID)), REFUSED(EPERM));
+    assert_int_equal(verdict(jail_program, CALL(fchmodat, 0, 0, S_ISUID)), REFUSED(ASK_SET_ID));
+    assert_int_equal(verdict(jail_program, CALL(openat, 0, 0, O_DIRECTORY, ALLPERMS)),
+                     SECCOMP_RET_ALLOW);
+    assert_int_equal(verdict(jail_program, CALL(openat, 0, 0, O_CREAT, S_ISGID)),
+                     REFUSED(ASK_SET_ID));
+    assert_int_equal(verdict(jail_program, CALL(openat, 0, 0, O_TMPFILE, S_ISUID)),
+                     REFUSED(ASK_SET_ID));
     assert_int_equal(verdict(jail_program, CALL(sched_setaffinity, 0)), SECCOMP_RET_ALLOW);
     assert_int_equal(verdict(pinned_program, CALL(sched_setaffinity, 0)), REFUSED(EPERM));
 }

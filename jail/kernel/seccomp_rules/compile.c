@@ -3,6 +3,7 @@
 //
 // Usage: compile ARCHITECTURE OUTPUT
 #include "jail/base/macros.h"
+#include "jail/kernel/seccomp_rules/ask.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -37,17 +38,15 @@ static const char *const forbidden[] = {
     "init_module", "finit_module", "delete_module", "kexec_load", "kexec_file_load", "reboot",
     "swapon", "swapoff", "acct", "quotactl", "quotactl_fd", "syslog", "iopl", "ioperm"};
 
-// These calls take their flags through a pointer, which a filter cannot follow. They give ENOSYS,
-// so that callers fall back to clone() and openat().
-static const char *const hidden[] = {"clone3", "openat2"};
-
 typedef struct {
     const char *call;
     unsigned argument;
 } Argument;
 
-static const Argument modes[] = {{"chmod", 1}, {"fchmod", 1}, {"fchmodat", 2}, {"creat", 1},
-                                 {"open", 2},  {"openat", 3}, {"mknod", 1},    {"mknodat", 2}};
+static const Argument modes[] = {{"chmod", 1}, {"fchmod", 1}, {"fchmodat", 2},
+                                 {"creat", 1}, {"mknod", 1},  {"mknodat", 2}};
+// These have their flags just before the mode.
+static const Argument open_modes[] = {{"open", 2}, {"openat", 3}};
 
 // Calls that are refused when this argument is 1. The jail could use them to starve its PID 1,
 // which enforces the timeout.
@@ -104,11 +103,26 @@ static void add_socket_rules(scmp_filter_ctx filter) {
     REFUSE(filter, "socket", EPROTONOSUPPORT, above(2, IPPROTO_ICMPV6));
 }
 
+// open() ignores its mode unless it may create a file, and musl leaves junk there.
+static void add_set_id_rules(scmp_filter_ctx filter, uint32_t bit) {
+    // O_TMPFILE includes O_DIRECTORY, whose value depends on the architecture.
+    static const uint32_t creating[] = {O_CREAT, O_TMPFILE & ~O_DIRECTORY};
+    for (size_t i = 0; i < COUNT(modes); i++)
+        REFUSE(filter, modes[i].call, ASK_SET_ID, has_bit(modes[i].argument, bit));
+    for (size_t i = 0; i < COUNT(open_modes); i++)
+        for (size_t flag = 0; flag < COUNT(creating); flag++)
+            REFUSE(filter, open_modes[i].call, ASK_SET_ID,
+                   has_bit(open_modes[i].argument - 1, creating[flag]),
+                   has_bit(open_modes[i].argument, bit));
+}
+
 static void add_jail_rules(scmp_filter_ctx filter) {
     for (size_t i = 0; i < COUNT(forbidden); i++)
         refuse_if(filter, forbidden[i], EPERM, 0, NULL);
-    for (size_t i = 0; i < COUNT(hidden); i++)
-        refuse_if(filter, hidden[i], ENOSYS, 0, NULL);
+    // Its flags are behind a pointer, where a filter cannot look. Callers fall back to clone.
+    refuse_if(filter, "clone3", ENOSYS, 0, NULL);
+    refuse_if(filter, "openat2", ASK_OPENAT2, 0, NULL);
+    refuse_if(filter, "landlock_restrict_self", ASK_LANDLOCK, 0, NULL);
     // Refusing user namespaces is enough: every other kind needs a capability, which the jail could
     // gain only in a new user namespace.
     REFUSE(filter, "clone", EPERM, has_bit(0, CLONE_NEWUSER));
@@ -116,10 +130,8 @@ static void add_jail_rules(scmp_filter_ctx filter) {
     REFUSE(filter, "ioctl", EPERM, int_is(1, TIOCSTI));
     REFUSE(filter, "ioctl", EPERM, int_is(1, TIOCLINUX));
     REFUSE(filter, "ioctl", EPERM, int_is(1, TIOCSETD));
-    for (size_t i = 0; i < COUNT(modes); i++) {
-        REFUSE(filter, modes[i].call, EPERM, has_bit(modes[i].argument, S_ISUID));
-        REFUSE(filter, modes[i].call, EPERM, has_bit(modes[i].argument, S_ISGID));
-    }
+    add_set_id_rules(filter, S_ISUID);
+    add_set_id_rules(filter, S_ISGID);
     for (size_t i = 0; i < COUNT(process_ids); i++)
         REFUSE(filter, process_ids[i].call, EPERM, int_is(process_ids[i].argument, 1));
     REFUSE(filter, "setpriority", EPERM, int_is(0, PRIO_USER));

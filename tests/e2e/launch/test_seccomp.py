@@ -4,7 +4,6 @@ import os
 import platform
 import signal
 import socket
-import stat
 import termios
 
 import pytest
@@ -16,15 +15,6 @@ HIGH_BITS = 0xDEAD << 32  # the kernel ignores these in an int argument, so the 
 TIOCLINUX = 0x541C
 OPEN_TREE_ATTR, FCHMODAT2, NOT_YET_A_CALL = 467, 452, 1000
 AF_KEY, AF_ALG, AF_VSOCK, AF_XDP = 15, 38, 40, 44
-
-
-def set_id_calls(bit):
-    mode = bit | 0o755
-    calls = ["fchmod 0 {}", "fchmodat 0 0 {}", f"mknodat 0 0 {stat.S_IFREG | mode}"]
-    calls += [f"openat 0 0 {flags} {{}}" for flags in (os.O_CREAT, os.O_TMPFILE)]
-    if X86:
-        calls += ["chmod 0 {}", "creat 0 {}", f"open 0 {os.O_CREAT} {{}}", "mknod 0 {}"]
-    return [call.format(mode) for call in calls]
 
 
 REFUSED = {
@@ -47,8 +37,6 @@ REFUSED = {
         "ioprio_set 1 1",
         f"setpriority {os.PRIO_USER} 0 19",
     ],
-    "setuid": set_id_calls(stat.S_ISUID),
-    "setgid": set_id_calls(stat.S_ISGID),
     "starving init": ["setpriority 0 1 19", "prlimit64 1 7 8", f"prlimit64 {HIGH_BITS | 1} 7 8"],
 }
 
@@ -65,7 +53,7 @@ def test_refused_calls(stockade, kind):
 
 
 def test_calls_that_the_filter_cannot_inspect_seem_absent(stockade):
-    calls = ["clone3", "openat2", f"{NOT_YET_A_CALL}"]
+    calls = ["clone3", f"{NOT_YET_A_CALL}"]
     assert verdicts(stockade, calls) == dict.fromkeys(calls, "ENOSYS")
 
 
@@ -116,20 +104,3 @@ def test_a_real_user_namespace_cannot_be_made(stockade):
 
 def test_debuggers_work(stockade):
     assert "execve(" in stockade.sh("strace -f -o trace sh -c /bin/true; cat trace").ok()
-
-
-def test_no_set_id_program_is_left_on_the_host(stockade):
-    stockade.file("work/old", mode=0o755)
-    code = """
-        import shutil, stat
-        shutil.copy("/bin/true", "copy")
-        for bit in (stat.S_ISUID, stat.S_ISGID):
-            attempt(os.chmod, "old", bit | 0o755)
-            attempt(os.fchmod, os.open("copy", os.O_RDONLY), bit | 0o755)
-            attempt(os.open, f"opened-{bit}", os.O_CREAT | os.O_WRONLY, bit | 0o755)
-            attempt(os.mknod, f"made-{bit}", stat.S_IFREG | bit | 0o755)
-    """
-    stockade.python(code, "-w", "work").ok()
-    modes = {path.name: path.stat().st_mode & 0o6000 for path in (stockade.dir / "work").iterdir()}
-    assert "copy" in modes
-    assert set(modes.values()) == {0}

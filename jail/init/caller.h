@@ -1,0 +1,47 @@
+// The thread whose system call a deputy carries out: its memory, its rights, and what a path means
+// to it. Functions here return -1 with errno.
+#pragma once
+
+#include "jail/base/macros.h"
+
+#include <limits.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+typedef struct {
+    int proc;   // its folder in /proc
+    int memory; // its file "mem" there
+    pid_t pid;  // of its process
+    uid_t uid;  // the ids that it accesses files with
+    gid_t gid;
+    mode_t umask;
+    uint64_t capabilities; // the effective set
+} Caller;
+
+// A path of the caller's, in a form that means the same to the deputy.
+typedef struct {
+    int start;           // where `path` starts if it is relative, or -1
+    char path[PATH_MAX]; // empty for `start` itself
+    uint64_t resolve;    // openat2's RESOLVE_* flags
+} Place;
+
+void place_close(Place *place);
+#define AUTO_PLACE CLEANUP(place_close)
+
+int caller_read(const Caller *caller, uint64_t address, void *data, size_t size) MUST_CHECK;
+
+// Gives this process the caller's ids, groups, capabilities and umask, and fills them in.
+int caller_assume_rights(Caller *caller) MUST_CHECK;
+// Takes back the capabilities that this process needs to examine a caller.
+int caller_drop_rights(void) MUST_CHECK;
+
+// The place that the caller names with a folder descriptor (or AT_FDCWD) and the path at `address`.
+// An empty path is an error, unless `may_be_empty`.
+int caller_place(const Caller *caller, int folder, uint64_t address, bool may_be_empty,
+                 uint64_t resolve, Place *place) MUST_CHECK;
+// The place of one of the caller's descriptors.
+int caller_descriptor(const Caller *caller, int fd, Place *place) MUST_CHECK;
+
+// Opens the place as openat2 would. Call it after caller_assume_rights(). It fails with ENOSYS for
+// a path through /proc that would not mean to this process what it means to the caller.
+int caller_open(Caller *caller, Place *place, uint64_t flags, uint64_t mode) MUST_CHECK;

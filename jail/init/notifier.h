@@ -1,0 +1,42 @@
+// Init's end of the seccomp filter's listener, on which the calls arrive that a filter cannot
+// judge: those with a set-id mode, openat2, and chown in an image's jail. Init hands each to a
+// deputy (see deputy.h). It starts deputies as calls arrive, and dismisses them once they are idle.
+//
+// A deputy is under the same filter, so its calls arrive here too, and init lets those through.
+// Init itself must make none of them, or it would wait for its own answer.
+#pragma once
+
+#include "jail/base/loop.h"
+#include "jail/init/deputy.h"
+
+// A call that waits, as an open of a FIFO does, keeps its deputy. Further calls queue.
+enum { MOST_DEPUTIES = 32 };
+
+typedef struct PendingCall {
+    struct PendingCall *next;
+    struct seccomp_notif call;
+    int tries;
+} PendingCall;
+
+typedef struct {
+    struct Notifier *notifier;
+    pid_t pid; // 0: this place is free
+    int pidfd;
+    Watch orders;
+    PendingCall *pending; // NULL while it is idle
+} Deputy;
+
+typedef struct Notifier {
+    Duty duty;
+    Loop *loop;
+    Watch calls;
+    Deputy deputies[MOST_DEPUTIES];
+    PendingCall *queue;
+    bool all_restricted; // a process with Landlock rules of its own could not be marked
+} Notifier;
+
+// Does nothing if the duty has no listener.
+void notifier_open(Notifier *notifier, Loop *loop, Duty duty);
+bool notifier_has_deputy(const Notifier *notifier, pid_t pid);
+// What the user should know about a jail without a listener, or NULL.
+const char *notifier_warning(const Notifier *notifier);
