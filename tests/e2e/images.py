@@ -123,7 +123,8 @@ def add_blob(path, media_type, data):
     digest = digest_of(data)
     blob = Path(path, "blobs", *digest.split(":"))
     blob.parent.mkdir(parents=True, exist_ok=True)
-    blob.write_bytes(data)
+    if not blob.exists() or blob.read_bytes() != data:
+        blob.write_bytes(data)
     return {"mediaType": media_type, "digest": digest, "size": len(data)}
 
 

@@ -15,6 +15,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -81,6 +82,20 @@ static void the_gateway_is_allowed_by_this_architectures_numbers(void **state) {
     assert_int_equal(verdict(gateway_program, CALL(execve, 0)), REFUSED(EPERM));
 }
 
+static void the_unpacker_can_only_write_files(void **state) {
+    (void)state;
+    const struct sock_filter *program = unpacker_program;
+    assert_int_equal(verdict(program, CALL(newfstatat, 0)), SECCOMP_RET_ALLOW);
+    assert_int_equal(verdict(program, CALL(mknodat, 0, 0, S_IFIFO)), SECCOMP_RET_ALLOW);
+    assert_int_equal(verdict(program, CALL(mknodat, 0, 0, S_IFCHR)), REFUSED(EPERM));
+    assert_int_equal(verdict(program, CALL(mmap, 0, 0, PROT_EXEC)), REFUSED(EPERM));
+    assert_int_equal(verdict(program, CALL(mprotect, 0, 0, PROT_EXEC)), REFUSED(EPERM));
+    assert_int_equal(verdict(program, CALL(socket, 0)), REFUSED(EPERM));
+    assert_int_equal(verdict(program, CALL(execve, 0)), REFUSED(EPERM));
+    assert_int_equal(verdict(program, CALL(kill, 0)), REFUSED(EPERM));
+    assert_int_equal(verdict(program, CALL(chroot, 0)), REFUSED(EPERM));
+}
+
 static void a_call_of_another_architecture_kills(void **state) {
     (void)state;
     const struct sock_filter *programs[] = {jail_program, pinned_program, gateway_program};
@@ -93,6 +108,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_jail_refuses_by_this_architectures_numbers),
         cmocka_unit_test(the_gateway_is_allowed_by_this_architectures_numbers),
+        cmocka_unit_test(the_unpacker_can_only_write_files),
         cmocka_unit_test(a_call_of_another_architecture_kills),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
