@@ -17,7 +17,10 @@ void print_failure(const Error *err, bool json);
 int print_text(const Buffer *text, Error *err) MUST_CHECK;
 int print_json(json_t *value, Error *err) MUST_CHECK;
 
-// Appends `text` with each control character as \xNN, for a line that goes to a terminal.
+// Appends `text` for a line that goes to a terminal. The bytes of a control character, of one that
+// reorders text, and of invalid UTF-8 become \xNN.
 void add_printable(Buffer *out, const char *text);
+// The same for a line of a file, in which tabs are kept.
+void add_visibly(Buffer *out, const char *text, size_t length);
 // Appends `label`, the printable `text` and a newline.
 void add_line(Buffer *out, const char *label, const char *text);

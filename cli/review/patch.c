@@ -1,4 +1,5 @@
 // One change as an entry of the patch, and the remarks on what git's format cannot hold.
+#include "cli/print.h"
 #include "cli/review/patch_parts.h"
 
 #include "jail/base/path.h"
@@ -203,7 +204,7 @@ static void add_remark(Patch *patch, const Change *change, const char *remark) {
         return;
     patch_add_path(&line, "", change->path);
     buffer_add_text(&line, ": ");
-    patch_add_visibly(&line, remark, strlen(remark)); // an error may quote a name with a newline
+    add_visibly(&line, remark, strlen(remark)); // an error may quote a name with a newline
     patch_line(patch, STYLE_RANGE, "# ", line.data, line.length);
 }
 
@@ -212,7 +213,7 @@ void patch_add_remarks(Patch *patch, const Change *change, const char *remark,
     add_remark(patch, change, remark);
     for (size_t i = 0; i < lines->count; i++) {
         AUTO_BUFFER Buffer line = {0};
-        patch_add_visibly(&line, lines->items[i], strlen(lines->items[i]));
+        add_visibly(&line, lines->items[i], strlen(lines->items[i]));
         patch_printf(patch, STYLE_RANGE, "#   %s", buffer_text(&line));
     }
 }

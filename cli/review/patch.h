@@ -40,5 +40,3 @@ void patch_free(Patch *patch);
 
 // Appends `prefix` and `path`, in quotes if git would.
 void patch_add_path(Buffer *out, const char *prefix, const char *path);
-// Appends `text` with \xNN for each byte that could break the line or mislead its reader.
-void patch_add_visibly(Buffer *out, const char *text, size_t length);

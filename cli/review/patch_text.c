@@ -1,7 +1,8 @@
 // Writes a patch's lines and unified-diff hunks.
 #include "cli/review/patch_parts.h"
 
-#include "jail/base/utf8.h"
+#include "cli/print.h"
+
 #include "jail/stage/lines.h"
 
 #include <stdarg.h>
@@ -9,29 +10,6 @@
 #include <string.h>
 
 enum { CONTEXT = 3 };
-
-// Control characters and those that reorder text could hide a change from its reviewer.
-static bool is_deceptive(const unsigned char *bytes, size_t size) {
-    if (size == 1)
-        return (bytes[0] < ' ' && bytes[0] != '\t') || bytes[0] == 0x7f;
-    if (size == 2)
-        return bytes[0] == 0xc2 && bytes[1] < 0xa0;
-    return size == 3 && bytes[0] == 0xe2 &&
-           ((bytes[1] == 0x80 && bytes[2] >= 0xaa && bytes[2] <= 0xae) ||
-            (bytes[1] == 0x81 && bytes[2] >= 0xa6 && bytes[2] <= 0xa9));
-}
-
-void patch_add_visibly(Buffer *out, const char *text, size_t length) {
-    for (size_t at = 0; at < length;) {
-        size_t size = utf8_sequence(text + at, length - at);
-        if (size && !is_deceptive((const unsigned char *)text + at, size)) {
-            buffer_add(out, text + at, size);
-            at += size;
-        } else {
-            buffer_printf(out, "\\x%02x", (unsigned char)text[at++]);
-        }
-    }
-}
 
 void patch_line(Patch *patch, Style style, const char *mark, const char *text, size_t length) {
     static const char colours[][8] = {"", "\033[1m", "\033[36m", "\033[31m", "\033[32m"};
@@ -43,7 +21,7 @@ void patch_line(Patch *patch, Style style, const char *mark, const char *text, s
     buffer_add_text(out, patch->commented ? "# " : "");
     buffer_add_text(out, mark);
     if (patch->for_terminal)
-        patch_add_visibly(out, text, length);
+        add_visibly(out, text, length);
     else
         buffer_add(out, text, length);
     buffer_add_text(out, coloured ? "\033[m\n" : "\n");

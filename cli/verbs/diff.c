@@ -51,7 +51,7 @@ static void add_stat_line(Buffer *out, const Change *change, const PatchCounts *
                   change->denied ? " (held back)" : "");
     if (counts->error) {
         buffer_add_text(out, " (error: ");
-        patch_add_visibly(out, counts->error, strlen(counts->error));
+        add_visibly(out, counts->error, strlen(counts->error));
         buffer_add_byte(out, ')');
     }
     buffer_add_byte(out, '\n');
@@ -108,7 +108,7 @@ static void add_repository(Arena *arena, Output *output, const Repository *repos
     list_change(output, &folder, (PatchCounts){.error = repository->error});
     for (size_t i = 0; !output->json && output->patch.count_only && i < lines.count; i++) {
         buffer_add_text(&output->list.tail, "  ");
-        patch_add_visibly(&output->list.tail, lines.items[i], strlen(lines.items[i]));
+        add_visibly(&output->list.tail, lines.items[i], strlen(lines.items[i]));
         buffer_add_byte(&output->list.tail, '\n');
     }
 }

@@ -148,3 +148,13 @@ def test_discard_writes_nowhere_else_when_the_jail_moves_the_mount(stockade, dec
     jail.sh(f"echo jail >a/lib/f; mv a b; {decoy}").ok()
     jail("discard").fails("moved", "stop")
     assert list(snapshot(data)) == ["lib"]
+
+
+def test_a_name_cannot_steer_the_terminal_through_a_report(stockade):
+    project = Project(stockade, {})
+    project.sh(r"""touch "$(printf 'a\302\2332Kb\342\200\256c')" """).ok()
+    stockade.file("project/a\x9b2Kb\u202ec", "the host's\n")
+    report = project("apply")
+    assert report.status == 1
+    assert r"a\xc2\x9b2Kb\xe2\x80\xaec" in report.stdout
+    assert (report.stdout + report.stderr).isascii()
