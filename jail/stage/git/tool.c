@@ -132,9 +132,13 @@ int git_run(const GitTool *tool, const GitCall *call, Error *err) {
 
 int git_is_ancestor(const GitTool *tool, const char *older, const char *newer, Error *err) {
     AUTO_BUFFER Buffer answer = {0};
-    // If either id is missing or is not a commit, the answer is no.
-    const char *script = "use host layer\n"
-                         "if git merge-base --is-ancestor \"$1\" \"$2\"; then echo yes; fi";
+    // If either id is missing or is not a commit, the answer is no. git says no with status 1.
+    const char *script =
+        "use host layer\n"
+        "status=0; git merge-base --is-ancestor \"$1\" \"$2\" || status=$?\n"
+        "case $status in 0) echo yes; exit;; 1) exit 0;; esac\n"
+        "for id; do git rev-parse -q --verify \"$id^{commit}\" >/dev/null || exit 0; done\n"
+        "exit $status";
     if (git_run(tool, &(GitCall){script, older, newer, .output = &answer}, err) < 0)
         return -1;
     return answer.length > 0;

@@ -45,11 +45,13 @@ static int check_contents(const Merge *merge, const Table *files, Error *err) {
         buffer_add(&paths, files->rows[i].name, strlen(files->rows[i].name) + 1);
     const char *script = "cd /host; xargs -0 sh -c 'git hash-object --no-filters -- \"$@\" ||\n"
                          "  exit 255' hash";
-    Error unreadable; // on failure, no file is known to be unchanged, so the check passes
-    if (!files->count ||
-        git_run(&merge->tool, &(GitCall){.script = script, .input = &paths, .output = &ids},
-                &unreadable) < 0)
+    if (!files->count)
         return 0;
+    Error cause;
+    if (git_run(&merge->tool, &(GitCall){.script = script, .input = &paths, .output = &ids},
+                &cause) < 0)
+        return fail(err, REPOSITORY_CONFLICT,
+                    "cannot tell whether its commits undo work of the host's: %s", cause.text);
     char *rest = ids.data;
     for (size_t i = 0; rest && i < files->count; i++)
         if (same_text(strtok_r(rest, "\n", &rest), files->rows[i].value))

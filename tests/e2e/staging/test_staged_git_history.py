@@ -186,3 +186,14 @@ def test_a_deleted_repository_to_which_the_host_has_pushed_stays(stockade):
     repository.host(f"{HOST}; git push -q ./store main; git -C store gc -q")
     assert repository.apply(status=1)["conflicts"] == ["store"]
     assert repository.host("git -C store log -1 --format=%s main") == "host\n"
+
+
+@ordinary
+def test_an_unreadable_file_does_not_switch_off_the_check_for_undone_work(stockade):
+    repository = Repository(stockade)
+    blob = "$(echo other | git hash-object -w --stdin)"
+    repository.jail(f"for f in a b; do git update-index --cacheinfo 100644,{blob},$f; done")
+    repository.jail("git commit -qm agent")
+    repository.host("chmod 0 b")
+    assert "cannot tell whether its commits undo" in repository("apply").stdout
+    assert repository.subjects() == ["first"]
