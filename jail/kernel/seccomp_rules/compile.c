@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/ioprio.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
@@ -135,6 +136,7 @@ static void add_jail_rules(scmp_filter_ctx filter) {
     for (size_t i = 0; i < COUNT(process_ids); i++)
         REFUSE(filter, process_ids[i].call, EPERM, int_is(process_ids[i].argument, 1));
     REFUSE(filter, "setpriority", EPERM, int_is(0, PRIO_USER));
+    REFUSE(filter, "ioprio_set", EPERM, int_is(0, IOPRIO_WHO_USER));
     add_socket_rules(filter);
 }
 

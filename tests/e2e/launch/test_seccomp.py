@@ -35,6 +35,7 @@ REFUSED = {
     "scheduling init": [
         *(f"sched_set{what} 1" for what in ("affinity", "scheduler", "param", "attr")),
         "ioprio_set 1 1",
+        "ioprio_set 3 0",  # IOPRIO_WHO_USER
         f"setpriority {os.PRIO_USER} 0 19",
     ],
     "starving init": ["setpriority 0 1 19", "prlimit64 1 7 8", f"prlimit64 {HIGH_BITS | 1} 7 8"],
