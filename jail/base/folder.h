@@ -10,6 +10,7 @@
 // on the way is refused, so the path must be a real one. Returns -1 with errno.
 int folder_make(const char *path, mode_t mode) MUST_CHECK;
 
-// Removes all that is in a folder, or with `since` only the files changed from then on. It follows
-// no symlink, enters no other mount, and goes on after a failure. Returns -1 with the first errno.
+// Removes all that is in a folder, or with `since` only the files changed from then on, down to 32
+// levels. It follows no symlink, enters no other mount, and goes on after a failure. Returns -1
+// with the first errno.
 int folder_empty(int dir, const char *path, const struct timespec *since) MUST_CHECK;

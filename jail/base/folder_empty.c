@@ -55,12 +55,17 @@ static int remove_entry(Removal *removal, int folder, const char *name, int dept
     }
     if (!S_ISDIR(status.stx_mode))
         return is_wanted(removal, &status) ? unlinkat(folder, name, 0) : 0;
-    if ((status.stx_mode & S_IRWXU) != S_IRWXU)
+    if (depth == MAX_DEPTH && removal->since)
+        return 0;
+    bool is_closed = (status.stx_mode & S_IRWXU) != S_IRWXU;
+    if (is_closed)
         (void)chmod(fd_path(entry).text, S_IRWXU);
     if (depth == MAX_DEPTH)
-        return removal->since ? 0 : move_to_top(removal, folder, name);
+        return move_to_top(removal, folder, name);
     empty(removal, entry, depth + 1);
-    return removal->since ? 0 : unlinkat(folder, name, AT_REMOVEDIR);
+    if (!removal->since)
+        return unlinkat(folder, name, AT_REMOVEDIR);
+    return is_closed ? chmod(fd_path(entry).text, status.stx_mode & ALLPERMS) : 0;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH

@@ -173,7 +173,7 @@ def test_files_are_removed_when_they_and_the_other_commands_leave_no_room(
 ):
     """The files hold more than one server, and less than five."""
     jail = Jail(stockade).start("--memory", limit)
-    jail.sh("echo kept >/tmp/earlier").ok()
+    jail.sh("echo kept >/tmp/earlier; mkdir -m 555 /tmp/sealed").ok()
     server = python("kept = b'x' * (20 << 20); print('up', flush=True); print(input())")
     servers = [stockade.spawn("exec", "box", *server) for _ in range(count)]
     assert [server.read_line() for server in servers] == ["up"] * count
@@ -182,6 +182,7 @@ def test_files_are_removed_when_they_and_the_other_commands_leave_no_room(
     assert any("since the command started were removed" in text for text in result["warnings"])
     code = "x = b'x' * (20 << 20); import time; time.sleep(0.3); print(open('/tmp/earlier').read())"
     assert jail.python(code).ok() == "kept\n\n"
+    assert jail.sh("stat -c %a /tmp/sealed").ok() == "555\n"
     assert [server.finish("alive\n").ok() for server in servers] == ["alive\n"] * count
 
 
