@@ -28,7 +28,10 @@ const OptionGroup jail_options = {
          "mount { src: %s }"},
         {"rw", 0, "PATH", "show PATH at the same place, read-write; repeatable",
          "mount { src: %s access: READ_WRITE }"},
-        {"rootfs", 0, "DIR", "use an unpacked image instead of the host's system folders",
+        {"image", 0, "REF", "use an image, such as python:3.11-slim or oci:DIR, as the system",
+         "image: %s"},
+        {"plain-http", 0, "", "reach the image's registry without TLS", "image_plain_http: true"},
+        {"rootfs", 0, "DIR", "use the folder DIR instead of the host's system folders",
          "rootfs { src: %s }"},
         {"net", 0, "none|filtered|host",
          "no network (the default), what --allow names, or the host's", ""},
@@ -102,6 +105,8 @@ static int merge_sugar(Arena *arena, Config *config, const Given *given, Error *
     if (number) // without the zeros that would make it octal
         buffer_printf(&text, "%.*s%s%s", (int)(number - option->sugar), option->sugar,
                       without_leading_zeros(given->value), number + 2);
+    else if (!option->value[0])
+        buffer_add_text(&text, option->sugar);
     else if (option->sugar[0])
         add_filled(&text, option->sugar,
                    is_path ? literal_if_present(arena, given->value) : given->value);

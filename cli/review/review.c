@@ -110,11 +110,12 @@ static void find_planned(Context *context) {
 static int prepare(const Store *store, const Selection *selection, Review *review, Context *context,
                    Error *err) {
     Record record;
+    AUTO_CLOSE int image = -1;
     *context = (Context){
         .arena = store->arena, .store = store, .stamp = record_stamp(store), .review = review};
     if (record_read(store, &record, err) < 0 ||
         choose_mount(context, record.config, selection, err) < 0 ||
-        read_paths(context, selection, err) < 0 ||
+        read_paths(context, selection, err) < 0 || record_open_image(&record, &image, err) < 0 ||
         launch_plan(store->arena, record.config, &context->plan, err) < 0)
         return -1;
     find_planned(context);

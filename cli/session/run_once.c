@@ -37,8 +37,10 @@ int run_once(const Plan *plan, const Command *command, Result *result, Error *er
     }
     Stockade__Spawn spawn = spawn_from_command(command);
     if (!spawn.n_argv) {
-        spawn.argv = plan->config->message->command;
-        spawn.n_argv = plan->config->message->n_command;
+        DefaultCommand fallback = config_default_command(plan->config);
+        spawn.argv = fallback.argv;
+        spawn.n_argv = fallback.count;
+        spawn.cwd = spawn.cwd ? spawn.cwd : fallback.cwd;
     }
     spawn_complete(&result->arena, plan->config, environ, &spawn);
     CLEANUP(loop_free) Loop loop = {0};

@@ -1,6 +1,7 @@
 // `stockade exec`: runs a command in a named jail, in the foreground or as a managed process.
 #include "cli/session/exec.h"
 #include "cli/command_options.h"
+#include "cli/image_options.h"
 #include "cli/jail_options.h"
 #include "cli/name_options.h"
 #include "cli/print.h"
@@ -64,8 +65,10 @@ static int exec(const Arguments *arguments, Error *err) {
         return fail(
             err, EINVAL,
             "-i and -t need --detach; without it, the command has your stdin and terminal anyway");
+    AUTO_HOLDS ImageHolds holds = {0};
     if (option_value(arguments, "create") &&
-        name_options_load(arguments, &store, &open_options, err) < 0)
+        (name_options_load(arguments, &store, &open_options, err) < 0 ||
+         image_prepare_named(&store, &open_options, &holds, err) < 0))
         return -1;
     if (option_value(arguments, "detach"))
         return detach(arguments, &store, &open_options, &command, err);

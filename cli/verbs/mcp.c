@@ -1,4 +1,5 @@
 // `stockade mcp`: starts a named jail or a temporary one, and runs the MCP server (cli/mcp) on it.
+#include "cli/image_options.h"
 #include "cli/jail_options.h"
 #include "cli/mcp/server.h"
 #include "cli/name_options.h"
@@ -20,8 +21,10 @@
 
 static int attach(const Arguments *arguments, McpJail *jail, Error *err) {
     int exit_code = 0;
+    AUTO_HOLDS ImageHolds holds = {0};
     if (name_options_store(arguments, &jail->store, err) < 0 ||
-        name_options_load(arguments, &jail->store, &jail->open_options, err) < 0)
+        name_options_load(arguments, &jail->store, &jail->open_options, err) < 0 ||
+        image_prepare_named(&jail->store, &jail->open_options, &holds, err) < 0)
         return -1;
     return named_start(&jail->store, &jail->open_options, 0, &exit_code, err);
 }
@@ -72,7 +75,8 @@ static int create_own(const Arguments *arguments, McpJail *jail, Error *err) {
     PROTO_SET(lifecycle, ephemeral, true);
     jail->open_options.config->message->lifecycle = lifecycle;
     jail->owner = getpid();
-    return start_apart(jail, err);
+    AUTO_HOLDS ImageHolds holds = {0};
+    return image_prepare(jail->open_options.config, &holds, err) < 0 ? -1 : start_apart(jail, err);
 }
 
 // Prints the jail's warnings on stderr, where the user finds them in the MCP client's log.

@@ -1,5 +1,6 @@
 // `stockade run`: runs one command in a new jail that ends with it.
 #include "cli/command_options.h"
+#include "cli/image_options.h"
 #include "cli/jail_options.h"
 #include "cli/verbs.h"
 
@@ -10,9 +11,11 @@ static int run(const Arguments *arguments, Error *err) {
     Command command;
     Config *config = NULL;
     Plan plan;
+    AUTO_HOLDS ImageHolds holds = {0};
     CLEANUP(result_free) Result result = {0};
     if (command_options_load(arguments, &command, err) < 0 ||
         jail_options_load(arguments, NULL, &config, err) < 0 ||
+        image_prepare(config, &holds, err) < 0 ||
         launch_plan(arguments->arena, config, &plan, err) < 0 ||
         run_once(&plan, &command, &result, err) < 0)
         return -1;

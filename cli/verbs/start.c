@@ -1,5 +1,6 @@
 // `stockade start`: creates a named jail if needed and starts it. With --foreground, this process
 // becomes the jail's supervisor.
+#include "cli/image_options.h"
 #include "cli/jail_options.h"
 #include "cli/jail_view.h"
 #include "cli/name_options.h"
@@ -56,11 +57,14 @@ static int start(const Arguments *arguments, Error *err) {
         name_options_store(arguments, &store, err) < 0 ||
         load_open_options(arguments, &store, &open_options, err) < 0)
         return -1;
-    if (option_value(arguments, "foreground")) {
-        if (json || owner)
-            return fail(err, EINVAL, "--foreground does not go with --json or --owner");
+    bool foreground = option_value(arguments, "foreground");
+    if (foreground && (json || owner))
+        return fail(err, EINVAL, "--foreground does not go with --json or --owner");
+    AUTO_HOLDS ImageHolds holds = {0};
+    if (image_prepare_named(&store, &open_options, &holds, err) < 0)
+        return -1;
+    if (foreground)
         return serve(&store, &open_options, err);
-    }
     int exit_code = EXIT_SETUP_FAILED;
     if (named_start(&store, &open_options, (pid_t)owner, &exit_code, err) < 0) {
         print_failure(err, json);

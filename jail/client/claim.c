@@ -4,11 +4,16 @@
 #include "jail/launch/planning.h"
 
 #include <errno.h>
+#include <string.h>
 #include <time.h>
 
 // Plans the jail here as well as in the supervisor. Here the config still knows its files and
 // lines, so errors are more precise, and they come before anything is created.
 static int check_config(const Store *store, const Config *wanted, Error *err) {
+    // Its caller saw the jail exist, and so pulled nothing.
+    if (wanted->message->image && !wanted->image.ids)
+        return fail(err, ESTALE, "the jail \"%s\" was removed or changed meanwhile; try again",
+                    store->name);
     const char *own = host_path(store->arena, store->folder).real;
     for (size_t i = 0; i < wanted->mount_count; i++) {
         const ConfigMount *mount = &wanted->mounts[i];
@@ -21,13 +26,20 @@ static int check_config(const Store *store, const Config *wanted, Error *err) {
     return launch_plan(store->arena, wanted, &plan, err);
 }
 
+// Replacing is also how a jail moves to the id map that its caller has now.
+static bool renews_id_map(const OpenOptions *options, const Record *record) {
+    const char *before = record->config->image.ids, *after = options->config->image.ids;
+    return options->replace && before && after && strcmp(before, after) != 0;
+}
+
 int claim_plan(const Store *store, const OpenOptions *options, Record *record, Claim *claim,
                Error *err) {
     bool is_new = claim->created = record_read(store, record, err) < 0;
     claim->replaced = (Record){0};
     if (is_new && (err->code != ENOENT || !options->config))
         return -1;
-    if (!is_new && (!options->exact || record_compare(store, record, options->config, err) == 0))
+    if (!is_new && (!options->exact || (record_compare(store, record, options->config, err) == 0 &&
+                                        !renews_id_map(options, record))))
         return 0;
     if (!is_new && !options->replace)
         return -1;

@@ -17,6 +17,8 @@
 
 // Where in its store a named jail keeps the layers that can be reviewed.
 #define STORE_LAYERS "layers"
+// And where it keeps the layer over its rootfs or image.
+#define STORE_SYSTEM_LAYERS "rootfs"
 
 enum { JAIL_ID = 1000, CONFIG_MAX_MOUNTS = 4096 };
 enum { DEFAULT_PIDS = 2048, MOST_PIDS = 4000000, MOST_CPUS = 8192, LEAST_MEMORY = 4 << 20 };
@@ -82,6 +84,16 @@ typedef struct {
     uint64_t value;
 } ConfigRlimit;
 
+// The stored image that the field `image` stands for. jail/image/ fills it in.
+typedef struct {
+    const char *digest;           // of its manifest; NULL until the name has been looked up
+    const char *ids;              // names the id map of its files, and so of any layer over them
+    Strings env;                  // KEY=VALUE
+    Strings command;              // ENTRYPOINT, then CMD
+    const char *workdir;          // NULL if it has none
+    const char *user_name, *home; // of the jail's user; the name is NULL without an account
+} ConfigImage;
+
 typedef struct {
     TextDocument document;
     Stockade__Config *message;
@@ -126,6 +138,8 @@ typedef struct {
     bool timeout_kills; // at once, without SIGTERM
     ConfigProcess process;
 
+    ConfigImage image;
+
     // Set by config_use_store(). NULL: a one-shot jail.
     const char *store;
 } Config;
@@ -144,6 +158,23 @@ int config_validate(Config *config, Error *err) MUST_CHECK;
 // Turns a validated config into a named jail's. The jail's home is then kept in the folder `store`,
 // as are its workspace and outputs unless they have a src.
 void config_use_store(Config *config, const char *store);
+
+// Gives a validated config the rest of `image`, whose files are in the folder `tree`.
+void config_use_image(Config *config, const char *tree);
+
+// Whether the jail's system comes from a rootfs or an image, and not from the host.
+static inline bool config_has_own_root(const Config *config) {
+    return config->message->rootfs || config->message->image;
+}
+
+// What runs when the command line names nothing. It is empty if that is a shell.
+typedef struct {
+    char **argv;
+    size_t count;
+    char *cwd;     // NULL: as for any command
+    bool of_image; // it is the image's, which the config did not ask for
+} DefaultCommand;
+DefaultCommand config_default_command(const Config *config);
 
 static inline bool config_is_named(const Config *config) {
     return config->store != NULL;

@@ -120,6 +120,24 @@ static int expand_mount(const Expansion *expansion, Stockade__Mount *mount, Erro
     return 0;
 }
 
+// In "oci:DIR[:TAG]" and the like, what follows the scheme starts with a host path.
+static int expand_image(const Expansion *expansion, char **image, Error *err) {
+    static const char schemes[][16] = {"oci:", "oci-archive:", "docker-archive:"};
+    const Config *config = expansion->config;
+    for (size_t i = 0; *image && i < COUNT(schemes); i++) {
+        size_t length = strlen(schemes[i]);
+        if (strncmp(*image, schemes[i], length) != 0)
+            continue;
+        const TextSource *source = text_source_of(&config->document, image);
+        char *path = NULL;
+        if (make_absolute(expansion, source ? source->folder : ".", *image + length, &path, err) <
+            0)
+            return config_blame(config, image, err);
+        *image = arena_printf(config->document.arena, "%s%s", schemes[i], path);
+    }
+    return 0;
+}
+
 int config_expand(Config *config, const char *home, const Variables *variables, Error *err) {
     Expansion expansion = {config, home, variables};
     Stockade__Config *message = config->message;
@@ -131,5 +149,5 @@ int config_expand(Config *config, const char *home, const Variables *variables, 
     for (size_t i = 0; i < message->n_mount; i++)
         if (expand_mount(&expansion, message->mount[i], err) < 0)
             return -1;
-    return 0;
+    return expand_image(&expansion, &message->image, err);
 }

@@ -42,7 +42,7 @@ static bool is_hostname(const char *name) {
 static int validate_process(Config *config, Error *err) {
     Arena *arena = config->document.arena;
     const Stockade__Config *message = config->message;
-    config->uid = config->gid = message->root_user ? 0 : JAIL_ID;
+    config->uid = config->gid = message->root_user || message->image ? 0 : JAIL_ID;
     config->hostname = message->hostname ? message->hostname : "stockade";
     if (!is_hostname(config->hostname))
         return config_fail(config, &message->hostname, err,

@@ -85,6 +85,22 @@ static int add_rootfs(Config *config, const Stockade__Mount *message, Error *err
     return add_mount(config, message, ROLE_ROOTFS, err);
 }
 
+// The image's mount has no src until config_use_image().
+static int add_image(Config *config, Error *err) {
+    const Stockade__Config *message = config->message;
+    if (message->rootfs)
+        return config_fail(config, &message->image, err,
+                           "image and rootfs each give the jail its system; choose one");
+    if (!message->image[0])
+        return config_fail(config, &message->image, err, "image cannot be empty");
+    config->no_system_folders = true;
+    config->image_ids = true;
+    config->root_powers = !message->unprivileged;
+    ARENA_PUSH(config->document.arena, config->mounts, config->mount_count,
+               (ConfigMount){.role = ROLE_ROOTFS, .dst = "/", .access = STOCKADE__ACCESS__STAGED});
+    return 0;
+}
+
 static int add_tmpfs(Config *config, Stockade__Tmpfs *message, Error *err) {
     ConfigTmpfs tmpfs = {.size = config->scratch_size};
     if (!message->dst)
@@ -117,6 +133,11 @@ int validate_mounts(Config *config, Error *err) {
     for (size_t i = 0; i < message->n_tmpfs; i++)
         if (add_tmpfs(config, message->tmpfs[i], err) < 0)
             return -1;
+    if (message->image)
+        return add_image(config, err);
+    if (message->image_plain_http)
+        return config_fail(config, &message->image_plain_http, err,
+                           "image_plain_http applies to an image, and there is none");
     return message->rootfs ? add_rootfs(config, message->rootfs, err) : 0;
 }
 
@@ -131,11 +152,14 @@ static void keep_in_store(const Config *config, ConfigMount *mount, const char *
 // never puts an old layer over a different folder. The hash, FNV-1a, is part of the stored format.
 static const char *layer_of(const Config *config, const ConfigMount *mount) {
     Arena *arena = config->document.arena;
+    if (mount->role == ROLE_ROOTFS && config->message->image)
+        return arena_printf(arena, "%s/" STORE_SYSTEM_LAYERS "/%s_%s", config->store,
+                            strchr(config->image.digest, ':') + 1, config->image.ids);
     uint64_t key = 0xcbf29ce484222325;
     for (const char *at = arena_printf(arena, "%s\n%s", mount->src, mount->dst); *at; at++)
         key = (key ^ (unsigned char)*at) * 0x100000001b3;
     return arena_printf(arena, "%s/%s/%016" PRIx64, config->store,
-                        mount->role == ROLE_ROOTFS ? "rootfs" : STORE_LAYERS, key);
+                        mount->role == ROLE_ROOTFS ? STORE_SYSTEM_LAYERS : STORE_LAYERS, key);
 }
 
 void config_use_store(Config *config, const char *store) {
@@ -146,6 +170,8 @@ void config_use_store(Config *config, const char *store) {
     keep_in_store(config, &config->mounts[ROLE_WORKSPACE], "workspace");
     keep_in_store(config, &config->mounts[ROLE_UPLOADS], "uploads");
     keep_in_store(config, &config->mounts[ROLE_OUTPUTS], "outputs");
+    if (config->message->image) // its homes are in the system layer
+        return;
     for (size_t i = 0; i < config->mount_count; i++)
         if (strcmp(config->mounts[i].dst, JAIL_HOME) == 0)
             return;

@@ -76,7 +76,11 @@ static int open_as_root(Preparation *work, const PlanMount *mount, int *tree, Er
 }
 
 static int prepare(Preparation *work, const PlanMount *mount, int *tree, Error *err) {
-    if (mount->create) {
+    if (mount->create && mount->kind == MOUNT_MASK) {
+        // Where the caller cannot make it, neither can the jail.
+        if (mkdir(mount->src, 0700) < 0 && errno != EEXIST && errno != EROFS && errno != EACCES)
+            return fail_errno(err, "cannot create the folder %s", mount->src);
+    } else if (mount->create) {
         AUTO_CLOSE int folder = folder_make(mount->src, 0777);
         if (folder < 0)
             return fail_errno(err, "cannot create the folder %s", mount->src);

@@ -2,7 +2,7 @@
 
 #include "jail/base/fd.h"
 #include "jail/base/path.h"
-#include "jail/plan/image.h"
+#include "jail/plan/rootfs_links.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -175,22 +175,24 @@ static bool tmpfs_has_user_attributes(Host *host) {
 
 static void survey_sources(Arena *arena, const Config *config, Host *host) {
     host->sources = arena_alloc(arena, config->mount_count * sizeof *host->sources);
-    bool any = false;
+    bool any = false, has_image = config->message->image;
     for (size_t i = 0; i < config->mount_count; i++) {
         if (config->mounts[i].src)
             host->sources[i] = host_path(arena, config->mounts[i].src);
-        any |= config->mounts[i].src != NULL;
-        if (config->mounts[i].role == ROLE_ROOTFS)
-            image_survey(arena, config, host->sources[i].real, host);
+        any |= config->mounts[i].src && (config->mounts[i].role != ROLE_ROOTFS || !has_image);
+        if (config->mounts[i].role == ROLE_ROOTFS && config->mounts[i].src)
+            rootfs_survey_links(arena, config, host->sources[i].real, host);
         if (config->mounts[i].access == STOCKADE__ACCESS__STAGED && !config_is_named(config))
             host->tmpfs_takes_layers = tmpfs_has_user_attributes(host);
     }
     errno = 0;
     const char *state = any ? host_state_folder(arena) : NULL;
-    if (state)
-        host->state = survey_path(arena, host, path_join(arena, state, STATE_JAILS));
-    else
+    if (!state) {
         error_keep_first(&host->first_error, "the state folder");
+        return;
+    }
+    host->state = survey_path(arena, host, path_join(arena, state, STATE_JAILS));
+    host->images = survey_path(arena, host, path_join(arena, state, STATE_IMAGES));
 }
 
 int host_survey(Arena *arena, const Config *config, Host *host, Error *err) {

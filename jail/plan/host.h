@@ -40,6 +40,7 @@ typedef struct {
     const char *hosts, *resolv_conf; // their text, for network mode HOST
     HostPath *sources;               // one for each of the config's mounts
     HostPath state;                  // of named jails; surveyed only if the config mounts something
+    HostPath images;                 // the image store; surveyed along with `state`
     Error first_error;               // see error_keep_first()
 } Host;
 
@@ -52,6 +53,8 @@ HostPath host_path(Arena *arena, const char *path);
 
 // Named jails are in this folder of the state folder.
 #define STATE_JAILS "jails"
+// And images in this one.
+#define STATE_IMAGES "images"
 // The state folder: STOCKADE_HOME, or "stockade" in the XDG state folder. NULL if there
 // is no home folder.
 const char *host_state_folder(Arena *arena);

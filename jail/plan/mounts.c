@@ -2,7 +2,7 @@
 
 #include "jail/base/path.h"
 #include "jail/base/string_map.h"
-#include "jail/plan/image.h"
+#include "jail/plan/rootfs_links.h"
 
 #include <errno.h>
 #include <string.h>
@@ -68,18 +68,26 @@ static Idmap choose_idmap(const Identity *ids, const ConfigMount *wanted, const 
     return wanted->role >= ROLE_OTHER ? IDMAP_NO : IDMAP_IF_POSSIBLE;
 }
 
-// Warns if staged changes will be dropped when the jail ends. Changes to the root image are
+// Warns if staged changes will be dropped when the jail ends. Changes to the system are
 // expected to be temporary, so they get no warning.
 static void warn_if_dropped(Arena *arena, const ConfigMount *wanted, Plan *plan) {
     const Config *config = plan->config;
-    if (wanted->message == config->message->rootfs ||
-        (config_is_named(config) && !config->ephemeral))
+    if (wanted->role == ROLE_ROOTFS || (config_is_named(config) && !config->ephemeral))
         return;
     strings_add(arena, &plan->warnings,
                 arena_printf(arena, "changes to %s are staged, and %s", wanted->dst,
                              config_is_named(config)
                                  ? "those not applied are dropped when this jail stops"
                                  : "`run` drops them; a named jail keeps them for `apply`"));
+}
+
+static void choose_place_of_layers(Arena *arena, const Host *host, Plan *plan) {
+    if (config_is_named(plan->config) || host->tmpfs_takes_layers || plan->layers_on_disk)
+        return;
+    plan->layers_on_disk = true;
+    strings_add(arena, &plan->warnings,
+                "staged changes are kept in " TEMPORARY_LAYERS
+                " and have no size cap, because this kernel's tmpfs cannot hold them");
 }
 
 static void plan_staging(Arena *arena, const Host *host, const ConfigMount *wanted,
@@ -94,12 +102,26 @@ static void plan_staging(Arena *arena, const Host *host, const ConfigMount *want
                                  "%s belongs to another user or group, whose files a jail cannot "
                                  "change, even staged",
                                  wanted->src));
-    if (config_is_named(plan->config) || host->tmpfs_takes_layers || plan->layers_on_disk)
-        return;
-    plan->layers_on_disk = true;
-    strings_add(arena, &plan->warnings,
-                "staged changes are kept in " TEMPORARY_LAYERS
-                " and have no size cap, because this kernel's tmpfs cannot hold them");
+    choose_place_of_layers(arena, host, plan);
+}
+
+// The tree was unpacked with the jail's own id map, so it needs no id-mapping. It has no src in the
+// plan that `check` makes for an image that is not stored.
+static int add_image(Arena *arena, const Host *host, size_t index, Plan *plan, Error *err) {
+    const ConfigMount *wanted = &plan->config->mounts[index];
+    const HostPath *source = &host->sources[index];
+    if (wanted->src && check_source(wanted, source, err) < 0)
+        return -1;
+    ARENA_PUSH(arena, plan->mounts, plan->mount_count,
+               (PlanMount){.kind = wanted->src ? MOUNT_HOST : MOUNT_SCRATCH,
+                           .dst = "/",
+                           .src = source->real,
+                           .writable = true,
+                           .from_user = true,
+                           .staged = true,
+                           .layer = wanted->layer});
+    choose_place_of_layers(arena, host, plan);
+    return 0;
 }
 
 static int add_wanted(Arena *arena, const Host *host, const StringMap *writable, size_t index,
@@ -107,6 +129,8 @@ static int add_wanted(Arena *arena, const Host *host, const StringMap *writable,
     const Config *config = plan->config;
     const ConfigMount *wanted = &config->mounts[index];
     const HostPath *source = &host->sources[index];
+    if (wanted->role == ROLE_ROOTFS && config->message->image)
+        return add_image(arena, host, index, plan, err);
     PlanMount mount = {.dst = wanted->dst,
                        .noexec = wanted->noexec,
                        .writable = wanted->access != STOCKADE__ACCESS__READ_ONLY};
@@ -115,7 +139,7 @@ static int add_wanted(Arena *arena, const Host *host, const StringMap *writable,
         return 0;
     if (absent || !wanted->src) {
         mount.kind = mount.writable ? MOUNT_SCRATCH : MOUNT_FOLDER;
-        mount.sealed = !mount.writable && config->message->rootfs;
+        mount.sealed = !mount.writable && config_has_own_root(config);
     } else {
         if (check_links(host, writable, &source->links, err) < 0 ||
             check_source(wanted, source, err) < 0)
@@ -185,24 +209,25 @@ static StringMap mounts_by_dst(Arena *arena, const Plan *plan) {
     return map;
 }
 
-// Masks the state folder in any mount that would expose it, since it holds the sockets and configs
-// of named jails. In a writable mount its parents are pinned too, so that the jail cannot rename
-// one and put a fake state folder in its place.
-static void hide_state(Arena *arena, const Host *host, Plan *plan) {
+// Masks one of stockade's own folders in any mount that would expose it. In a writable mount its
+// parents are pinned too, so that the jail cannot rename one and put a fake folder in its place.
+static void hide_folder(Arena *arena, const HostPath *folder, Plan *plan) {
     const PlanMount *sorted = plan->mounts;
     size_t count = plan->mount_count;
     PlanMount *all = NULL;
     size_t added = 0;
     StringMap by_dst = {0};
-    for (size_t i = 0; host->state.real && !host->state.error && i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         const char *rest =
-            sorted[i].kind == MOUNT_HOST ? path_below(sorted[i].src, host->state.real) : NULL;
+            sorted[i].kind == MOUNT_HOST ? path_below(sorted[i].src, folder->real) : NULL;
         const char *dst = rest ? path_join(arena, sorted[i].dst, rest) : NULL;
         if (dst && !by_dst.count)
             by_dst = mounts_by_dst(arena, plan);
         if (!dst || string_map_get_nearest(&by_dst, dst) != &sorted[i])
             continue;
-        ARENA_PUSH(arena, all, added, (PlanMount){.kind = MOUNT_MASK, .dst = dst});
+        PlanMount mask = {.kind = MOUNT_MASK, .dst = dst, .create = folder->error == ENOENT};
+        mask.src = mask.create ? folder->real : NULL;
+        ARENA_PUSH(arena, all, added, mask);
         while (sorted[i].writable && strlen(dst = path_parent(arena, dst)) > strlen(sorted[i].dst))
             ARENA_PUSH(arena, all, added, (PlanMount){.kind = MOUNT_PIN, .dst = dst});
     }
@@ -213,6 +238,16 @@ static void hide_state(Arena *arena, const Host *host, Plan *plan) {
     for (size_t i = 0; i < count + added; i++)
         ARENA_PUSH(arena, plan->mounts, plan->mount_count, i < count ? sorted[i] : all[i - count]);
     sort_mounts(arena, plan);
+}
+
+// One folder holds the sockets and configs of named jails, and the other the files that jails will
+// run. If only one exists, the other is made, or else this jail could make it and fill it.
+static void hide_state(Arena *arena, const Host *host, Plan *plan) {
+    const HostPath *folders[] = {&host->state, &host->images};
+    bool in_use = host->state.real && (!host->state.error || !host->images.error);
+    for (size_t i = 0; in_use && i < COUNT(folders); i++)
+        if (folders[i]->real && (!folders[i]->error || folders[i]->error == ENOENT))
+            hide_folder(arena, folders[i], plan);
 }
 
 // Refuses the launch if the state folder is in a writable mount but behind an unsearchable folder.
@@ -269,10 +304,10 @@ int plan_mounts(Arena *arena, const Host *host, Plan *plan, Error *err) {
     for (size_t i = 0; i < config->entry_count; i++)
         ARENA_PUSH(arena, plan->mounts, plan->mount_count, plan_entry(config, &config->entries[i]));
     // /bin/x becomes /usr/bin/x where /bin is a symlink, so that it sorts after /usr.
-    bool image = config->message->rootfs;
-    for (size_t i = image ? 0 : first_wanted; i < plan->mount_count; i++)
+    bool own_root = config_has_own_root(config);
+    for (size_t i = own_root ? 0 : first_wanted; i < plan->mount_count; i++)
         plan->mounts[i].dst = through_system_links(arena, host, plan->mounts[i].dst,
-                                                   image && !plan->mounts[i].is_file);
+                                                   own_root && !plan->mounts[i].is_file);
     sort_mounts(arena, plan);
     hide_state(arena, host, plan);
     mark_trusted_parts(plan);

@@ -63,7 +63,22 @@ int plan_make(Arena *arena, const Config *config, const Host *host, Plan *plan, 
 }
 
 const PlanMount *plan_rootfs(const Plan *plan) {
-    return plan->config->message->rootfs ? &plan->mounts[0] : NULL;
+    return config_has_own_root(plan->config) ? &plan->mounts[0] : NULL;
+}
+
+// As in a container: the image's ENV wins over what its accounts say.
+static void add_image_environment(Arena *arena, const Config *config, Strings *env) {
+    const ConfigImage *image = &config->image;
+    strings_add(arena, env, "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+    strings_add(arena, env, "LANG=C.UTF-8");
+    strings_add(arena, env, arena_printf(arena, "HOSTNAME=%s", config->hostname));
+    strings_add(arena, env, arena_printf(arena, "HOME=%s", image->home ? image->home : "/"));
+    if (image->user_name) {
+        strings_add(arena, env, arena_printf(arena, "USER=%s", image->user_name));
+        strings_add(arena, env, arena_printf(arena, "LOGNAME=%s", image->user_name));
+    }
+    for (size_t i = 0; i < image->env.count; i++)
+        ARENA_PUSH(arena, env->items, env->count, image->env.items[i]);
 }
 
 bool plan_is_host_files(const Plan *plan, const PlanMount *mount) {
@@ -92,7 +107,9 @@ void plan_environment(Arena *arena, const Config *config, char *const *caller, S
         "LANG=C.UTF-8",
     };
     const Stockade__Config *message = config->message;
-    for (size_t i = 0; !config->bare && i < COUNT(defaults); i++)
+    if (message->image)
+        add_image_environment(arena, config, env);
+    for (size_t i = 0; !config->bare && !message->image && i < COUNT(defaults); i++)
         strings_add(arena, env, defaults[i]);
     if (message->root_user) {
         strings_add(arena, env, "USER=root");

@@ -40,13 +40,17 @@ static const struct {
     {MOUNT_MASK, "/proc/keys", ""},
 };
 
+// Programs made for containers append to /etc/hosts. Such a change lasts until the jail stops.
 static void add_text(Arena *arena, Plan *plan, const char *dst, const char *text) {
     ARENA_PUSH(arena, plan->mounts, plan->mount_count,
-               (PlanMount){.kind = MOUNT_TEXT, .dst = dst, .src = text, .is_file = true});
+               (PlanMount){.kind = MOUNT_TEXT,
+                           .dst = dst,
+                           .src = text,
+                           .is_file = true,
+                           .writable = plan->config->message->image});
 }
 
-static void add_etc(Arena *arena, const Host *host, Plan *plan) {
-    const char *name = plan->config->hostname;
+static void add_accounts(Arena *arena, Plan *plan) {
     const char *root_home = plan->ids.uid == 0 ? JAIL_HOME : "/root";
     add_text(arena, plan, "/etc/passwd",
              arena_printf(arena,
@@ -55,6 +59,12 @@ static void add_etc(Arena *arena, const Host *host, Plan *plan) {
                                     "nobody:x:65534:65534::/nonexistent:/bin/false\n",
                           root_home));
     add_text(arena, plan, "/etc/group", JAIL_USER ":x:1000:\nroot:x:0:\nnogroup:x:65534:\n");
+}
+
+static void add_etc(Arena *arena, const Host *host, Plan *plan) {
+    const char *name = plan->config->hostname;
+    if (!plan->config->message->image)
+        add_accounts(arena, plan);
     add_text(arena, plan, "/etc/hostname", arena_printf(arena, "%s\n", name));
     add_text(arena, plan, "/etc/hosts", plan_hosts_file(arena, plan->config, host));
     add_text(arena, plan, "/etc/resolv.conf", plan_resolv_conf(plan->config, host));
@@ -63,16 +73,17 @@ static void add_etc(Arena *arena, const Host *host, Plan *plan) {
 static bool has_standard(const Config *config, const char *dst) {
     if (path_below("/proc", dst))
         return config->proc != PROC_NONE;
-    return !config->bare || path_below("/dev", dst);
+    // An image has its own /tmp and homes, with whatever it keeps there.
+    return (!config->bare && !config->message->image) || path_below("/dev", dst);
 }
 
 void plan_system_mounts(Arena *arena, const Host *host, Plan *plan) {
-    // An image brings its own system folders and symlinks.
-    bool image = plan->config->message->rootfs;
-    if (image)
+    // A rootfs or an image brings its own system folders and symlinks.
+    bool own_root = config_has_own_root(plan->config);
+    if (own_root)
         ARENA_PUSH(arena, plan->mounts, plan->mount_count,
                    (PlanMount){.kind = MOUNT_FOLDER, .dst = "/dev", .sealed = true});
-    for (size_t i = 0; !image && i < host->system_count; i++) {
+    for (size_t i = 0; !own_root && i < host->system_count; i++) {
         const SystemEntry *entry = &host->system[i];
         PlanMount mount = {.kind = entry->link ? MOUNT_SYMLINK : MOUNT_HOST,
                            .dst = entry->path,

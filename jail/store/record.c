@@ -3,6 +3,7 @@
 #include "jail/base/fd.h"
 
 #include "jail/base/string_map.h"
+#include "jail/image/use.h"
 #include "record.pb-c.h"
 
 #include <errno.h>
@@ -56,9 +57,27 @@ int record_read(const Store *store, Record *record, Error *err) {
     config->message = stored->config;
     if (config_validate(config, err) < 0)
         return -1;
+    config->image.digest = stored->image_digest;
+    config->image.ids = stored->image_ids;
+    if (stored->config->image && !image_is_pinned(&config->image))
+        return fail(err, EBADMSG,
+                    "%s is damaged: it does not say which image the jail was made with; the "
+                    "jail's files are beside it",
+                    path);
     config_use_store(config, store->folder);
     *record = (Record){stored->name, stored->created_at, config};
     return 0;
+}
+
+int record_open_image(const Record *record, int *hold, Error *err) {
+    if (!record->config->message->image || (*hold = image_open(record->config, err)) >= 0)
+        return 0;
+    if (err->code != ENOENT)
+        return -1;
+    return fail(err, ESTALE,
+                "the image of the jail \"%s\" has been deleted from the store; `stockade start` "
+                "pulls it again",
+                record->name);
 }
 
 int64_t record_stamp(const Store *store) {
@@ -79,6 +98,8 @@ int record_write(const Store *store, const Record *record, Error *err) {
     PROTO_SET(&stored, created_at, record->created_at);
     stored.name = (char *)record->name;
     stored.config = record->config->message;
+    stored.image_digest = (char *)record->config->image.digest;
+    stored.image_ids = (char *)record->config->image.ids;
     AUTO_BUFFER Buffer text = {.secret = true};
     text_print(&text, &stored.base);
     if (text.length > TEXT_MAX_SIZE)

@@ -13,6 +13,9 @@ typedef struct {
 
 // Fails with the code ENOENT if the jail does not exist.
 int record_read(const Store *store, Record *record, Error *err) MUST_CHECK;
+// Completes the config of a jail that has an image, as a plan needs it, and gives the descriptor
+// that holds the image. It never pulls.
+int record_open_image(const Record *record, int *hold, Error *err) MUST_CHECK;
 // A number that changes when the record is replaced or removed.
 int64_t record_stamp(const Store *store);
 // Under the store's lock.

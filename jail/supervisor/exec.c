@@ -189,8 +189,10 @@ uint32_t exec_start_main(Server *server) {
     Stockade__Stream stdio[] = {STREAM(NULL), STREAM(PIPE), STREAM(STDOUT)};
     Stockade__Exec exec = STOCKADE__EXEC__INIT;
     exec.mode = MODE(DETACHED);
-    exec.argv = server->config->message->command;
-    exec.n_argv = server->config->message->n_command;
+    DefaultCommand command = config_default_command(server->config);
+    exec.argv = command.argv;
+    exec.n_argv = command.count;
+    exec.cwd = command.cwd;
     exec.stdio = stdio;
     exec.n_stdio = COUNT(stdio);
     exec.umask = umask(0);

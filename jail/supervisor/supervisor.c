@@ -40,12 +40,15 @@ static void announce_ready(Server *server, const Stockade__Ended *failed_command
         notify_service_manager("READY=1");
 }
 
-// The jail is ready once the config's command has started or failed to.
+// The jail is ready once the config's command has started or failed to. An image's command is often
+// just a shell, which exits at the end of its stdin, and the jail is of use without it.
 static void follow_main_job(Server *server) {
     const Process *process = process_find(server, server->main_job);
+    bool of_image = config_default_command(server->config).of_image;
     if (!server->announced && (!process || process->started || process->ended))
-        announce_ready(server, process && !process->started ? process->ended : NULL);
-    if (process && process->ended && server->foreground && !server->stop_reason) {
+        announce_ready(server, process && !process->started && !of_image ? process->ended : NULL);
+    if (process && process->ended && server->foreground && !server->stop_reason &&
+        (!of_image || (process->started && process->ended->exit_code))) {
         server->exit_code = process->ended->exit_code;
         stop_begin(server, "command", STOP_GRACE_MS);
     }
@@ -118,7 +121,7 @@ static int serve(Server *server, Error *err) {
     stop_open(server);
     if (listener_open(server, err) < 0)
         return -1;
-    if (server->config->message->n_command)
+    if (config_default_command(server->config).count)
         server->main_job = exec_start_main(server);
     while (!server->over) {
         settle(server);
@@ -198,7 +201,8 @@ static int shut_down(Server *server, int lock, int status, Error *err) {
 
 static int supervise(const Store *store, int lock, int *waker, bool woken, Error *err) {
     Record record;
-    if (record_read(store, &record, err) < 0) {
+    AUTO_CLOSE int image = -1;
+    if (record_read(store, &record, err) < 0 || record_open_image(&record, &image, err) < 0) {
         close(lock);
         return -1;
     }

@@ -17,6 +17,7 @@ PROGRAMS = {
     "stockade": os.environ.get("STOCKADE_BINARY", REPOSITORY / "build/stockade"),
     "probe": os.environ.get("STOCKADE_PROBE", REPOSITORY / "build/tests/e2e/probe"),
 }
+IMAGE_HELPER = Path(PROGRAMS["stockade"]).parent / "libexec/stockade/stockade-image"
 
 
 def pytest_generate_tests(metafunc):
@@ -55,6 +56,8 @@ def stage():
     for name, source in PROGRAMS.items():
         shutil.copyfile(source, folder / name)
         (folder / name).chmod(0o755)
+    if IMAGE_HELPER.exists():
+        shutil.copy(IMAGE_HELPER, folder)
     yield folder
     subprocess.run(["chmod", "-R", "u+rwX", folder], check=False)
     subprocess.run(["rm", "-rf", "--one-file-system", folder], check=True)

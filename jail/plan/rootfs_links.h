@@ -6,7 +6,7 @@
 #include "jail/plan/host.h"
 
 // Notes in host->system each symlink of the image on the way to a place that will be mounted on.
-void image_survey(Arena *arena, const Config *config, const char *image, Host *host);
+void rootfs_survey_links(Arena *arena, const Config *config, const char *image, Host *host);
 
 // Returns `dst` with the symlinks in host->system resolved. A symlink in the last component is
 // resolved only with `to_the_end`. After too many symlinks, returns `dst` unchanged.

@@ -1,4 +1,4 @@
-#include "jail/plan/image.h"
+#include "jail/plan/rootfs_links.h"
 
 #include "jail/base/path.h"
 
@@ -66,7 +66,7 @@ static const char *resolve(const Walk *walk, const char *dst, bool to_the_end) {
     return links && reserved ? dst : folder;
 }
 
-void image_survey(Arena *arena, const Config *config, const char *image, Host *host) {
+void rootfs_survey_links(Arena *arena, const Config *config, const char *image, Host *host) {
     Walk walk = {arena, host, host, image};
     for (size_t i = 0; i < COUNT(standard_places); i++)
         resolve(&walk, standard_places[i], true);

@@ -1,0 +1,22 @@
+// Getting a config's image ready, in the user's own process: before any jail's lock is taken and
+// any deadline runs, and where a progress bar and Ctrl-C work.
+#pragma once
+
+#include "jail/client/claim.h"
+
+// Keeps images from being removed. With 0 for `count` it is empty and ready.
+typedef struct {
+    int fds[2];
+    size_t count;
+} ImageHolds;
+
+void image_holds_release(ImageHolds *holds);
+#define AUTO_HOLDS CLEANUP(image_holds_release)
+
+// Pulls the config's image, if it has one that is not stored, and completes the config.
+int image_prepare(Config *config, ImageHolds *holds, Error *err) MUST_CHECK;
+
+// The same for a named jail that is about to be opened with `options`. One that exists keeps the
+// digest that it was made with, unless it is given another reference.
+int image_prepare_named(const Store *store, const OpenOptions *options, ImageHolds *holds,
+                        Error *err) MUST_CHECK;
