@@ -8,7 +8,7 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(stockade-image ${sources})
-target_link_libraries(stockade-image PRIVATE stockade_jail PkgConfig::IMAGE_LIBRARIES)
+target_link_libraries(stockade-image PRIVATE stockade_jail PkgConfig::IMAGE_LIBRARIES -pthread)
 target_link_options(stockade-image PRIVATE -pie -pthread LINKER:--as-needed)
 set_target_properties(stockade-image PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/stockade)

@@ -18,7 +18,7 @@ static void source_close(Source **source) {
 static int source_open(const Pull *pull, Source **source, Buffer *top, Error *err) {
     switch (pull->reference.source) {
     case IMAGE_REGISTRY:
-        return fail(err, ENOTSUP, "this build cannot pull from a registry");
+        return registry_open(pull, source, top, err);
     case IMAGE_DOCKER_ARCHIVE:
         return docker_archive_open(pull, source, top, err);
     default:

@@ -172,15 +172,20 @@ static int add_layer(Arena *arena, const json_t *descriptor, Manifest *manifest,
     return 0;
 }
 
+int manifest_check_schema(const json_t *document, Error *err) {
+    if (json_integer_value(json_object_get(document, "schemaVersion")) != 1)
+        return 0;
+    return fail(err, ENOTSUP,
+                "the image has Docker's obsolete schema 1; push it again with a current tool");
+}
+
 int manifest_parse(Arena *arena, const json_t *document, Manifest *manifest, Error *err) {
     const json_t *config = json_object_get(document, "config");
     const json_t *layers = json_object_get(document, "layers");
     json_int_t version = json_integer_value(json_object_get(document, "schemaVersion"));
     *manifest = (Manifest){0};
-    if (version == 1)
-        return fail(err, ENOTSUP,
-                    "the image has Docker's obsolete schema 1, whose config cannot "
-                    "be verified; push it again with a current tool");
+    if (manifest_check_schema(document, err) < 0)
+        return -1;
     // An image without layers may have null for them.
     if (version != 2 || !config || json_object_get(document, "manifests") ||
         !(json_is_array(layers) || json_is_null(layers)))

@@ -33,6 +33,8 @@ bool document_is_index(const json_t *document);
 int index_choose(const json_t *entries, Blob *chosen, Error *err) MUST_CHECK;
 // Whether an index's entry is an image or an index, and not a signature, an attestation or such.
 bool index_entry_is_image(const json_t *entry);
+// Refuses Docker's schema 1.
+int manifest_check_schema(const json_t *document, Error *err) MUST_CHECK;
 int manifest_parse(Arena *arena, const json_t *document, Manifest *manifest, Error *err) MUST_CHECK;
 // Refuses the config of an image that this machine cannot run.
 int config_check_platform(const json_t *config, Error *err) MUST_CHECK;

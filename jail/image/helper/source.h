@@ -22,5 +22,6 @@ struct Source {
 
 // Each reads the index or manifest that the reference names into `top`. If it has set `*source`,
 // the caller closes that, also after a failure.
+int registry_open(const Pull *pull, Source **source, Buffer *top, Error *err) MUST_CHECK;
 int layout_open(const Pull *pull, Source **source, Buffer *top, Error *err) MUST_CHECK;
 int docker_archive_open(const Pull *pull, Source **source, Buffer *top, Error *err) MUST_CHECK;
