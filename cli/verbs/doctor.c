@@ -2,9 +2,10 @@
 #include "cli/print.h"
 #include "cli/verbs.h"
 
+#include "jail/kernel/owner.h"
 #include "jail/launch/mechanisms.h"
 #include "jail/launch/probe.h"
-#include "jail/plan/host.h"
+#include "jail/plan/identity.h"
 
 #include <sys/utsname.h>
 
@@ -66,6 +67,31 @@ static Finding check_network(Arena *arena) {
     return (Finding){true, "a test jail ran with a network gateway, so --allow works", NULL};
 }
 
+static int do_nothing(void *unused, Error *err) {
+    (void)unused, (void)err;
+    return 0;
+}
+
+static Finding check_ids(Arena *arena) {
+    Error err;
+    Identity ids;
+    // That tries the id maps, which newuidmap may still refuse.
+    if (identity_for_image(0, 0, false, &ids, &err) < 0 ||
+        owner_run(&ids, do_nothing, NULL, &err) < 0)
+        return (Finding){
+            false, arena_printf(arena, "an image's jail cannot have its ids: %s", err.text), NULL};
+    if (ids.mode == IDS_FAKED)
+        return (Finding){
+            false,
+            "an image's jail has a single id, so owners are faked and servers cannot change user",
+            ids.why_faked};
+    return (Finding){
+        true,
+        arena_printf(arena, "an image's jail gets %d ids, from the host's uid %u and gid %u on",
+                     ID_RANGE_SIZE, ids.range_uid, ids.range_gid),
+        NULL};
+}
+
 static const struct {
     char name[12];
     bool required;
@@ -73,7 +99,7 @@ static const struct {
 } checks[] = {
     {"kernel", true, check_kernel},      {"jail", true, check_jail},
     {"landlock", false, check_landlock}, {"limits", false, check_limits},
-    {"network", false, check_network},
+    {"network", false, check_network},   {"ids", false, check_ids},
 };
 
 static int doctor(const Arguments *arguments, Error *err) {

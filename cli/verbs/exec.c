@@ -10,6 +10,7 @@
 #include "jail/client/request.h"
 
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 static const OptionGroup exec_options = {
@@ -50,13 +51,26 @@ static int detach(const Arguments *arguments, const Store *store, const OpenOpti
                       err);
 }
 
-static int exec(const Arguments *arguments, Error *err) {
+// For exec, --user names the command's user, and so is no part of a jail that --create makes.
+static Arguments without_user(const Arguments *arguments) {
+    Arguments rest = *arguments;
+    rest.given = NULL;
+    rest.given_count = 0;
+    for (size_t i = 0; i < arguments->given_count; i++)
+        if (strcmp(arguments->given[i].option->name, "user") != 0)
+            ARENA_PUSH(rest.arena, rest.given, rest.given_count, arguments->given[i]);
+    return rest;
+}
+
+static int exec(const Arguments *all, Error *err) {
+    const Arguments rest = without_user(all), *arguments = &rest;
     Command command;
     Store store;
     OpenOptions open_options = self_open_options();
     if (command_options_load(arguments, &command, err) < 0 ||
         name_options_store(arguments, &store, err) < 0)
         return -1;
+    command.user = option_value(all, "user");
     const Option *describing = jail_options_first(arguments);
     if (describing && !option_value(arguments, "create"))
         return fail(err, EINVAL, "--%s describes a jail, so it needs --create", describing->name);
@@ -80,7 +94,7 @@ static int exec(const Arguments *arguments, Error *err) {
 
 const Verb exec_verb = {
     .name = "exec",
-    .usage = "NAME [CMD] [--detach [-i] [-t]] [--create [JAIL]] [--] [COMMAND...]",
+    .usage = "NAME [CMD] [--user USER] [--detach [-i] [-t]] [--create [JAIL]] [--] [COMMAND...]",
     .summary = "run a command in a long-lived jail",
     .details =
         "Runs COMMAND, or a shell, in the jail NAME, which wakes if it is stopped. Returns when\n"

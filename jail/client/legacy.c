@@ -7,6 +7,8 @@
 bool legacy_supports(const Stockade__ClientRequest *request) {
     switch (request->body_case) {
     case BODY(EXEC):
+        if (request->exec->user)
+            return false;
         return request->exec->mode == STOCKADE__EXEC_MODE__EXEC_DIRECT ||
                (request->exec->mode == STOCKADE__EXEC_MODE__EXEC_DETACHED &&
                 request->exec->stdio[0] == STOCKADE__STREAM__STREAM_NULL);

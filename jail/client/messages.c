@@ -15,6 +15,7 @@ Stockade__Exec exec_from_command(const Command *command, Stockade__Stream stdio[
     while (environment && environment[exec.n_caller_env])
         exec.n_caller_env++;
     exec.cwd = (char *)command->cwd;
+    exec.user = (char *)command->user;
     exec.has_timeout_ms = command->has_timeout;
     exec.timeout_ms = command->timeout_ms;
     exec.stdio = stdio;

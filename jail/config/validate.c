@@ -43,6 +43,14 @@ static int validate_process(Config *config, Error *err) {
     Arena *arena = config->document.arena;
     const Stockade__Config *message = config->message;
     config->uid = config->gid = message->root_user || message->image ? 0 : JAIL_ID;
+    if (message->user && !message->image)
+        return config_fail(config, &message->user, err,
+                           "user names an account of an image, and there is none; without one, "
+                           "root_user makes the jail's user root");
+    if (message->root_user && message->image)
+        return config_fail(config, &message->root_user, err,
+                           "root_user does not apply to an image; say user: \"root\", and for a "
+                           "root without powers, unprivileged: true");
     config->hostname = message->hostname ? message->hostname : "stockade";
     if (!is_hostname(config->hostname))
         return config_fail(config, &message->hostname, err,

@@ -132,9 +132,10 @@ static void copy_attributes(const Draft *draft, const Target *target) {
 }
 
 static int replace(Draft *draft, const Target *target) {
-    // Best effort: the jail may not be allowed to set every attribute, or the group.
+    // Best effort: the jail may not be allowed to set every attribute, the owner or the group.
     copy_attributes(draft, target);
-    (void)!fchown(draft->fd, (uid_t)-1, target->status.st_gid);
+    if (fchown(draft->fd, target->status.st_uid, target->status.st_gid) < 0)
+        (void)!fchown(draft->fd, (uid_t)-1, target->status.st_gid);
     if (fchmod(draft->fd, target->status.st_mode & 0777) < 0)
         return -1;
     if (!draft->name[0]) {

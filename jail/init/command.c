@@ -4,15 +4,20 @@
 #include "jail/files/serve.h"
 #include "jail/init/memory_stored.h"
 #include "jail/init/program.h"
+#include "jail/init/user.h"
+#include "jail/kernel/caps.h"
+#include "jail/kernel/commands_namespace.h"
 #include "jail/kernel/mount.h"
 #include "jail/kernel/rlimits.h"
 #include "jail/kernel/tuning.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
@@ -20,6 +25,8 @@
 typedef struct {
     const Plan *plan;
     const Stockade__Spawn *spawn;
+    int namespace;
+    Account account;
     Program program;
     int stdio[3];
     int master, terminal;
@@ -82,6 +89,31 @@ static void adopt_callers_settings(const Stockade__Spawn *spawn) {
         (void)setpriority(PRIO_PROCESS, 0, spawn->nice);
 }
 
+// Opening /dev/stdout checks the owner and mode of what is behind it. A pipe is opened to all, for
+// a server that changes its user before it opens its log. Root's pipes have that mode already.
+static int share_stdio(const Start *start) {
+    struct statfs system;
+    for (size_t fd = 0; fd < COUNT(start->stdio); fd++)
+        if (fstatfs(start->stdio[fd], &system) == 0 && system.f_type == PIPEFS_MAGIC)
+            (void)fchmod(start->stdio[fd], 0666);
+    return start->terminal < 0 ? 0 : fchown(start->terminal, start->account.uid, (gid_t)-1);
+}
+
+// As in a container, the working directory need not be open to the user.
+static int become_user(Start *start) {
+    Error *err = &start->err;
+    bool has_range = start->namespace >= 0;
+    if (has_range && commands_namespace_enter(start->namespace, &start->account, err) < 0)
+        return -1;
+    if (has_range && share_stdio(start) < 0)
+        return fail_errno(err, "cannot give the terminal to the command's user");
+    if (start->spawn->cwd && chdir(start->spawn->cwd) < 0)
+        return fail_errno(err, "cannot enter the working directory %s", start->spawn->cwd);
+    if (has_range && start->account.uid != 0 && caps_hold_only(0) < 0)
+        return fail_errno(err, "cannot drop the capabilities");
+    return 0;
+}
+
 static int prepare_child(Start *start) {
     Error *err = &start->err;
     if (setpgid(0, 0) < 0 || (start->terminal >= 0 && tcsetpgrp(start->terminal, getpid()) < 0))
@@ -90,9 +122,8 @@ static int prepare_child(Start *start) {
         if (start->stdio[fd] != fd && dup2(start->stdio[fd], fd) < 0)
             return fail_errno(err, "cannot set up the command's stdio");
     umask(start->spawn->umask);
-    if (start->spawn->cwd && chdir(start->spawn->cwd) < 0)
-        return fail_errno(err, "cannot enter the working directory %s", start->spawn->cwd);
-    if (rlimits_apply(start->plan, err) < 0 || tuning_apply(&start->plan->config->process, err) < 0)
+    if (become_user(start) < 0 || rlimits_apply(start->plan, err) < 0 ||
+        tuning_apply(&start->plan->config->process, err) < 0)
         return -1;
     adopt_callers_settings(start->spawn);
     sigset_t none;
@@ -158,14 +189,22 @@ static int report_start(const Start *start, uint32_t job, pid_t child, int repor
     return control_send(report, &event.base, &fds);
 }
 
-pid_t command_start(const Plan *plan, const Stockade__Request *request, Fds *fds, int report) {
+pid_t command_start(const Plan *plan, int namespace, const Stockade__Request *request, Fds *fds,
+                    int report) {
     AUTO_ARENA Arena arena = {0};
-    Start start = {.plan = plan, .spawn = request->spawn, .master = -1, .terminal = -1};
+    Start start = {.plan = plan,
+                   .namespace = namespace,
+                   .spawn = request->spawn,
+                   .master = -1,
+                   .terminal = -1};
     pid_t child = -1;
     // Only a named jail checks its guards. A one-shot jail has only just mounted them.
     if ((!config_is_named(plan->config) || mount_check_guards(&plan->guards, &start.err) == 0) &&
+        user_choose(&arena, plan, request->spawn->user, &start.account, &start.err) == 0 &&
         choose_stdio(&start, fds) == 0) {
-        start.program = program_prepare(&arena, request->spawn, start.terminal >= 0);
+        Strings defaults =
+            request->spawn->user ? user_variables(&arena, &start.account) : (Strings){0};
+        start.program = program_prepare(&arena, request->spawn, &defaults, start.terminal >= 0);
         start.program.file = (char *)plan->config->process.program;
         child = request->spawn->file_tool ? start_file_tool(&start) : start_child(&start);
     }

@@ -6,8 +6,9 @@
 
 // Starts the command in a process group of its own, in the caller's session, which gets the pty if
 // there is one. Closes `fds`. Returns its pid after sending Started to `report`, or -1 after
-// sending Ended.
-pid_t command_start(const Plan *plan, const Stockade__Request *request, Fds *fds, int report);
+// sending Ended. `namespace` is the commands' user namespace, or -1.
+pid_t command_start(const Plan *plan, int namespace, const Stockade__Request *request, Fds *fds,
+                    int report);
 
 // Sends a signal as the command's caller would expect it to arrive.
 void command_signal(pid_t command, int signal);

@@ -181,6 +181,11 @@ static int carry_out_chown(Task *task, bool has_path, uid_t uid, gid_t gid, int 
         return -1;
     if (task->duty->plan->ids.mode == IDS_FAKED)
         return system.f_flag & ST_RDONLY ? refuse(EROFS) : 0;
+    // The deputy's user namespace also has init's id, which the caller's lacks.
+    const Identity *ids = &task->duty->plan->ids;
+    if ((uid != (uid_t)-1 && !identity_has_uid(ids, uid)) ||
+        (gid != (gid_t)-1 && !identity_has_gid(ids, gid)))
+        return refuse(EINVAL);
     if (where != FILES_HOST || (system.f_flag & ST_RDONLY))
         return fchownat(fd, "", uid, gid, AT_EMPTY_PATH);
     const Caller *caller = &task->caller;

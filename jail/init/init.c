@@ -194,8 +194,11 @@ int init_serve(const Plan *plan, InitFds fds, Error *err) {
     if (signals_reset_and_block(err) < 0)
         return -1;
     int children = signals_open((const int[]){SIGCHLD, 0}, err);
-    init.jobs =
-        (Jobs){.plan = plan, .loop = &init.loop, .control = fds.control, .spare = KEEPER_NONE};
+    init.jobs = (Jobs){.plan = plan,
+                       .loop = &init.loop,
+                       .control = fds.control,
+                       .commands_namespace = fds.commands_namespace,
+                       .spare = KEEPER_NONE};
     init.control =
         (Watch){.fd = fds.control, .events = POLLIN, .ready = on_request, .owner = &init};
     init.children = (Watch){.fd = children, .events = POLLIN, .ready = on_children, .owner = &init};

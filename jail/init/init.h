@@ -6,10 +6,11 @@
 // The descriptors that init keeps from the set-up; -1 for one that it does not need.
 typedef struct {
     int control;
-    int memory_events; // of the cgroup that holds the memory limit
-    int oom_score;     // its own oom_score_adj, which it cannot open once it is confined
-    int gateway;       // on which the network gateway asks for sockets
-    int listener;      // of the seccomp filter
+    int memory_events;      // of the cgroup that holds the memory limit
+    int oom_score;          // its own oom_score_adj, which it cannot open once it is confined
+    int gateway;            // on which the network gateway asks for sockets
+    int listener;           // of the seccomp filter
+    int commands_namespace; // see commands_namespace.h
     OwnDevices devices;
 } InitFds;
 

@@ -199,7 +199,8 @@ static void on_timer(void *owner, short revents) {
 static bool start_keeper(Job *job, const Stockade__Request *request, Fds *fds) {
     Error err;
     Jobs *jobs = job->jobs;
-    if (keeper_assign(jobs->plan, &jobs->spare, request, fds, jobs->reports[1], &job->keeper) < 0) {
+    if (keeper_assign(jobs->plan, jobs->commands_namespace, &jobs->spare, request, fds,
+                      jobs->reports[1], &job->keeper) < 0) {
         command_explain_fork(&err);
         report_end(job, control_failure(&err, EXIT_SETUP_FAILED));
     }
@@ -222,7 +223,8 @@ Job *jobs_start(Jobs *jobs, const Stockade__Request *request, Fds *fds) {
     loop_add(jobs->loop, &job->timer);
     if (config_is_named(jobs->plan->config)
             ? start_keeper(job, request, fds)
-            : (job->command = command_start(jobs->plan, request, fds, jobs->control)) > 0)
+            : (job->command = command_start(jobs->plan, jobs->commands_namespace, request, fds,
+                                            jobs->control)) > 0)
         return job;
     job->end_reported = jobs->any_ended = true;
     finish(job);

@@ -39,8 +39,9 @@ typedef struct Jobs {
     const Plan *plan;
     Loop *loop;
     int control;
-    int reports[2]; // keepers write to the second
-    Keeper spare;   // an idle keeper for the next job, or KEEPER_NONE
+    int commands_namespace; // -1 in a jail with one id
+    int reports[2];         // keepers write to the second
+    Keeper spare;           // an idle keeper for the next job, or KEEPER_NONE
     Job *newest;
     Job *idle;         // idle file tools, kept apart so that the watchdog does not see them
     Notifier notifier; // whose deputies are children of init too

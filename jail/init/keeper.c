@@ -74,7 +74,7 @@ static bool uses_terminal(const Stockade__Spawn *spawn) {
 }
 
 // Returns whether the keeper is fit for another job.
-static bool serve_job(const Plan *plan, int orders, int report, const Traits *fresh,
+static bool serve_job(const Plan *plan, int namespace, int orders, int report, const Traits *fresh,
                       const Error *flaw) {
     AUTO_ARENA Arena arena = {0};
     Stockade__Request *request = NULL;
@@ -91,7 +91,7 @@ static bool serve_job(const Plan *plan, int orders, int report, const Traits *fr
         (void)!control_send_ended(report, request->job, &ended);
         return false;
     }
-    pid_t command = command_start(plan, request, &fds, report);
+    pid_t command = command_start(plan, namespace, request, &fds, report);
     control_wipe_spawn(request->spawn);
     keep(command, request, report, &usage);
     Traits now;
@@ -104,23 +104,23 @@ static bool serve_job(const Plan *plan, int orders, int report, const Traits *fr
     return true;
 }
 
-static _Noreturn void become_keeper(const Plan *plan, int orders, int report) {
+static _Noreturn void become_keeper(const Plan *plan, int namespace, int orders, int report) {
     Error err = {0};
     Traits fresh;
     title_replace("stockade-keeper");
-    if (fd_close_from(STDERR_FILENO + 1, (int[]){orders, report}, 2) < 0 || setsid() < 0 ||
-        prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+    if (fd_close_from(STDERR_FILENO + 1, (int[]){orders, report, namespace}, 3) < 0 ||
+        setsid() < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         error_set_errno(&err, "cannot set up the command's keeper");
     read_traits(&fresh);
-    while (serve_job(plan, orders, report, &fresh, err.code ? &err : NULL)) {
+    while (serve_job(plan, namespace, orders, report, &fresh, err.code ? &err : NULL)) {
     }
     _exit(0);
 }
 
 // The request is queued in the socket before the fork, so a keeper that fails to set itself up can
 // still read it and report the error for that job.
-static int start_keeper(const Plan *plan, const Stockade__Request *request, const Fds *fds,
-                        int report, Keeper *keeper) {
+static int start_keeper(const Plan *plan, int namespace, const Stockade__Request *request,
+                        const Fds *fds, int report, Keeper *keeper) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return -1;
@@ -129,19 +129,19 @@ static int start_keeper(const Plan *plan, const Stockade__Request *request, cons
     keeper->pid = control_send(keeper->orders, &request->base, fds) < 0 ? -1 : fork();
     if (keeper->pid == 0) {
         control_wipe_spawn(request->spawn);
-        become_keeper(plan, inner, report);
+        become_keeper(plan, namespace, inner, report);
     }
     return keeper->pid < 0 ? -1 : 0;
 }
 
-int keeper_assign(const Plan *plan, Keeper *spare, const Stockade__Request *request, const Fds *fds,
-                  int report, Keeper *keeper) {
+int keeper_assign(const Plan *plan, int namespace, Keeper *spare, const Stockade__Request *request,
+                  const Fds *fds, int report, Keeper *keeper) {
     *keeper = *spare;
     *spare = KEEPER_NONE;
     if (keeper->pid && control_send(keeper->orders, &request->base, fds) == 0)
         return 0;
     keeper_release(keeper);
-    if (start_keeper(plan, request, fds, report, keeper) == 0)
+    if (start_keeper(plan, namespace, request, fds, report, keeper) == 0)
         return 0;
     keeper_release(keeper);
     return -1;

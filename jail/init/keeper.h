@@ -16,6 +16,6 @@ typedef struct {
 // Gives the request to the `spare` keeper, or to a new one if that is missing or dead, and resets
 // `spare`. The keeper sends the job's Events to `report`. Once its tree is empty it sends `vacant`,
 // or exits. Returns -1 with errno.
-int keeper_assign(const Plan *plan, Keeper *spare, const Stockade__Request *request, const Fds *fds,
-                  int report, Keeper *keeper) MUST_CHECK;
+int keeper_assign(const Plan *plan, int namespace, Keeper *spare, const Stockade__Request *request,
+                  const Fds *fds, int report, Keeper *keeper) MUST_CHECK;
 void keeper_release(Keeper *keeper);

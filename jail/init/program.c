@@ -13,16 +13,16 @@
 #include <unistd.h>
 
 // Fills the program's `env`. A repeated variable keeps its first position and takes its last value.
-static void merge_variables(Arena *arena, const Stockade__Spawn *spawn, bool has_terminal,
-                            Program *program) {
+static void merge_variables(Arena *arena, const Stockade__Spawn *spawn, const Strings *defaults,
+                            bool has_terminal, Program *program) {
     StringMap places = {0};
     char **end = program->env;
     if (has_terminal) {
         *end = "TERM=xterm-256color";
         string_map_put(arena, &places, "TERM", strlen("TERM"), end++);
     }
-    for (size_t i = 0; i < spawn->n_env; i++) {
-        char *pair = spawn->env[i];
+    for (size_t i = 0; i < defaults->count + spawn->n_env; i++) {
+        char *pair = i < defaults->count ? defaults->items[i] : spawn->env[i - defaults->count];
         size_t length = strcspn(pair, "=");
         char **place = string_map_get(&places, pair, length);
         if (!place)
@@ -33,17 +33,18 @@ static void merge_variables(Arena *arena, const Stockade__Spawn *spawn, bool has
     }
 }
 
-Program program_prepare(Arena *arena, const Stockade__Spawn *spawn, bool has_terminal) {
+Program program_prepare(Arena *arena, const Stockade__Spawn *spawn, const Strings *defaults,
+                        bool has_terminal) {
     Program program = {
         .argv = (char **)arena_alloc(arena, (spawn->n_argv + 3) * sizeof(char *)) + 1,
-        .env = arena_alloc(arena, (spawn->n_env + 2) * sizeof(char *)),
+        .env = arena_alloc(arena, (defaults->count + spawn->n_env + 2) * sizeof(char *)),
         .search_path = "/usr/bin:/bin",
     };
     for (size_t i = 0; i < spawn->n_argv; i++)
         program.argv[i] = spawn->argv[i];
     if (!spawn->n_argv)
         program.argv[0] = access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh";
-    merge_variables(arena, spawn, has_terminal, &program);
+    merge_variables(arena, spawn, defaults, has_terminal, &program);
     return program;
 }
 

@@ -10,7 +10,9 @@ typedef struct {
     const char *search_path;
 } Program;
 
-Program program_prepare(Arena *arena, const Stockade__Spawn *spawn, bool has_terminal);
+// The spawn's variables win over `defaults`.
+Program program_prepare(Arena *arena, const Stockade__Spawn *spawn, const Strings *defaults,
+                        bool has_terminal);
 
 // Allocates nothing, so it is safe after vfork(). Returns only on failure, with the exit status.
 int program_exec(const Program *program, Error *err);

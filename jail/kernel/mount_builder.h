@@ -12,6 +12,7 @@ enum {
 
 typedef struct {
     Arena *arena;
+    const Identity *ids;
     int root;
     const PlanMount *image; // the root file system, or NULL if the root starts empty
     int scratch; // the tmpfs behind the root, the scratch folders and the generated files
@@ -21,6 +22,11 @@ typedef struct {
     OwnDevices *devices;
 } Builder;
 
+// The flags of a file system that is the jail's own: in memory, or an image's system layer.
+static inline unsigned own_attributes(const Builder *builder) {
+    return builder->ids->mode == IDS_RANGE ? MOUNT_ATTR_NODEV : ATTR_SAFE;
+}
+
 // These return -1 with errno.
 int tree_clone(int dir, const char *path) MUST_CHECK;
 int tree_restrict(int tree, uint64_t attributes) MUST_CHECK;
@@ -28,6 +34,7 @@ int tree_attach(int tree, int point) MUST_CHECK;
 // A new file system. `options` holds keys and values in turn, and ends with NULL.
 int tree_create(const char *type, const char *const *options, unsigned attributes) MUST_CHECK;
 // A detached mount of a new folder in the scratch tmpfs, or with `text`, of a new file.
+// With mode 0 it is closed even to a root that overrides modes.
 int tree_scratch(Builder *builder, const char *text, mode_t mode) MUST_CHECK;
 
 // An overlay of `lower`, with its layer in `layer`, or for -1 in the scratch tmpfs.

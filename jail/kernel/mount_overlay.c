@@ -66,11 +66,20 @@ int tree_overlay(Builder *builder, const PlanMount *mount, int lower, int layer,
     // which `stockade diff` can read.
     const char *options[] = {"lowerdir", below,   "upperdir", upper,  "workdir", work, "userxattr",
                              NULL,       "index", "off",      "xino", "off",     NULL};
-    AUTO_CLOSE int tree = tree_create("overlay", options, ATTR_SAFE);
+    bool is_system = mount == builder->image;
+    AUTO_CLOSE int tree =
+        tree_create("overlay", options, is_system ? own_attributes(builder) : ATTR_SAFE);
     struct statvfs system;
     if (tree < 0 || fstatvfs(tree, &system) < 0)
         return fail_overlay(mount, layer, err);
     // If it cannot use the layer, overlayfs falls back to read-only.
     errno = EROFS;
-    return system.f_flag & ST_RDONLY ? fail_overlay(mount, layer, err) : fd_take(&tree);
+    if (system.f_flag & ST_RDONLY)
+        return fail_overlay(mount, layer, err);
+    // The top comes from the layer, which the jail's own user has made.
+    const Identity *ids = builder->ids;
+    if (is_system && ids->mode == IDS_RANGE && (ids->uid || ids->gid) &&
+        fchownat(tree, ".", 0, 0, 0) < 0)
+        return fail_errno(err, "cannot give the jail's root folder to its root");
+    return fd_take(&tree);
 }

@@ -13,12 +13,12 @@
 #include <unistd.h>
 
 // An empty file takes no space but does take kernel memory, so their number is capped too.
-static int create_tmpfs(uint64_t size, uint64_t spare_inodes) {
+static int create_tmpfs(const Builder *builder, uint64_t size, uint64_t spare_inodes) {
     char bytes[24], inodes[24];
     (void)snprintf(bytes, sizeof bytes, "%" PRIu64, size);
     (void)snprintf(inodes, sizeof inodes, "%" PRIu64, size / 4096 + spare_inodes);
     const char *options[] = {"size", bytes, "nr_inodes", inodes, "mode", "0755", NULL};
-    return tree_create("tmpfs", options, ATTR_SAFE);
+    return tree_create("tmpfs", options, own_attributes(builder));
 }
 
 static int read_only(int tree) {
@@ -55,7 +55,7 @@ static int make_tree(Builder *builder, const PlanMount *mount, int point) {
     case MOUNT_FOLDER:
         return tree_scratch(builder, NULL, 0755);
     case MOUNT_TMPFS:
-        return create_tmpfs(mount->size, 1024);
+        return create_tmpfs(builder, mount->size, 1024);
     case MOUNT_TEXT: {
         int tree = tree_scratch(builder, mount->src, 0644);
         return mount->writable ? tree : read_only(tree);
@@ -155,7 +155,8 @@ static int apply(Builder *builder, const PlanMount *mount, MountSource *source, 
 // by now, and it goes away with the old root.
 static int start_root(Builder *builder, const Plan *plan, MountSource *sources, Error *err) {
     uint64_t size = plan->config->scratch_size;
-    builder->scratch = create_tmpfs(size, 16384 + (plan->mount_count + plan->guards.count) * 2);
+    builder->scratch =
+        create_tmpfs(builder, size, 16384 + (plan->mount_count + plan->guards.count) * 2);
     if (builder->scratch < 0 || note_own(builder, builder->scratch) < 0 ||
         move_mount(builder->scratch, "", AT_FDCWD, "/dev", MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return fail_errno(err, "cannot mount the jail's tmpfs");
@@ -212,7 +213,8 @@ static int build(Builder *builder, const Plan *plan, MountSource *sources, Error
 
 int mount_build_root(const Plan *plan, MountSource *sources, OwnDevices *devices, Error *err) {
     AUTO_ARENA Arena arena = {0};
-    Builder builder = {.arena = &arena, .root = -1, .image = plan_rootfs(plan), .scratch = -1};
+    Builder builder = {
+        .arena = &arena, .ids = &plan->ids, .root = -1, .image = plan_rootfs(plan), .scratch = -1};
     builder.devices = devices;
     umask(0);
     int status = build(&builder, plan, sources, err);

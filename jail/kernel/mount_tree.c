@@ -8,6 +8,7 @@
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 int tree_clone(int dir, const char *path) {
     return open_tree(dir, path,
@@ -50,6 +51,10 @@ int tree_scratch(Builder *builder, const char *text, mode_t mode) {
     } else if (mkdirat(builder->scratch, name, mode) < 0) {
         return -1;
     }
+    // A capability counts for nothing on a file whose owner the commands have no id for.
+    if (!mode && builder->ids->mode == IDS_RANGE &&
+        fchownat(builder->scratch, name, ID_OF_INIT, ID_OF_INIT, 0) < 0)
+        return -1;
     return open_tree(builder->scratch, name, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
 }
 

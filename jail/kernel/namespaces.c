@@ -68,16 +68,16 @@ static int write_map(int proc, const char *name, unsigned inside, unsigned outsi
     return fd_write_file(proc, name, line);
 }
 
-static int leave_root(const Identity *ids, Error *err) {
+static int become_own_user(const Identity *ids, Error *err) {
     if (getgroups(0, NULL) != 0 && setgroups(0, NULL) < 0)
-        return fail_errno(err, "cannot leave root's groups");
+        return fail_errno(err, "cannot leave the caller's groups");
     if (setresgid(ids->gid, ids->gid, ids->gid) < 0 || setresuid(ids->uid, ids->uid, ids->uid) < 0)
         return fail_errno(err, "cannot become the jail's user");
     return 0;
 }
 
 int namespaces_settle(const Plan *plan, Error *err) {
-    if (identity_leaves_root(&plan->ids) && leave_root(&plan->ids, err) < 0)
+    if (plan->ids.mapper != MAPPER_SELF && become_own_user(&plan->ids, err) < 0)
         return -1;
     const char *name = plan->config->hostname;
     if (sethostname(name, strlen(name)) < 0)

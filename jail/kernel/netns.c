@@ -1,6 +1,9 @@
 #include "jail/kernel/netns.h"
 
+#include "jail/base/fd.h"
+
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/rtnetlink.h>
 #include <net/if.h>
 #include <netlink/netlink.h>
@@ -20,4 +23,8 @@ int netns_loopback_up(Error *err) {
     if (status < 0)
         return fail(err, EIO, "cannot bring up the jail's loopback: %s", nl_geterror(status));
     return 0;
+}
+
+void netns_open_low_ports(void) {
+    (void)!fd_write_file(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
 }

@@ -4,3 +4,7 @@
 #include "jail/base/error.h"
 
 int netns_loopback_up(Error *err) MUST_CHECK;
+
+// Lets any server in the caller's network namespace listen on a low port such as 80. If /proc/sys
+// is read-only this fails, and so does such a server's bind().
+void netns_open_low_ports(void);

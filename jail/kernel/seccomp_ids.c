@@ -2,6 +2,7 @@
 
 #include <linux/audit.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <sys/syscall.h>
 
 #ifdef __aarch64__
@@ -75,19 +76,35 @@ static void add_calls(Program *program, const IdCall *calls, size_t count, uint3
     }
 }
 
+// Each command starts by entering the commands' user namespace. The call is of no use after that:
+// it needs a capability in the target, and a command has none in any other user namespace.
+static void allow_entering_user_namespace(Program *program) {
+    size_t is_setns = begin_if(program, SYS_setns);
+    load(program, offsetof(struct seccomp_data, args) + sizeof(uint64_t));
+    size_t is_user = begin_if(program, CLONE_NEWUSER);
+    add(program, BPF_RET | BPF_K, SECCOMP_RET_ALLOW, 0, 0);
+    end_if(program, is_user);
+    load(program, offsetof(struct seccomp_data, nr));
+    end_if(program, is_setns);
+}
+
 size_t seccomp_id_rules(const Plan *plan, bool listens, struct sock_filter steps[MOST_ID_STEPS]) {
     bool fakes = plan->ids.mode == IDS_FAKED;
-    if (!fakes && !(listens && plan_shares_files_among_ids(plan)))
+    if (plan->ids.mode == IDS_SINGLE)
         return 0;
     Program program = {&plan->ids, steps, 0};
     load(&program, offsetof(struct seccomp_data, arch));
     size_t native = begin_if(&program, ARCHITECTURE);
     load(&program, offsetof(struct seccomp_data, nr));
-    // A deputy can still tell a file that is missing, which the filter cannot.
-    add_calls(&program, chown_calls, COUNT(chown_calls),
-              listens ? SECCOMP_RET_USER_NOTIF : SUCCEED_AT_ONCE);
-    add_calls(&program, set_id_calls, COUNT(set_id_calls),
-              fakes ? SUCCEED_AT_ONCE : SECCOMP_RET_USER_NOTIF);
+    if (!fakes)
+        allow_entering_user_namespace(&program);
+    if (fakes || (listens && plan_shares_files_among_ids(plan))) {
+        // A deputy can still tell a file that is missing, which the filter cannot.
+        add_calls(&program, chown_calls, COUNT(chown_calls),
+                  listens ? SECCOMP_RET_USER_NOTIF : SUCCEED_AT_ONCE);
+        add_calls(&program, set_id_calls, COUNT(set_id_calls),
+                  fakes ? SUCCEED_AT_ONCE : SECCOMP_RET_USER_NOTIF);
+    }
     if (fakes) {
         size_t jump = begin_if(&program, SYS_setgroups);
         add(&program, BPF_RET | BPF_K, SUCCEED_AT_ONCE, 0, 0);

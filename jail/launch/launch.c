@@ -3,6 +3,7 @@
 #include "jail/base/fd.h"
 #include "jail/base/title.h"
 #include "jail/init/init.h"
+#include "jail/kernel/commands_namespace.h"
 #include "jail/kernel/id_maps.h"
 #include "jail/kernel/mount.h"
 #include "jail/kernel/namespaces.h"
@@ -51,6 +52,14 @@ static int await_supervisor(InitFds *fds, bool *pinned, Error *err) {
     return fds->oom_score < 0 ? fail_errno(err, "cannot open oom_score_adj") : 0;
 }
 
+// Changing ids clears the parent-death signal, so this comes after each change. If the launcher has
+// already died, init notices when it finds the control socket closed.
+static int tie_to_launcher(Error *err) {
+    return prctl(PR_SET_PDEATHSIG, SIGKILL) < 0
+               ? fail_errno(err, "cannot tie the jail to its launcher")
+               : 0;
+}
+
 // One launch, from the clone to the drop of privilege.
 static int build_jail(const Plan *plan, MountSource *sources, InitFds *fds, Error *err) {
     bool pinned = false;
@@ -65,19 +74,20 @@ static int build_jail(const Plan *plan, MountSource *sources, InitFds *fds, Erro
             namespaces_explain(err);
         return -1;
     }
-    if (namespaces_settle(plan, err) < 0)
+    if (namespaces_settle(plan, err) < 0 || tie_to_launcher(err) < 0)
         return -1;
-    // Changing ids clears the parent-death signal, so set it afterwards. If the launcher has
-    // already died, init notices when it finds the control socket closed.
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
-        return fail_errno(err, "cannot tie the jail to its launcher");
     if (fds->gateway >= 0 && netns_loopback_up(err) < 0)
         return -1;
     if (mount_build_root(plan, sources, &fds->devices, err) < 0)
         return -1;
     if (joins_network(plan, fds->gateway) && network_namespace_join(plan, fds->control, err) < 0)
         return -1;
-    const int keep[] = {fds->control, fds->memory_events, fds->oom_score, fds->gateway};
+    if (plan->ids.mode == IDS_RANGE &&
+        ((fds->commands_namespace = commands_namespace_create(plan, err)) < 0 ||
+         tie_to_launcher(err) < 0))
+        return -1;
+    const int keep[] = {fds->control, fds->commands_namespace, fds->memory_events, fds->oom_score,
+                        fds->gateway};
     return confine(plan, pinned, keep, COUNT(keep), &fds->listener, err);
 }
 
@@ -86,7 +96,11 @@ static _Noreturn void become_init(const Plan *plan, MountSource *sources, int co
     Error err;
     secrets_erase();
     title_replace("stockade-init");
-    InitFds fds = {.control = control, .memory_events = -1, .oom_score = -1, .gateway = gateway};
+    InitFds fds = {.control = control,
+                   .memory_events = -1,
+                   .oom_score = -1,
+                   .gateway = gateway,
+                   .commands_namespace = -1};
     if (build_jail(plan, sources, &fds, &err) == 0 && init_serve(plan, fds, &err) == 0)
         _exit(0);
     Stockade__Ended ended = control_failure(&err, EXIT_SETUP_FAILED);

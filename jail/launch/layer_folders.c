@@ -3,6 +3,7 @@
 #include "jail/base/fd.h"
 #include "jail/base/folder.h"
 #include "jail/base/janitor.h"
+#include "jail/kernel/owner.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -54,10 +55,22 @@ bool layer_folders_show_types(const char *folder) {
 }
 
 // Retries, because after the launcher is killed the jail may go on creating files for a moment.
-static void remove_folder(const void *path) {
+static int remove_when_still(void *path, Error *err) {
     for (int tries = 0; tries < REMOVAL_TRIES; tries++, usleep(10000))
-        if ((folder_empty(AT_FDCWD, path, NULL) == 0 && rmdir(path) == 0) || errno != ENOTEMPTY)
-            return;
+        if ((folder_empty(AT_FDCWD, path, NULL) == 0 && rmdir(path) == 0) || errno == ENOENT)
+            return 0;
+        else if (errno != ENOTEMPTY)
+            break;
+    return fail_errno(err, "cannot remove %s", (const char *)path);
+}
+
+// What the caller cannot remove belongs to the other users of an image's jail.
+static void remove_folder(const void *path) {
+    Error err;
+    Identity ids;
+    if (remove_when_still((void *)path, &err) < 0 &&
+        identity_for_image(0, 0, false, &ids, &err) == 0)
+        (void)!owner_run(&ids, remove_when_still, (void *)path, &err);
 }
 
 int temporary_layers_make(TemporaryLayers *layers, Error *err) {

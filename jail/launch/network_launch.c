@@ -2,6 +2,7 @@
 #include "jail/base/fd.h"
 #include "jail/base/packet.h"
 #include "jail/base/vfork.h"
+#include "jail/kernel/netns.h"
 #include "jail/kernel/veth.h"
 #include "jail/launch/network_gateway.h"
 #include "jail/launch/network_ports.h"
@@ -28,9 +29,7 @@ int network_enter(const Plan *plan, int inside, Error *err) {
         if (own.items[0] < 0 || packet_send(inside, NULL, 0, &own) < 0)
             return fail_errno(err, "cannot pass on the jail's network namespace");
     }
-    // Let servers in the jail listen on low ports such as 80. If /proc/sys is read-only this fails,
-    // and so does such a server's bind().
-    (void)!fd_write_file(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+    netns_open_low_ports();
     return 0;
 }
 

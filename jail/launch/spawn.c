@@ -6,7 +6,7 @@
 void spawn_complete(Arena *arena, const Config *config, char *const *caller,
                     Stockade__Spawn *spawn) {
     Strings env = {0};
-    plan_environment(arena, config, caller, &env);
+    plan_environment(arena, config, caller, !spawn->user, &env);
     for (size_t i = 0; i < spawn->n_env; i++)
         ARENA_PUSH(arena, env.items, env.count, spawn->env[i]);
     spawn->env = env.items;

@@ -169,6 +169,7 @@ bool view_can_enter(const Plan *plan, const Place *folder) {
 bool view_is_foreign(const Plan *plan, const Place *place) {
     struct stat status;
     return view_status(place, &status) && status.st_uid != plan->ids.host_uid &&
+           !identity_range_owns(&plan->ids, status.st_uid, status.st_gid) &&
            (place->mount->idmap == IDMAP_NO || status.st_uid != place->mount->owner_uid);
 }
 

@@ -74,6 +74,24 @@ int identity_for_image(uid_t uid, gid_t gid, bool unprivileged, Identity *ids, E
     return identity_plan(&config, &host, ids, err);
 }
 
+static bool has_id(const Identity *ids, unsigned own, unsigned id) {
+    return id == own ||
+           (ids->mode == IDS_RANGE && id < ID_RANGE_SIZE && id != identity_place_of_init(own));
+}
+
+bool identity_has_uid(const Identity *ids, uid_t uid) {
+    return has_id(ids, ids->uid, uid);
+}
+
+bool identity_has_gid(const Identity *ids, gid_t gid) {
+    return has_id(ids, ids->gid, gid);
+}
+
+bool identity_range_owns(const Identity *ids, uid_t host_uid, gid_t host_gid) {
+    return ids->mode == IDS_RANGE &&
+           (host_uid - ids->range_uid < ID_RANGE_SIZE || host_gid - ids->range_gid < ID_RANGE_SIZE);
+}
+
 IdentityKey identity_key(const Identity *ids) {
     IdentityKey key;
     if (ids->mode == IDS_RANGE)

@@ -9,6 +9,10 @@ typedef enum {
     IDS_FAKED,  // one user and one group; calls that would change an owner or an id do nothing
 } IdMode;
 
+// In a range, the id of init and the keepers, which no command can take. On the host it is the
+// place in the range that the jail's own user leaves unused, or if there is none, the last one.
+#define ID_OF_INIT (UINT32_MAX - 3)
+
 // Who writes the id maps.
 typedef enum {
     MAPPER_SELF,   // the jail's init, which may map only the caller's own ids
@@ -32,6 +36,17 @@ typedef struct {
 static inline bool identity_leaves_root(const Identity *ids) {
     return ids->mapper == MAPPER_ROOT;
 }
+
+// The place in a range that stands behind ID_OF_INIT, for the jail's own user or group `own`.
+static inline unsigned identity_place_of_init(unsigned own) {
+    return own < ID_RANGE_SIZE ? own : ID_RANGE_SIZE - 1;
+}
+
+// Whether the jail's commands can have this id.
+bool identity_has_uid(const Identity *ids, uid_t uid);
+bool identity_has_gid(const Identity *ids, gid_t gid);
+// Whether a file with these owners on the host belongs to one of the range's users or groups.
+bool identity_range_owns(const Identity *ids, uid_t host_uid, gid_t host_gid);
 
 // The identity of the jail that a config describes.
 int identity_plan(const Config *config, const Host *host, Identity *ids, Error *err) MUST_CHECK;

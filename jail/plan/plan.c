@@ -58,6 +58,10 @@ int plan_make(Arena *arena, const Config *config, const Host *host, Plan *plan, 
         if (plan_rlimit(arena, host, resource, plan, err) < 0)
             return -1;
     plan_landlock(arena, host, plan);
+    if (plan->ids.mode == IDS_FAKED)
+        strings_add(arena, &plan->warnings,
+                    "the jail has no range of ids, so changes of owner and user are only faked, "
+                    "and servers that need their own user fail; `stockade doctor` has the fix");
     plan_network_warnings(arena, plan);
     return 0;
 }
@@ -67,13 +71,15 @@ const PlanMount *plan_rootfs(const Plan *plan) {
 }
 
 // As in a container: the image's ENV wins over what its accounts say.
-static void add_image_environment(Arena *arena, const Config *config, Strings *env) {
+static void add_image_environment(Arena *arena, const Config *config, bool as_own_user,
+                                  Strings *env) {
     const ConfigImage *image = &config->image;
     strings_add(arena, env, "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
     strings_add(arena, env, "LANG=C.UTF-8");
     strings_add(arena, env, arena_printf(arena, "HOSTNAME=%s", config->hostname));
-    strings_add(arena, env, arena_printf(arena, "HOME=%s", image->home ? image->home : "/"));
-    if (image->user_name) {
+    if (as_own_user)
+        strings_add(arena, env, arena_printf(arena, "HOME=%s", image->home ? image->home : "/"));
+    if (as_own_user && image->user_name) {
         strings_add(arena, env, arena_printf(arena, "USER=%s", image->user_name));
         strings_add(arena, env, arena_printf(arena, "LOGNAME=%s", image->user_name));
     }
@@ -97,7 +103,8 @@ bool plan_shares_files_among_ids(const Plan *plan) {
     return plan->ids.mode == IDS_RANGE && plan_writes_host_files(plan);
 }
 
-void plan_environment(Arena *arena, const Config *config, char *const *caller, Strings *env) {
+void plan_environment(Arena *arena, const Config *config, char *const *caller, bool as_own_user,
+                      Strings *env) {
     static const char defaults[][112] = {
         "PATH=" JAIL_HOME "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/"
         "bin:/usr/local/go/bin",
@@ -108,7 +115,7 @@ void plan_environment(Arena *arena, const Config *config, char *const *caller, S
     };
     const Stockade__Config *message = config->message;
     if (message->image)
-        add_image_environment(arena, config, env);
+        add_image_environment(arena, config, as_own_user, env);
     for (size_t i = 0; !config->bare && !message->image && i < COUNT(defaults); i++)
         strings_add(arena, env, defaults[i]);
     if (message->root_user) {

@@ -76,6 +76,7 @@ static Stockade__Spawn build_spawn(Arena *arena, const Config *config, const Sto
     spawn.env = exec->env;
     spawn.n_env = exec->n_env;
     spawn.cwd = exec->cwd;
+    spawn.user = exec->user;
     spawn.stdio = exec->stdio;
     spawn.n_stdio = exec->n_stdio;
     PROTO_SET(&spawn, umask, exec->umask);

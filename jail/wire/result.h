@@ -11,6 +11,7 @@ typedef struct {
     Strings argv;
     Strings env; // KEY=VALUE
     const char *cwd;
+    const char *user; // for an exec; NULL: the jail's own
     bool has_timeout;
     uint64_t timeout_ms; // 0: none
     bool has_output_limit;

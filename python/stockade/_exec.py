@@ -79,6 +79,9 @@ def _add_options(order: Order, options: CommandOptions) -> bool:
     if (cwd := options.get("cwd")) is not None:
         path = os.fsencode(cwd) if isinstance(cwd, str | os.PathLike) else b""
         fields["cwd"] = path if 0 < len(path) < LONGEST_ARGUMENT and 0 not in path else None
+    if (user := options.get("user")) is not None:
+        name = os.fsencode(str(user))
+        fields["user"] = name if len(name) < LONGEST_ARGUMENT and 0 not in name else None
     if (timeout := duration(options.get("timeout"))) is not None:
         fields["timeout_ms"] = _units.duration_ms(timeout)
     merge, limit = options.get("merge_output"), options.get("max_output")

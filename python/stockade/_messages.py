@@ -124,6 +124,7 @@ EXEC = Schema(
     stdio=Field(8, STREAM, "repeated"),
     size=Field(9, TERMINAL_SIZE),
     termios=Field(10, "bytes"),
+    user=Field(11, "string"),
 )
 FILE_CALL = Schema("FileCall", request=Field(1, FILE_REQUEST), umask=Field(2, "uint32"))
 INSPECT = Schema("Inspect", usage=Field(1, "bool"), all_processes=Field(2, "bool"))

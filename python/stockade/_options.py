@@ -60,6 +60,8 @@ class JailOptions(TypedDict, total=False):
     stage: StrPath | None
     stage_rootfs: bool
     root_user: bool
+    user: str | int | None
+    unprivileged: bool
     mounts: Sequence[Mount] | None
     net: Literal["none", "filtered", "host"] | None
     allow: str | Sequence[str] | None
@@ -86,6 +88,7 @@ class CommandOptions(TypedDict, total=False):
     timeout: Duration | None
     max_output: Size | None
     merge_output: bool
+    user: str | int | None
 
 
 class SearchOptions(TypedDict, total=False):
@@ -182,7 +185,9 @@ def _message_text(name: str, **fields: object) -> list[str]:
     return [f"{name} {{ {' '.join(given)} }}"] if given else []
 
 
-def _switch(options: JailOptions, key: Literal["root_user", "ephemeral"], form: str) -> list[str]:
+def _switch(
+    options: JailOptions, key: Literal["root_user", "unprivileged", "ephemeral"], form: str
+) -> list[str]:
     """False is the default, so it is spelt out only where a config may say otherwise."""
     value = options.get(key)
     overrules = value is not None and (options.get("config") or options.get("config_text"))
@@ -197,6 +202,8 @@ def _config_text(options: JailOptions) -> str:
     lines += map(_mount_text, options.get("mounts") or ())
     lines += map(_permission_text, options.get("rules") or ())
     lines += ["rootfs { access: STAGED }"] if options.get("stage_rootfs") else []
+    if (user := options.get("user")) is not None:  # to `exec --create`, --user is the command's
+        lines.append(f"user: {quote(user)}")
     for key, value in variables(options.get("env")):
         lines += _message_text("env", key=key, value=value)
     return "\n".join(lines)
@@ -228,6 +235,7 @@ def add_jail_options(call: Call, options: JailOptions) -> None:
     call.add(variable_flags(options))
     call.add(label_flags(options.get("labels")))
     call.add(flags({"set": _switch(options, "root_user", "root_user: %s")}))
+    call.add(flags({"set": _switch(options, "unprivileged", "unprivileged: %s")}))
     call.add(flags({"set": _switch(options, "ephemeral", "lifecycle { ephemeral: %s }")}))
 
 

@@ -177,7 +177,7 @@ static void only_named_variables_get_in_and_the_configs_come_last(void **state) 
     (void)state;
     WORLD("pass_env: 'A' env { key: 'A' value: 'own' }");
     Strings env = {0};
-    plan_environment(&world.arena, world.config, (char *[]){"A=passed", "AB=no", NULL}, &env);
+    plan_environment(&world.arena, world.config, (char *[]){"A=passed", "AB=no", NULL}, true, &env);
     assert_string_equal(env.items[env.count - 2], "A=passed");
     assert_string_equal(env.items[env.count - 1], "A=own");
 }
