@@ -48,6 +48,8 @@ const OptionGroup jail_options = {
          "serve the jail's PORT on the host's loopback, on a free port for 0; repeatable", ""},
         {"memory", 0, "SIZE", "limit the memory that the jail really uses, such as to 512M",
          "limits { memory: %s }"},
+        {"disk", 0, "SIZE", "limit the disk space of the jail's own files, such as to 2G",
+         "limits { disk: %s }"},
         {"pids", 0, "N", "limit the processes and threads (default 2048)", "limits { pids: %n }"},
         {"cpus", 0, "N", "limit the processor time to that of N processors, such as 1.5",
          "limits { cpus: %n }"},

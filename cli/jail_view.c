@@ -119,8 +119,9 @@ static const Stockade__Mechanisms *or_none(const Stockade__Mechanisms *mechanism
 
 json_t *mechanisms_json(const Stockade__Mechanisms *mechanisms) {
     const Stockade__Mechanisms *held = or_none(mechanisms);
-    return json_pack("{ss? ss? ss?}", "memory", mechanism_name(held->memory), "pids",
-                     mechanism_name(held->pids), "cpus", mechanism_name(held->cpus));
+    return json_pack("{ss? ss? ss? ss?}", "memory", mechanism_name(held->memory), "disk",
+                     mechanism_name(held->disk), "pids", mechanism_name(held->pids), "cpus",
+                     mechanism_name(held->cpus));
 }
 
 const char *time_text(Arena *arena, int64_t seconds) {
@@ -211,6 +212,9 @@ static void describe_running(Buffer *out, const JailView *view) {
     if (held->memory)
         buffer_printf(out, "memory    %s, held by %s\n", units_size_text(config->memory).text,
                       mechanism_name(held->memory));
+    if (held->disk)
+        buffer_printf(out, "disk      %s, held by %s\n", units_size_text(config->disk).text,
+                      mechanism_name(held->disk));
     if (config->pids)
         buffer_printf(out, "pids      %" PRIu64 ", held by %s\n", config->pids,
                       mechanism_name(held->pids));

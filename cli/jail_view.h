@@ -39,5 +39,5 @@ void jail_view_describe(Buffer *out, const JailView *view);
 // The running managed processes, in one line.
 void jail_view_add_commands(Buffer *out, const JailView *view);
 
-// {"memory": "cgroup", "pids": "rlimit", "cpus": null}. `mechanisms` may be NULL.
+// {"memory": "cgroup", "disk": null, "pids": "rlimit", "cpus": null}. `mechanisms` may be NULL.
 json_t *mechanisms_json(const Stockade__Mechanisms *mechanisms);

@@ -4,6 +4,8 @@
 #include "cli/print.h"
 
 #include "jail/config/units.h"
+#include "jail/launch/disk_limit.h"
+#include "jail/launch/mechanisms.h"
 
 #include <inttypes.h>
 
@@ -59,6 +61,11 @@ static void describe_guards(Buffer *out, const Guards *guards) {
     }
 }
 
+static const char *disk_mechanism(const Config *config) {
+    const char *lack = NULL;
+    return config->disk ? mechanism_name(disk_limit_foresee(&lack)) : NULL;
+}
+
 json_t *plan_json(const Plan *plan) {
     const Config *config = plan->config;
     json_t *mounts = json_array(), *rlimits = json_object();
@@ -73,15 +80,17 @@ json_t *plan_json(const Plan *plan) {
     for (size_t i = 0; i < plan->rlimit_count; i++)
         json_object_set_new(rlimits, plan->rlimits[i].name,
                             json_number_or_null(plan->rlimits[i].value.rlim_cur, RLIM_INFINITY));
-    return json_pack("{ss sI sI so so so so ss so so so so so so so so sb sb so sn}", "hostname",
-                     config->hostname, "uid", (json_int_t)plan->ids.uid, "host_uid",
+    return json_pack("{ss sI sI so so so so ss so so so so so so so so so so sb sb so sn}",
+                     "hostname", config->hostname, "uid", (json_int_t)plan->ids.uid, "host_uid",
                      (json_int_t)plan->ids.host_uid, "cwd", json_text(config->cwd), "command",
                      json_texts(config->message->command, config->message->n_command), "mounts",
                      mounts, "permissions", guards_json(&plan->guards), "network", network_of(plan),
                      "network_policy", policy_json(config), "rlimits", rlimits, "timeout_ms",
                      json_number_or_null(config->timeout_ms, 0), "max_output_bytes",
                      json_number_or_null(config->output_limit, UNITS_UNLIMITED), "memory_bytes",
-                     json_number_or_null(config->memory, 0), "pids",
+                     json_number_or_null(config->memory, 0), "disk_bytes",
+                     json_number_or_null(config->disk, 0), "disk_mechanism",
+                     json_text(disk_mechanism(config)), "pids",
                      json_number_or_null(config->pids, 0), "cpus",
                      config->cpus > 0 ? json_real(config->cpus) : json_null(), "idle_timeout_ms",
                      json_number_or_null(config->idle_ms, 0), "ephemeral", config->ephemeral,
@@ -124,6 +133,9 @@ static void describe_limits(Buffer *out, const Plan *plan) {
         buffer_printf(out, "timeout   %s\n", units_duration_text(config->timeout_ms * 1000).text);
     if (config->memory)
         buffer_printf(out, "memory    %s\n", units_size_text(config->memory).text);
+    if (config->disk)
+        buffer_printf(out, "disk      %s, held by %s in a named jail\n",
+                      units_size_text(config->disk).text, disk_mechanism(config));
     if (config->pids)
         buffer_printf(out, "pids      %" PRIu64 "\n", config->pids);
     if (config->cpus > 0)

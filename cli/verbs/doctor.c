@@ -3,6 +3,7 @@
 #include "cli/verbs.h"
 
 #include "jail/kernel/owner.h"
+#include "jail/launch/disk_limit.h"
 #include "jail/launch/mechanisms.h"
 #include "jail/launch/probe.h"
 #include "jail/plan/identity.h"
@@ -57,6 +58,16 @@ static Finding check_limits(Arena *arena) {
                      "name a delegated cgroup in STOCKADE_CGROUP"};
 }
 
+static Finding check_disk(Arena *arena) {
+    const char *lack = NULL, *name = mechanism_name(disk_limit_foresee(&lack));
+    return (Finding){
+        !lack,
+        arena_printf(arena, "--disk is held by %s%s%s", name,
+                     lack ? ", not by a project quota: " : "", lack ? lack : ""),
+        "for a hard limit, run as root, with STOCKADE_HOME on ext4 or XFS mounted with "
+        "prjquota"};
+}
+
 static Finding check_network(Arena *arena) {
     Error err;
     CLEANUP(result_free) Result result = {0};
@@ -100,6 +111,7 @@ static const struct {
     {"kernel", true, check_kernel},      {"jail", true, check_jail},
     {"landlock", false, check_landlock}, {"limits", false, check_limits},
     {"network", false, check_network},   {"ids", false, check_ids},
+    {"disk", false, check_disk},
 };
 
 static int doctor(const Arguments *arguments, Error *err) {

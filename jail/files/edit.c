@@ -3,6 +3,7 @@
 #include "jail/files/replace.h"
 
 #include "jail/base/fd.h"
+#include "jail/files/room.h"
 
 #include <errno.h>
 
@@ -64,7 +65,8 @@ int tool_edit(Tool *tool, Error *err) {
         return fail(err, CODE_INVALID_ARGUMENT, "the old text is empty");
     if (target_find(tool, tool->request->path, FOR_READ | FOR_WRITE, &target, err) < 0 ||
         draft_open(&target, &draft, err) < 0 || draft_take_turn(&target, &lock, err) < 0 ||
-        read_edited(tool, &target, bytes_of(&old_text), bytes_of(&new_text), &edited, err) < 0)
+        read_edited(tool, &target, bytes_of(&old_text), bytes_of(&new_text), &edited, err) < 0 ||
+        room_reserve(tool, &target, edited.length, err) < 0)
         return -1;
     if (fd_write_all(draft.fd, edited.data, edited.length) < 0)
         return fail_errno(err, "cannot write %s", target.path);

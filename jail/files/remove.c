@@ -4,6 +4,7 @@
 
 #include "jail/base/fd.h"
 #include "jail/base/path.h"
+#include "jail/files/room.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -79,6 +80,7 @@ int tool_rm(Tool *tool, Error *err) {
         return -1;
     if (strcmp(target.path, "/") == 0)
         return fail(err, EBUSY, "/ is a mount point and cannot be removed");
+    room_prepare_to_delete(tool);
     AUTO_RULING Ruling ruling = ruling_at(tool->rules, target.path);
     if (remove_name(&(Removal){tool, false}, target.folder, target.path, &ruling, err) < 0 ||
         check_pins(tool->guards, target.path, err) < 0 ||

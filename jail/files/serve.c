@@ -1,5 +1,6 @@
 #include "jail/files/serve.h"
 
+#include "jail/files/room.h"
 #include "jail/files/search.h"
 #include "jail/files/tool.h"
 #include "jail/kernel/mount.h"
@@ -70,7 +71,7 @@ static int dispatch(Tool *tool, Error *err) {
 
 // Answers on the channel. A client that has left is no failure of the tool.
 static void serve_call(const Plan *plan, FillsMemory *fills_memory, Arena *arena,
-                       const Stockade__FileCall *call, int channel) {
+                       const Stockade__FileCall *call, int channel, int disk_line) {
     Error err;
     Tool tool = {.arena = arena,
                  .plan = plan,
@@ -79,6 +80,7 @@ static void serve_call(const Plan *plan, FillsMemory *fills_memory, Arena *arena
                  .guards = &plan->guards,
                  .workspace = plan->config->mounts[ROLE_WORKSPACE].dst,
                  .channel = channel,
+                 .disk_line = disk_line,
                  .request = call->request,
                  .reply = STOCKADE__FILE_REPLY__INIT};
     umask(call->umask);
@@ -87,6 +89,7 @@ static void serve_call(const Plan *plan, FillsMemory *fills_memory, Arena *arena
         tool.reply.message = err.text;
     }
     search_stop_timer();
+    room_release(&tool);
     (void)!channel_send_message(channel, &tool.reply.base);
 }
 
@@ -104,7 +107,8 @@ static bool is_worn(const struct rusage *at_start) {
 }
 
 // Returns 1 after serving a call, 0 if no more will come, or -1.
-static int serve_next(const Plan *plan, FillsMemory *fills_memory, int orders, Error *err) {
+static int serve_next(const Plan *plan, FillsMemory *fills_memory, int orders, int disk_line,
+                      Error *err) {
     AUTO_ARENA Arena arena = {0};
     AUTO_BUFFER Buffer packet = {0};
     CLEANUP(fds_close) Fds fds = {0};
@@ -117,11 +121,11 @@ static int serve_next(const Plan *plan, FillsMemory *fills_memory, int orders, E
         return -1;
     if (!call->request || fds.count != 1)
         return fail(err, EINVAL, "the file tool got an incomplete request");
-    serve_call(plan, fills_memory, &arena, call, fds.items[0]);
+    serve_call(plan, fills_memory, &arena, call, fds.items[0], disk_line);
     return 1;
 }
 
-int files_serve(const Plan *plan, FillsMemory *fills_memory, int orders) {
+int files_serve(const Plan *plan, FillsMemory *fills_memory, int orders, int disk_line) {
     Error err;
     struct rusage at_start = {0};
     (void)getrusage(RUSAGE_SELF, &at_start);
@@ -130,7 +134,7 @@ int files_serve(const Plan *plan, FillsMemory *fills_memory, int orders) {
     signal(SIGXFSZ, SIG_IGN);
     sigset_t none;
     sigemptyset(&none);
-    for (int served; (served = serve_next(plan, fills_memory, orders, &err));) {
+    for (int served; (served = serve_next(plan, fills_memory, orders, disk_line, &err));) {
         Stockade__ToolDone done = STOCKADE__TOOL_DONE__INIT;
         PROTO_SET(&done, is_last, served < 0 || is_worn(&at_start));
         if (served < 0) {

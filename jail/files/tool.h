@@ -25,6 +25,8 @@ typedef struct {
     const Guards *guards;
     const char *workspace;
     int channel;
+    int disk_line;         // to the meter of the disk limit, or -1
+    uint64_t disk_granted; // see room.h
     const Stockade__FileRequest *request;
     Stockade__FileReply reply;
 } Tool;

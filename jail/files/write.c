@@ -2,6 +2,7 @@
 #include "jail/files/draft.h"
 
 #include "jail/base/fd.h"
+#include "jail/files/room.h"
 
 #include <errno.h>
 
@@ -20,7 +21,8 @@ static int receive(Tool *tool, const Target *target, const Draft *draft, Error *
     AUTO_BUFFER Buffer chunk = {0};
     int kind = 0;
     while ((kind = channel_receive(tool->channel, &chunk, CHANNEL_CHUNK)) == FRAME_DATA) {
-        if (check_room(tool, target, draft, chunk.length, err) < 0)
+        if (check_room(tool, target, draft, chunk.length, err) < 0 ||
+            room_reserve(tool, target, tool->reply.bytes + chunk.length, err) < 0)
             return -1;
         if (fd_write_all(draft->fd, chunk.data, chunk.length) < 0)
             return fail_errno(err, "cannot write %s", target->path);
@@ -29,13 +31,16 @@ static int receive(Tool *tool, const Target *target, const Draft *draft, Error *
     return kind == FRAME_END ? 0 : fail(err, EPIPE, "the input for %s broke off", target->path);
 }
 
-static int commit_appended(const Tool *tool, const Draft *addition, const Target *target,
-                           Error *err) {
+static int commit_appended(Tool *tool, const Draft *addition, const Target *target, Error *err) {
     AUTO_DRAFT Draft whole = DRAFT_INIT;
     AUTO_CLOSE int old = target_open_file(target, err);
     if (old < 0 || draft_open(target, &whole, err) < 0 ||
         check_room(tool, target, &whole, (uint64_t)target->status.st_size + tool->reply.bytes,
                    err) < 0)
+        return -1;
+    // The addition is on the disk twice: in its own draft, and in the whole.
+    if (room_reserve(tool, target, (uint64_t)target->status.st_size + 2 * tool->reply.bytes, err) <
+        0)
         return -1;
     if (draft_copy(&whole, old) < 0 || draft_copy(&whole, addition->fd) < 0)
         return fail_errno(err, "cannot write %s", target->path);
@@ -63,8 +68,9 @@ int tool_write(Tool *tool, Error *err) {
     AUTO_DRAFT Draft draft = DRAFT_INIT;
     if (target_find(tool, tool->request->path, FOR_WRITE | MAY_BE_NEW, &target, err) < 0 ||
         target_check_parents(tool, &target, err) < 0 || target_check_file(&target, err) < 0 ||
-        check_new(tool, &target, err) < 0 || draft_open(&target, &draft, err) < 0 ||
-        receive(tool, &target, &draft, err) < 0 || target_make_parents(&target, err) < 0)
+        check_new(tool, &target, err) < 0 || room_reserve(tool, &target, 0, err) < 0 ||
+        draft_open(&target, &draft, err) < 0 || receive(tool, &target, &draft, err) < 0 ||
+        target_make_parents(&target, err) < 0)
         return -1;
     int status = commit(tool, &draft, &target, err);
     if (status < 0 && err->code == EEXIST) // somebody else has just created it

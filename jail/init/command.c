@@ -27,6 +27,7 @@ typedef struct {
     const Stockade__Spawn *spawn;
     int namespace;
     Account account;
+    const DiskTicket *disk;
     Program program;
     int stdio[3];
     int master, terminal;
@@ -126,6 +127,8 @@ static int prepare_child(Start *start) {
         tuning_apply(&start->plan->config->process, err) < 0)
         return -1;
     adopt_callers_settings(start->spawn);
+    if (disk_ticket_restrict(start->disk, start->plan, err) < 0)
+        return -1;
     sigset_t none;
     sigemptyset(&none);
     return sigprocmask(SIG_SETMASK, &none, NULL) < 0 ? fail_errno(err, "cannot unblock signals")
@@ -164,9 +167,10 @@ static __attribute__((noinline)) pid_t start_child(Start *start) {
 static pid_t start_file_tool(Start *start) {
     pid_t child = fork();
     if (child == 0)
-        _exit(prepare_child(start) < 0 || fd_close_from(STDERR_FILENO + 1, NULL, 0) < 0
+        _exit(prepare_child(start) < 0 ||
+                      fd_close_from(STDERR_FILENO + 1, &start->disk->line, 1) < 0
                   ? EXIT_SETUP_FAILED
-                  : files_serve(start->plan, stored_fills_limit, STDIN_FILENO));
+                  : files_serve(start->plan, stored_fills_limit, STDIN_FILENO, start->disk->line));
     if (child < 0)
         command_explain_fork(&start->err);
     return child;
@@ -190,18 +194,19 @@ static int report_start(const Start *start, uint32_t job, pid_t child, int repor
 }
 
 pid_t command_start(const Plan *plan, int namespace, const Stockade__Request *request, Fds *fds,
-                    int report) {
+                    int report, DiskTicket *disk) {
     AUTO_ARENA Arena arena = {0};
     Start start = {.plan = plan,
                    .namespace = namespace,
                    .spawn = request->spawn,
+                   .disk = disk,
                    .master = -1,
                    .terminal = -1};
     pid_t child = -1;
     // Only a named jail checks its guards. A one-shot jail has only just mounted them.
     if ((!config_is_named(plan->config) || mount_check_guards(&plan->guards, &start.err) == 0) &&
         user_choose(&arena, plan, request->spawn->user, &start.account, &start.err) == 0 &&
-        choose_stdio(&start, fds) == 0) {
+        disk_ticket_open(disk, request, &start.err) == 0 && choose_stdio(&start, fds) == 0) {
         Strings defaults =
             request->spawn->user ? user_variables(&arena, &start.account) : (Strings){0};
         start.program = program_prepare(&arena, request->spawn, &defaults, start.terminal >= 0);

@@ -3,6 +3,7 @@
 #include "jail/base/fd.h"
 #include "jail/base/signals.h"
 #include "jail/gateway/gateway.h"
+#include "jail/init/disk_orders.h"
 #include "jail/init/jobs.h"
 #include "jail/init/memory_stored.h"
 #include "jail/init/pause.h"
@@ -24,7 +25,7 @@ typedef struct {
     Loop loop;
     Jobs jobs;
     Watchdog memory;
-    Watch control, children, reports, gateway;
+    Watch control, children, reports, gateway, disk;
     uint32_t unreported_job; // the latest command, until the jail is reported empty
     Scratch scratch_at_start;
     StoppedJail stopped;
@@ -113,6 +114,13 @@ static void on_gateway(void *owner, short revents) {
         fd_close(&init->gateway.fd);
 }
 
+static void on_disk_order(void *owner, short revents) {
+    (void)revents;
+    Init *init = owner;
+    if (disk_orders_obey(&init->jobs, init->err) < 0)
+        init->failed = init->abandoned = true;
+}
+
 static bool has_staged_mount(const Plan *plan) {
     for (size_t i = 0; i < plan->mount_count; i++)
         if (plan->mounts[i].staged)
@@ -198,6 +206,7 @@ int init_serve(const Plan *plan, InitFds fds, Error *err) {
                        .loop = &init.loop,
                        .control = fds.control,
                        .commands_namespace = fds.commands_namespace,
+                       .disk_meter = fds.disk_meter,
                        .spare = KEEPER_NONE};
     init.control =
         (Watch){.fd = fds.control, .events = POLLIN, .ready = on_request, .owner = &init};
@@ -205,7 +214,10 @@ int init_serve(const Plan *plan, InitFds fds, Error *err) {
     init.gateway =
         (Watch){.fd = fds.gateway, .events = POLLIN, .ready = on_gateway, .owner = &init};
     notifier_open(&init.jobs.notifier, &init.loop, (Duty){plan, fds.devices, fds.listener});
+    init.disk =
+        (Watch){.fd = fds.disk_meter, .events = POLLIN, .ready = on_disk_order, .owner = &init};
     loop_add(&init.loop, &init.control);
+    loop_add(&init.loop, &init.disk);
     loop_add(&init.loop, &init.gateway);
     if (children < 0 ||
         watchdog_open(&init.memory, &init.jobs, fds.memory_events, fds.oom_score, err) < 0 ||

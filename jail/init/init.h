@@ -12,6 +12,7 @@ typedef struct {
     int listener;           // of the seccomp filter
     int commands_namespace; // see commands_namespace.h
     OwnDevices devices;
+    int disk_meter; // see wire/disk_question.h
 } InitFds;
 
 // Serves the Requests on `control`. A one-shot jail's init returns once its command has ended, a

@@ -52,6 +52,8 @@ static void report_end(Job *job, Stockade__Ended ended) {
     const char *warning = notifier_warning(&job->jobs->notifier);
     if (warning && !job->is_file_tool)
         control_add_warning(&arena, &ended, warning);
+    if (job->verdict == STOCKADE__REASON__REASON_DISK)
+        control_out_of_disk(&arena, &ended, job->jobs->plan->config->disk, job->disk_error);
     if (!job->is_idle)
         job->jobs->review(job->jobs->owner, job, &ended, &arena);
     Stockade__Event event = STOCKADE__EVENT__INIT;
@@ -199,8 +201,8 @@ static void on_timer(void *owner, short revents) {
 static bool start_keeper(Job *job, const Stockade__Request *request, Fds *fds) {
     Error err;
     Jobs *jobs = job->jobs;
-    if (keeper_assign(jobs->plan, jobs->commands_namespace, &jobs->spare, request, fds,
-                      jobs->reports[1], &job->keeper) < 0) {
+    KeeperFds own = {jobs->reports[1], jobs->commands_namespace, jobs->disk_meter};
+    if (keeper_assign(jobs->plan, own, &jobs->spare, request, fds, &job->keeper) < 0) {
         command_explain_fork(&err);
         report_end(job, control_failure(&err, EXIT_SETUP_FAILED));
     }
@@ -221,10 +223,11 @@ Job *jobs_start(Jobs *jobs, const Stockade__Request *request, Fds *fds) {
         .fd = -1, .deadline = timeout ? clock_ms() + timeout : 0, .ready = on_timer, .owner = job};
     link_job(job);
     loop_add(jobs->loop, &job->timer);
+    DiskTicket disk = DISK_TICKET(jobs->disk_meter); // a one-shot jail's stays open to its end
     if (config_is_named(jobs->plan->config)
             ? start_keeper(job, request, fds)
             : (job->command = command_start(jobs->plan, jobs->commands_namespace, request, fds,
-                                            jobs->control)) > 0)
+                                            jobs->control, &disk)) > 0)
         return job;
     job->end_reported = jobs->any_ended = true;
     finish(job);
@@ -267,6 +270,7 @@ static void on_report(Job *job, Stockade__Event *event, const Fds *fds) {
         job->command = 0;
         job->ended = *event->ended;
         job->ended.error = NULL;
+        job->ended.n_warnings = job->ended.n_cap_warnings = 0;
         // If stockade is killing the job, the result waits until the whole tree is gone.
         if (job->state == JOB_RUNNING)
             report_end(job, *event->ended);

@@ -30,6 +30,7 @@ typedef struct Job {
         JOB_DYING,       // its tree has had SIGKILL
     } state;
     Stockade__Reason verdict; // why stockade ended it, or 0
+    int disk_error;           // with the verdict `disk`: as in DiskKill
     Stockade__Ended ended;    // without text
     int early_signal;         // a signal that arrived before the command had started
     bool stop_reported, end_reported;
@@ -40,6 +41,7 @@ typedef struct Jobs {
     Loop *loop;
     int control;
     int commands_namespace; // -1 in a jail with one id
+    int disk_meter;         // -1 without a disk limit
     int reports[2];         // keepers write to the second
     Keeper spare;           // an idle keeper for the next job, or KEEPER_NONE
     Job *newest;

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -39,14 +40,19 @@ static void send_event(int report, uint32_t job, Stockade__Event *event) {
 }
 
 // Reaps the tree to its last process, and adds up in `usage` what it used.
-static void keep(pid_t command, const Stockade__Request *request, int report,
-                 Stockade__Ended *usage) {
+static void keep(const Plan *plan, pid_t command, const Stockade__Request *request, int report,
+                 const DiskTicket *disk, Stockade__Ended *usage) {
     int status = 0;
     struct rusage used;
+    uint64_t written = 0;
     for (pid_t child; (child = wait4(-1, &status, WUNTRACED | __WALL, &used)) > 0;) {
         Stockade__Event event = STOCKADE__EVENT__INIT;
-        if (!WIFSTOPPED(status))
+        AUTO_ARENA Arena arena = {0};
+        Stockade__Ended ended;
+        if (!WIFSTOPPED(status)) {
             command_add_usage(usage, &used);
+            written += (uint64_t)used.ru_oublock * S_BLKSIZE;
+        }
         if (child != command)
             continue;
         // A file tool can only have been stopped by a command in the jail, and nobody else would
@@ -59,7 +65,10 @@ static void keep(pid_t command, const Stockade__Request *request, int report,
             PROTO_SET(&event, stopped, true);
         } else {
             command_set_status(usage, status);
-            event.ended = usage;
+            ended = *usage;
+            if (!request->spawn->file_tool)
+                disk_ticket_review(disk, plan, written, &arena, &ended);
+            event.ended = &ended;
             command = 0;
         }
         send_event(report, request->job, &event);
@@ -74,7 +83,7 @@ static bool uses_terminal(const Stockade__Spawn *spawn) {
 }
 
 // Returns whether the keeper is fit for another job.
-static bool serve_job(const Plan *plan, int namespace, int orders, int report, const Traits *fresh,
+static bool serve_job(const Plan *plan, KeeperFds own, int orders, const Traits *fresh,
                       const Error *flaw) {
     AUTO_ARENA Arena arena = {0};
     Stockade__Request *request = NULL;
@@ -88,39 +97,42 @@ static bool serve_job(const Plan *plan, int namespace, int orders, int report, c
         return false;
     if (flaw) {
         Stockade__Ended ended = control_failure(flaw, EXIT_SETUP_FAILED);
-        (void)!control_send_ended(report, request->job, &ended);
+        (void)!control_send_ended(own.report, request->job, &ended);
         return false;
     }
-    pid_t command = command_start(plan, namespace, request, &fds, report);
+    DiskTicket disk = DISK_TICKET(own.disk_meter);
+    pid_t command = command_start(plan, own.namespace, request, &fds, own.report, &disk);
     control_wipe_spawn(request->spawn);
-    keep(command, request, report, &usage);
+    keep(plan, command, request, own.report, &disk, &usage);
+    disk_ticket_close(&disk);
     Traits now;
     read_traits(&now);
     // A keeper whose session has acquired a controlling terminal is not reused.
     if (uses_terminal(request->spawn) || memcmp(&now, fresh, sizeof now) != 0)
         return false;
     event.vacant = &usage;
-    send_event(report, request->job, &event);
+    send_event(own.report, request->job, &event);
     return true;
 }
 
-static _Noreturn void become_keeper(const Plan *plan, int namespace, int orders, int report) {
+static _Noreturn void become_keeper(const Plan *plan, KeeperFds own, int orders) {
     Error err = {0};
     Traits fresh;
     title_replace("stockade-keeper");
-    if (fd_close_from(STDERR_FILENO + 1, (int[]){orders, report, namespace}, 3) < 0 ||
-        setsid() < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+    const int kept[] = {orders, own.report, own.namespace, own.disk_meter};
+    if (fd_close_from(STDERR_FILENO + 1, kept, COUNT(kept)) < 0 || setsid() < 0 ||
+        prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         error_set_errno(&err, "cannot set up the command's keeper");
     read_traits(&fresh);
-    while (serve_job(plan, namespace, orders, report, &fresh, err.code ? &err : NULL)) {
+    while (serve_job(plan, own, orders, &fresh, err.code ? &err : NULL)) {
     }
     _exit(0);
 }
 
 // The request is queued in the socket before the fork, so a keeper that fails to set itself up can
 // still read it and report the error for that job.
-static int start_keeper(const Plan *plan, int namespace, const Stockade__Request *request,
-                        const Fds *fds, int report, Keeper *keeper) {
+static int start_keeper(const Plan *plan, KeeperFds own, const Stockade__Request *request,
+                        const Fds *fds, Keeper *keeper) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return -1;
@@ -129,19 +141,19 @@ static int start_keeper(const Plan *plan, int namespace, const Stockade__Request
     keeper->pid = control_send(keeper->orders, &request->base, fds) < 0 ? -1 : fork();
     if (keeper->pid == 0) {
         control_wipe_spawn(request->spawn);
-        become_keeper(plan, namespace, inner, report);
+        become_keeper(plan, own, inner);
     }
     return keeper->pid < 0 ? -1 : 0;
 }
 
-int keeper_assign(const Plan *plan, int namespace, Keeper *spare, const Stockade__Request *request,
-                  const Fds *fds, int report, Keeper *keeper) {
+int keeper_assign(const Plan *plan, KeeperFds own, Keeper *spare, const Stockade__Request *request,
+                  const Fds *fds, Keeper *keeper) {
     *keeper = *spare;
     *spare = KEEPER_NONE;
     if (keeper->pid && control_send(keeper->orders, &request->base, fds) == 0)
         return 0;
     keeper_release(keeper);
-    if (start_keeper(plan, namespace, request, fds, report, keeper) == 0)
+    if (start_keeper(plan, own, request, fds, keeper) == 0)
         return 0;
     keeper_release(keeper);
     return -1;

@@ -13,9 +13,15 @@ typedef struct {
 
 #define KEEPER_NONE ((Keeper){.orders = -1})
 
+// What every keeper holds open.
+typedef struct {
+    int report;
+    int namespace, disk_meter; // as in Jobs
+} KeeperFds;
+
 // Gives the request to the `spare` keeper, or to a new one if that is missing or dead, and resets
-// `spare`. The keeper sends the job's Events to `report`. Once its tree is empty it sends `vacant`,
-// or exits. Returns -1 with errno.
-int keeper_assign(const Plan *plan, int namespace, Keeper *spare, const Stockade__Request *request,
-                  const Fds *fds, int report, Keeper *keeper) MUST_CHECK;
+// `spare`. The keeper sends the job's Events to `own.report`. Once its tree is empty it sends
+// `vacant`, or exits. Returns -1 with errno.
+int keeper_assign(const Plan *plan, KeeperFds own, Keeper *spare, const Stockade__Request *request,
+                  const Fds *fds, Keeper *keeper) MUST_CHECK;
 void keeper_release(Keeper *keeper);

@@ -194,6 +194,8 @@ static void on_call(void *owner, short revents) {
         return;
     if (notifier_has_deputy(notifier, (pid_t)call.pid)) {
         call_continue(listener, &call);
+    } else if (call.data.nr == SYS_fallocate) {
+        pacer_add(&notifier->pacer, &call);
     } else if (call_kind(&call) == CALL_SET_ID) {
         call_continue(listener, &call);
     } else if (call_kind(&call) == CALL_LANDLOCK) {
@@ -214,6 +216,8 @@ void notifier_open(Notifier *notifier, Loop *loop, Duty duty) {
         (Watch){.fd = duty.listener, .events = POLLIN, .ready = on_call, .owner = notifier};
     if (duty.listener >= 0)
         loop_add(loop, &notifier->calls);
+    if (duty.plan->config->disk)
+        pacer_open(&notifier->pacer, loop, duty.listener);
 }
 
 const char *notifier_warning(const Notifier *notifier) {

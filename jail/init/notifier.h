@@ -8,6 +8,7 @@
 
 #include "jail/base/loop.h"
 #include "jail/init/deputy.h"
+#include "jail/init/fallocate_pacer.h"
 
 // A call that waits, as an open of a FIFO does, keeps its deputy. Further calls queue.
 enum { MOST_DEPUTIES = 32 };
@@ -32,6 +33,7 @@ typedef struct Notifier {
     Watch calls;
     Deputy deputies[MOST_DEPUTIES];
     PendingCall *queue;
+    FallocatePacer pacer;
     bool all_restricted; // a process with Landlock rules of its own could not be marked
 } Notifier;
 

@@ -1,5 +1,6 @@
 #include "jail/kernel/seccomp.h"
 
+#include "jail/kernel/seccomp_fallocate.h"
 #include "jail/kernel/seccomp_ids.h"
 #include "jail/kernel/seccomp_rules/ask.h"
 
@@ -37,11 +38,14 @@ static uint32_t fill_placeholder(const Plan *plan, bool listens, uint32_t action
 }
 
 // Returns the listener, or 0 without `listens`, or -1 with errno.
-static int install_for_jail(const Plan *plan, bool pinned, bool listens) {
-    const struct sock_filter *rules = pinned ? pinned_program : jail_program;
-    size_t rule_count = pinned ? COUNT(pinned_program) : COUNT(jail_program);
-    struct sock_filter steps[MOST_ID_STEPS + COUNT(jail_program) + COUNT(pinned_program)];
+static int install_for_jail(const Plan *plan, Fallbacks fallbacks, bool listens) {
+    const struct sock_filter *rules = fallbacks.pinned ? pinned_program : jail_program;
+    size_t rule_count = fallbacks.pinned ? COUNT(pinned_program) : COUNT(jail_program);
+    struct sock_filter
+        steps[MOST_ID_STEPS + FALLOCATE_STEPS + COUNT(jail_program) + COUNT(pinned_program)];
     size_t count = seccomp_id_rules(plan, listens, steps);
+    if (fallbacks.disk_watched)
+        count += seccomp_fallocate_rules(plan->config->disk, listens, steps + count);
     for (size_t i = 0; i < rule_count; i++, count++) {
         steps[count] = rules[i];
         if (rules[i].code == (BPF_RET | BPF_K))
@@ -52,11 +56,11 @@ static int install_for_jail(const Plan *plan, bool pinned, bool listens) {
     return install(steps, count, listens ? flags : 0);
 }
 
-int seccomp_apply(const Plan *plan, bool pinned, int *listener, Error *err) {
+int seccomp_apply(const Plan *plan, Fallbacks fallbacks, int *listener, Error *err) {
     *listener = -1;
     // The notifier learns about a caller from /proc.
     if (plan->config->proc != PROC_NONE) {
-        *listener = install_for_jail(plan, pinned, true);
+        *listener = install_for_jail(plan, fallbacks, true);
         if (*listener >= 0)
             return 0;
         // EBUSY: a filter that stockade inherited has the one listener that a process can have.
@@ -64,7 +68,7 @@ int seccomp_apply(const Plan *plan, bool pinned, int *listener, Error *err) {
         if (errno != EBUSY && errno != EINVAL)
             return fail_errno(err, "cannot install the seccomp filter");
     }
-    return install_for_jail(plan, pinned, false) < 0
+    return install_for_jail(plan, fallbacks, false) < 0
                ? fail_errno(err, "cannot install the seccomp filter")
                : 0;
 }

@@ -1,15 +1,10 @@
 #include "jail/kernel/seccomp_ids.h"
 
-#include <linux/audit.h>
+#include "jail/kernel/seccomp.h"
+
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/syscall.h>
-
-#ifdef __aarch64__
-#define ARCHITECTURE AUDIT_ARCH_AARCH64
-#else
-#define ARCHITECTURE AUDIT_ARCH_X86_64
-#endif
 
 #define SUCCEED_AT_ONCE (SECCOMP_RET_ERRNO | 0)
 
@@ -94,7 +89,7 @@ size_t seccomp_id_rules(const Plan *plan, bool listens, struct sock_filter steps
         return 0;
     Program program = {&plan->ids, steps, 0};
     load(&program, offsetof(struct seccomp_data, arch));
-    size_t native = begin_if(&program, ARCHITECTURE);
+    size_t native = begin_if(&program, SECCOMP_ARCHITECTURE);
     load(&program, offsetof(struct seccomp_data, nr));
     if (!fakes)
         allow_entering_user_namespace(&program);

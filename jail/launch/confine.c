@@ -59,8 +59,8 @@ static int keep_powers_of_root(const Config *config, Error *err) {
     return 0;
 }
 
-int confine(const Plan *plan, bool pinned, const int *keep, size_t keep_count, int *listener,
-            Error *err) {
+int confine(const Plan *plan, Fallbacks fallbacks, const int *keep, size_t keep_count,
+            int *listener, Error *err) {
     const ConfigProcess *process = &plan->config->process;
     AUTO_FREE int *kept = xcalloc(keep_count + process->fd_count, sizeof *kept);
     for (size_t i = 0; i < keep_count + process->fd_count; i++)
@@ -73,10 +73,10 @@ int confine(const Plan *plan, bool pinned, const int *keep, size_t keep_count, i
         return -1;
     if (process->max_cpus && affinity_restrict(process->max_cpus, err) < 0)
         return -1;
-    if (pinned && affinity_restrict(plan->config->cpus, err) < 0)
+    if (fallbacks.pinned && affinity_restrict(plan->config->cpus, err) < 0)
         return -1;
     // seccomp comes last, because it refuses calls that the steps before it may need.
-    if (landlock_apply(plan, err) < 0 || seccomp_apply(plan, pinned, listener, err) < 0)
+    if (landlock_apply(plan, err) < 0 || seccomp_apply(plan, fallbacks, listener, err) < 0)
         return -1;
     return has_range ? keep_powers_of_root(plan->config, err) : 0;
 }

@@ -2,13 +2,12 @@
 // has called this.
 #pragma once
 
-#include "jail/plan/plan.h"
+#include "jail/kernel/seccomp.h"
 
 // Call it after entering the new root. Closes every descriptor but stdio and those in `keep`.
-// `pinned` means that the cpus limit is enforced by processor affinity.
 // Sets `*listener` as seccomp_apply() does.
-int confine(const Plan *plan, bool pinned, const int *keep, size_t keep_count, int *listener,
-            Error *err) MUST_CHECK;
+int confine(const Plan *plan, Fallbacks fallbacks, const int *keep, size_t keep_count,
+            int *listener, Error *err) MUST_CHECK;
 // Like confine(), without affinity, Landlock and seccomp. The network gateway uses it, and then
 // installs a seccomp filter of its own.
 int confine_process(const int *keep, size_t keep_count, Error *err) MUST_CHECK;

@@ -23,9 +23,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// Only the supervisor can map ids other than the caller's, and find a cgroup.
+// Only the supervisor can map ids other than the caller's, find a cgroup, and start the
+// meter of a disk limit.
 static bool waits_for_supervisor(const Plan *plan) {
-    return plan->ids.mapper != MAPPER_SELF || limits_wanted(plan->config);
+    return plan->ids.mapper != MAPPER_SELF || limits_wanted(plan->config) || plan->config->disk;
 }
 
 // Whether init joins a network namespace that the supervisor makes (see network_namespace.h). In a
@@ -35,7 +36,7 @@ static bool joins_network(const Plan *plan, int gateway) {
     return plan->own_network && gateway < 0;
 }
 
-static int await_supervisor(InitFds *fds, bool *pinned, Error *err) {
+static int await_supervisor(InitFds *fds, Fallbacks *fallbacks, Error *err) {
     AUTO_ARENA Arena arena = {0};
     Stockade__Request *request = NULL;
     Fds events;
@@ -44,7 +45,10 @@ static int await_supervisor(InitFds *fds, bool *pinned, Error *err) {
         return fail_errno(err, "the jail's init cannot read from the launcher");
     if (!received || !request->proceed)
         return fail(err, EPIPE, "the launcher is gone");
-    *pinned = request->proceed->cpus == STOCKADE__MECHANISM__MECHANISM_AFFINITY;
+    fallbacks->pinned = request->proceed->cpus == STOCKADE__MECHANISM__MECHANISM_AFFINITY;
+    fallbacks->disk_watched = request->proceed->disk == STOCKADE__MECHANISM__MECHANISM_WATCHDOG;
+    if (request->proceed->disk && events.count)
+        fds->disk_meter = events.items[--events.count];
     if (!events.count)
         return 0;
     fds->memory_events = events.items[0];
@@ -62,12 +66,12 @@ static int tie_to_launcher(Error *err) {
 
 // One launch, from the clone to the drop of privilege.
 static int build_jail(const Plan *plan, MountSource *sources, InitFds *fds, Error *err) {
-    bool pinned = false;
+    Fallbacks fallbacks = {0};
     if (network_enter(plan, fds->gateway, err) < 0)
         return -1;
     if (plan->ids.mapper == MAPPER_SELF && id_maps_write(&plan->ids, 0, err) < 0)
         return -1;
-    if (waits_for_supervisor(plan) && await_supervisor(fds, &pinned, err) < 0)
+    if (waits_for_supervisor(plan) && await_supervisor(fds, &fallbacks, err) < 0)
         return -1;
     if (mount_open_sources(plan, sources, err) < 0) {
         if (err->code == EPERM)
@@ -87,8 +91,8 @@ static int build_jail(const Plan *plan, MountSource *sources, InitFds *fds, Erro
          tie_to_launcher(err) < 0))
         return -1;
     const int keep[] = {fds->control, fds->commands_namespace, fds->memory_events, fds->oom_score,
-                        fds->gateway};
-    return confine(plan, pinned, keep, COUNT(keep), &fds->listener, err);
+                        fds->gateway, fds->disk_meter};
+    return confine(plan, fallbacks, keep, COUNT(keep), &fds->listener, err);
 }
 
 static _Noreturn void become_init(const Plan *plan, MountSource *sources, int control,
@@ -100,7 +104,8 @@ static _Noreturn void become_init(const Plan *plan, MountSource *sources, int co
                    .memory_events = -1,
                    .oom_score = -1,
                    .gateway = gateway,
-                   .commands_namespace = -1};
+                   .commands_namespace = -1,
+                   .disk_meter = -1};
     if (build_jail(plan, sources, &fds, &err) == 0 && init_serve(plan, fds, &err) == 0)
         _exit(0);
     Stockade__Ended ended = control_failure(&err, EXIT_SETUP_FAILED);
@@ -128,9 +133,19 @@ static int assist_init(const Plan *plan, Jail *jail, Error *err) {
     if (limits_choose(plan, jail->init, &jail->cgroup, &jail->mechanisms, &jail->arena,
                       &jail->warnings, err) < 0)
         return -1;
+    CLEANUP(fds_close) Fds meter = {0};
+    if (disk_limit_start(plan, jail->init, jail->holdings.layers.path, &jail->arena, &jail->disk,
+                         &meter, err) < 0)
+        return -1;
+    if (jail->disk.mechanism)
+        PROTO_SET(&jail->mechanisms, disk, jail->disk.mechanism);
+    if (jail->disk.warning)
+        strings_add(&jail->arena, &jail->warnings, jail->disk.warning);
     Stockade__Request request = STOCKADE__REQUEST__INIT;
     request.proceed = &jail->mechanisms;
     Fds events = {.items = {jail->cgroup.memory_events}, .count = jail->cgroup.memory_events >= 0};
+    if (meter.count)
+        events.items[events.count++] = meter.items[0];
     // EPIPE means that init has exited. Its own error is waiting on the control socket.
     if (waits_for_supervisor(plan) && control_send(jail->control, &request.base, &events) < 0 &&
         errno != EPIPE)
@@ -204,6 +219,7 @@ void jail_end(Jail *jail) {
         TEMP_FAILURE_RETRY(waitpid(jail->init, NULL, __WALL));
     }
     jail->init = -1;
+    disk_limit_stop(&jail->disk);
     network_close(&jail->network);
 }
 

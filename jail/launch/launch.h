@@ -1,6 +1,7 @@
 // Starting and ending a jail, as seen from its supervisor.
 #pragma once
 
+#include "jail/launch/disk_limit.h"
 #include "jail/launch/mechanisms.h"
 #include "jail/launch/network.h"
 #include "jail/launch/sources.h"
@@ -11,6 +12,7 @@ typedef struct {
     int pidfd;
     int control; // Requests to init and Events from it; see control.proto
     Cgroup cgroup;
+    DiskLimit disk;
     SourceHoldings holdings;
     Stockade__Mechanisms mechanisms;
     Strings warnings;

@@ -43,6 +43,7 @@ const char *mechanism_name(Stockade__Mechanism mechanism) {
         [STOCKADE__MECHANISM__MECHANISM_WATCHDOG] = "watchdog",
         [STOCKADE__MECHANISM__MECHANISM_RLIMIT] = "rlimit",
         [STOCKADE__MECHANISM__MECHANISM_AFFINITY] = "affinity",
+        [STOCKADE__MECHANISM__MECHANISM_QUOTA] = "quota",
     };
     return mechanism && (size_t)mechanism < COUNT(names) ? names[mechanism] : NULL;
 }

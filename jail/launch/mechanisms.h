@@ -13,5 +13,5 @@ bool limits_wanted(const Config *config);
 int limits_choose(const Plan *plan, pid_t init, Cgroup *cgroup, Stockade__Mechanisms *mechanisms,
                   Arena *arena, Strings *warnings, Error *err) MUST_CHECK;
 
-// "cgroup", "watchdog", "rlimit" or "affinity"; NULL for 0, a limit that is not set.
+// "cgroup", "watchdog", "rlimit", "affinity" or "quota"; NULL for 0, a limit that is not set.
 const char *mechanism_name(Stockade__Mechanism mechanism);

@@ -36,7 +36,8 @@ typedef struct {
     const char *path; // file: as the client gave it, or NULL
     const char *host; // connect, refused
     uint16_t port;
-    const char *limit; // limit: "memory", "timeout", "output", "open_files", or a network cap
+    const char
+        *limit; // limit: "memory", "disk", "timeout", "output", "open_files", or a network cap
     uint64_t applied, conflicts; // apply: numbers of paths
 } JailEvent;
 

@@ -4,6 +4,7 @@
 #include "jail/base/folder.h"
 #include "jail/base/loop.h"
 #include "jail/base/path.h"
+#include "jail/kernel/quota.h"
 #include "jail/plan/host.h"
 #include "jail/stage/layer.h"
 
@@ -202,6 +203,7 @@ static int remove_folder(const Store *store, Locks *locks, Error *err) {
     if (!jails || folder < 0 || renameat(AT_FDCWD, store->folder, dirfd(jails), trash) < 0)
         return fail_errno(err, "cannot remove %s", store->folder);
     locks_release(locks);
+    quota_release(folder);
     if (delete_folder(dirfd(jails), trash) < 0 && errno != ENOENT)
         return fail_errno(err, "the jail is removed, but some of its files remain in %s/%s",
                           store->jails, trash);

@@ -11,16 +11,19 @@ void tally_begin(Tally *tally, const char *folder) {
         tally->error = errno;
 }
 
-// Every file is remembered, not only hard links, because one that is renamed can be met twice.
+// Every file is remembered, not only hard links, because one that is renamed can be met twice. A
+// further name counts as an empty file does, so that a disk limit also bounds the time of a walk.
 static void count_entry(Tally *tally) {
     const struct statx *status = &tally->walk.status;
     uint64_t bytes = file_disk_bytes(status);
     if (tally->walk.depth == 1)
         tally->in_bookkeeping =
             !S_ISDIR(status->stx_mode) || strcmp(tally->walk.name, EVENTS_FOLDER) == 0;
-    if (!inode_map_add(&tally->seen, file_device(status), status->stx_ino, bytes))
+    if (!inode_map_add(&tally->seen, file_device(status), status->stx_ino, bytes)) {
+        bytes = tally->walk.enters ? 0 : LEAST_FILE_BYTES;
         tally->walk.enters = false;
-    else if (tally->in_bookkeeping)
+    }
+    if (tally->in_bookkeeping)
         tally->bookkeeping_bytes += bytes;
     else
         tally->bytes += bytes;

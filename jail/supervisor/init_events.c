@@ -57,6 +57,8 @@ static void read_event(Server *server) {
         drains_say(&server->drains, event->notice);
     if (event->hit_memory_limit)
         events_add(server->events, &(JailEvent){.type = EVENT_LIMIT, .limit = "memory"});
+    if (event->hit_disk_limit)
+        events_add(server->events, &(JailEvent){.type = EVENT_LIMIT, .limit = "disk"});
     if (event->has_empty_after_job && event->empty_after_job == server->last_command)
         note_empty_jail(server, event);
     if (event->has_pause_done)

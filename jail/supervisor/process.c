@@ -120,7 +120,8 @@ static void record_end(const Process *process) {
     uint32_t id = process->info.id;
     bool timed_out = ended->reason == STOCKADE__REASON__REASON_TIMEOUT;
     const char *reason = result_reason(ended->reason);
-    if (timed_out || ended->reason == STOCKADE__REASON__REASON_MEMORY)
+    if (timed_out || ended->reason == STOCKADE__REASON__REASON_MEMORY ||
+        ended->reason == STOCKADE__REASON__REASON_DISK)
         events_add(server->events, &(JailEvent){.type = EVENT_LIMIT, .id = id, .limit = reason});
     events_add(server->events, &(JailEvent){.type = EVENT_EXIT,
                                             .id = id,

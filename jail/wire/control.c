@@ -96,6 +96,20 @@ void control_out_of_memory(Arena *arena, Stockade__Ended *ended, uint64_t limit)
         units_size_text(limit).text);
 }
 
+void control_out_of_disk(Arena *arena, Stockade__Ended *ended, uint64_t limit, int error) {
+    PROTO_SET(ended, reason, STOCKADE__REASON__REASON_DISK);
+    PROTO_SET(ended, exit_code, EXIT_SIGNAL_BASE + SIGKILL);
+    PROTO_SET(ended, signal, SIGKILL);
+    ended->error =
+        error ? arena_printf(arena,
+                             "the command was killed, because its disk use cannot be measured: %s",
+                             strerror(error))
+              : arena_printf(arena,
+                             "the command was killed, because it took the jail past its disk limit "
+                             "of %s; delete files to make room",
+                             units_size_text(limit).text);
+}
+
 void control_add_warning(Arena *arena, Stockade__Ended *ended, const char *text) {
     char **all = arena_alloc(arena, (ended->n_warnings + 1) * sizeof(char *));
     for (size_t i = 0; i < ended->n_warnings; i++)

@@ -34,6 +34,8 @@ Stockade__Ended control_failure(const Error *err, int exit_code);
 int control_send_ended(int socket, uint32_t job, Stockade__Ended *ended) MUST_CHECK;
 // Makes `ended` that of a command killed for going past `limit` bytes of memory.
 void control_out_of_memory(Arena *arena, Stockade__Ended *ended, uint64_t limit);
+// The same for the disk limit. `error` is the errno value if the jail could not be measured, or 0.
+void control_out_of_disk(Arena *arena, Stockade__Ended *ended, uint64_t limit, int error);
 void control_add_warning(Arena *arena, Stockade__Ended *ended, const char *text);
 // Adds a warning that a cap has dropped something. Such warnings are printed even where ordinary
 // ones are not.

@@ -18,6 +18,8 @@ const char *result_reason(Stockade__Reason reason) {
         return "timeout";
     case STOCKADE__REASON__REASON_MEMORY:
         return "memory";
+    case STOCKADE__REASON__REASON_DISK:
+        return "disk";
     default:
         return "setup_failed";
     }

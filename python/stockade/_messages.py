@@ -33,8 +33,8 @@ FAILURE_CODE: Enum = {
 }
 STREAM: Enum = {1: "null", 2: "pipe", 3: "terminal", 4: "stdout"}
 EXEC_MODE: Enum = {1: "direct", 2: "attached", 3: "detached"}
-MECHANISM: Enum = {0: None, 1: "cgroup", 2: "watchdog", 3: "rlimit", 4: "affinity"}
-REASON: Enum = {1: "exited", 2: "signaled", 3: "timeout", 4: "memory", 5: "setup_failed"}
+MECHANISM: Enum = {0: None, 1: "cgroup", 2: "watchdog", 3: "rlimit", 4: "affinity", 5: "quota"}
+REASON: Enum = {1: "exited", 2: "signaled", 3: "timeout", 4: "memory", 5: "setup_failed", 6: "disk"}
 
 FILE_REQUEST = Schema(
     "FileRequest",
@@ -172,7 +172,11 @@ PROCESS_STARTED = Schema(
     output_limit=Field(4, "uint64"),
 )
 MECHANISMS = Schema(
-    "Mechanisms", memory=Field(1, MECHANISM), pids=Field(2, MECHANISM), cpus=Field(3, MECHANISM)
+    "Mechanisms",
+    memory=Field(1, MECHANISM),
+    pids=Field(2, MECHANISM),
+    cpus=Field(3, MECHANISM),
+    disk=Field(4, MECHANISM),
 )
 DENIAL = Schema(
     "Denial", host=Field(1, "string"), port=Field(2, "uint32"), remedy=Field(3, "string")

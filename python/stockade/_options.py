@@ -69,6 +69,7 @@ class JailOptions(TypedDict, total=False):
     hosts: Mapping[str, str] | None
     publish: Mapping[int, int] | None
     memory: Size | None
+    disk: Size | None
     pids: int | None
     cpus: float | None
     timeout: Duration | None
@@ -228,7 +229,7 @@ def add_jail_options(call: Call, options: JailOptions) -> None:
     given: Mapping[str, Any] = options
     folders = ("workspace", "uploads", "outputs", "skills", "data", "rootfs", "stage")
     call.add(flags({key: _folder(given.get(key)) for key in folders}))
-    plain = ("net", "allow", "deny", "memory", "pids", "cpus")
+    plain = ("net", "allow", "deny", "memory", "disk", "pids", "cpus")
     call.add(flags({key: [str(item) for item in as_list(given.get(key))] for key in plain}))
     call.add(flags({"add_host": _pairs(options.get("hosts"), "=")}))
     call.add(flags({"publish": _pairs(options.get("publish"), ":")}))

@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, Self, TypeVar
 from stockade._cli import Json
 from stockade._errors import CommandError, failure
 
-Reason = Literal["exited", "signaled", "timeout", "memory", "setup_failed"]
+Reason = Literal["exited", "signaled", "timeout", "memory", "disk", "setup_failed"]
 FileType = Literal["file", "directory", "symlink", "other"]
 T = TypeVar("T")
 
@@ -42,6 +42,7 @@ class Limits:
     memory: str | None = None
     pids: str | None = None
     cpus: str | None = None
+    disk: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -165,6 +165,13 @@ def test_a_result_names_what_holds_each_limit(monkeypatch):
         assert jail.exec("true").limits == jail.info.limits == Limits("watchdog", "rlimit", None)
 
 
+def test_a_disk_limit_is_an_option_and_a_reason():
+    with Jail(disk="4M") as jail:
+        result = jail.exec("head -c 16M /dev/zero >big")
+        assert (result.reason, result.limits.disk) in {("disk", "watchdog"), ("disk", "quota")}
+        assert jail.exec("rm big").reason == "exited"
+
+
 def test_a_python_without_memfd_create(monkeypatch):
     """Conda's builds lack it."""
     monkeypatch.delattr(os, "memfd_create", raising=False)

@@ -28,7 +28,7 @@ LIMITS = ("--memory", "64M", "--pids", "20", "--cpus", "0.5")
 @pytest.fixture
 def held():
     """With nothing delegated, stockade asks the system's or the user's manager for a scope."""
-    return dict.fromkeys(("memory", "pids", "cpus"), "cgroup")
+    return dict.fromkeys(("memory", "pids", "cpus"), "cgroup") | {"disk": None}
 
 
 def cgroup_of(pid):
@@ -132,5 +132,10 @@ def test_a_cgroup_that_cannot_be_entered_is_an_error_and_leaves_nothing(stockade
 def test_without_a_user_manager_the_fallbacks_hold(stockade):
     env = {"XDG_RUNTIME_DIR": str(stockade.folder("empty"))}
     result = stockade.run(*LIMITS, "--json", "true", env=env).json()
-    assert result["limits"] == {"memory": "watchdog", "pids": "rlimit", "cpus": "affinity"}
+    assert result["limits"] == {
+        "memory": "watchdog",
+        "disk": None,
+        "pids": "rlimit",
+        "cpus": "affinity",
+    }
     assert "systemd did not give one" in result["warnings"][0]

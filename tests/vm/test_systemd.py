@@ -63,7 +63,7 @@ def test_a_unit_serves_holds_its_limits_and_stops_gracefully(unit):
     # With Type=notify, the jail is up by the time that `start` returns.
     state = unit.jail.inspect()
     assert state["pid"] == int(unit.show("MainPID"))
-    assert set(state["limits"].values()) == {"cgroup"}
+    assert set(state["limits"].values()) == {"cgroup", None}
     processes = unit.jail.processes()
     assert f"/{unit.name}.service/stockade-" in proc_text(processes[1], "cgroup")
     unit.wait_for_journal("serving")

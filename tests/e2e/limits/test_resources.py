@@ -48,7 +48,7 @@ def hog(kind):
 def held(stockade):
     """Chooses the mechanisms, and gives their names."""
     stockade.env["STOCKADE_CGROUP"] = "none"
-    return {"memory": "watchdog", "pids": "rlimit", "cpus": "affinity"}
+    return {"memory": "watchdog", "disk": None, "pids": "rlimit", "cpus": "affinity"}
 
 
 def assert_killed_for_memory(outcome):

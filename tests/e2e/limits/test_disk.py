@@ -1,0 +1,145 @@
+"""The disk limit, whatever holds it. tests/vm runs these again under a project quota."""
+
+import json
+
+import pytest
+from harness import OUTPUTS, WORKSPACE
+from images import busybox_image, file
+from named import Jail
+
+MIB = 1 << 20
+LIMIT = ("--disk", "16M")
+# It ends by itself, with status 0, if nothing holds the limit.
+FILL = f"head -c {48 * MIB} /dev/zero >big"
+MORE = f"head -c {4 * MIB} /dev/zero >more"
+
+
+@pytest.fixture
+def mechanism(stockade):
+    held = stockade("check", "--json", *LIMIT).json()["disk_mechanism"]
+    if held != "watchdog":
+        pytest.skip("this host gives a project quota, which tests/vm tests")
+    return held
+
+
+def assert_hit_limit(outcome):
+    result = outcome.json()
+    assert result["reason"] == "disk", result
+    assert "disk limit of 16M" in result["error"]
+    if result["limits"]["disk"] == "watchdog":
+        assert (outcome.status, result["signal"]) == (137, 9)
+    else:
+        assert outcome.status not in (0, 137)
+
+
+def assert_has_room(jail):
+    result = jail.sh(f"{MORE}; rm more", "--json").json()
+    assert (result["reason"], result["exit_code"]) == ("exited", 0), result
+
+
+def assert_is_full(jail):
+    assert jail.sh(MORE).status != 0
+
+
+def tool(jail, name, *args, **options):
+    return jail.stockade("file", name, jail.name, "--json", *args, **options).json()
+
+
+def limit_events(jail):
+    events = map(json.loads, jail("events", "--json").ok().splitlines())
+    return [event["limit"] for event in events if event["type"] == "limit"]
+
+
+def test_the_result_and_an_event_name_the_limit(stockade, mechanism):
+    jail = Jail(stockade).start(*LIMIT)
+    result = jail.sh("head -c 12M /dev/zero >fits", "--json").json()
+    assert (result["reason"], result["limits"]["disk"]) == ("exited", mechanism)
+    assert ("watchdog" in str(result["warnings"])) == (mechanism == "watchdog")
+    assert_hit_limit(jail.sh(f"head -c 12M /dev/zero >{OUTPUTS}/too-much", "--json"))
+    assert limit_events(jail) == ["disk"]
+    assert f"16M, held by {mechanism}" in jail("inspect").ok()
+    assert f"16M, held by {mechanism}" in stockade("check", *LIMIT).stdout
+    assert f"--disk is held by {mechanism}" in stockade("doctor").stdout
+
+
+def test_a_full_jail_can_read_and_delete(stockade, mechanism):
+    jail = Jail(stockade).start(*LIMIT)
+    assert_hit_limit(jail.sh(f"echo hello >small; {FILL}", "--json"))
+    assert_is_full(jail)
+    assert jail.sh("cat small >/tmp/copy; cat /tmp/copy; rm big").stdout == "hello\n"
+    assert_has_room(jail)
+
+
+def test_the_file_tools_keep_to_the_limit_and_can_delete(stockade, mechanism):
+    jail = Jail(stockade).start(*LIMIT)
+    assert tool(jail, "write", "fits", input="x" * 10 * MIB)["error"] is None
+    assert tool(jail, "write", "too-much", input="x" * 10 * MIB)["error"] == "no_space"
+    assert jail.sh("ls -A").ok() == "fits\n"
+    assert_hit_limit(jail.sh(FILL, "--json"))
+    assert tool(jail, "write", "more", input="x" * 4 * MIB)["error"] == "no_space"
+    assert tool(jail, "rm", f"{WORKSPACE}/big")["error"] is None
+    assert tool(jail, "write", "more", input="x" * 4 * MIB)["error"] is None
+
+
+def test_a_full_staged_jail_can_be_stopped_woken_and_removed(stockade, mechanism):
+    project = stockade.file("project/deep/old", "the host's").parents[1]
+    jail = Jail(stockade).start(*LIMIT, "--stage", project)
+    assert_hit_limit(jail.sh(FILL, "--json"))
+    jail("stop").ok()
+    assert_is_full(jail)
+    jail.sh("rm deep/old").ok()  # which takes room in the layer
+    jail.sh("rm -f big more").ok()
+    assert_has_room(jail)
+    assert_hit_limit(jail.sh(FILL, "--json"))
+    folder = jail.folder()
+    jail("rm").ok()
+    assert not folder.exists()
+
+
+def test_empty_files_count(stockade, mechanism):
+    jail = Jail(stockade).start("--disk", "1M")
+    assert jail.sh("seq 2000 | xargs touch", "--json").json()["reason"] == "disk"
+    jail.sh("rm ./*").ok()
+    jail.sh("touch one").ok()
+
+
+def test_a_host_folder_and_another_jail_do_not_count(stockade, mechanism):
+    jail = Jail(stockade).start(*LIMIT, "--outputs", stockade.folder("out"))
+    assert_hit_limit(Jail(stockade, "other").start(*LIMIT).sh(FILL, "--json"))
+    jail.sh(f"cd {OUTPUTS}; {FILL}").ok()
+    assert_has_room(jail)
+
+
+def test_a_limit_can_be_given_to_old_files_and_taken_away(stockade, mechanism):
+    jail = Jail(stockade).start()
+    jail.sh("mkdir a b; ln -s big a/link; head -c 24M /dev/zero >a/big").ok()
+    jail.start("--replace", *LIMIT)
+    assert_is_full(jail)
+    jail.sh("rm -f a/big more").ok()
+    jail.sh("mv a/link b/").ok()
+    jail.start("--replace", "--pids", "100").sh(FILL).ok()
+
+
+@pytest.mark.callers
+def test_an_images_layer_counts_and_the_image_does_not(stockade, mechanism):
+    image = busybox_image(stockade.dir / "layout", [file("opt/large", bytes(20 * MIB))])
+    jail = Jail(stockade)
+    assert jail("start", *LIMIT, "--image", image.reference).status == 0
+    assert_has_room(jail)
+    assert_hit_limit(jail.sh(f"cd /etc; {FILL}", "--json"))
+    assert jail.sh(f"cd /etc; {MORE}").status != 0
+    assert jail.sh("rm -f /opt/large /etc/big /etc/more").status == 0
+    assert_has_room(jail)
+
+
+@pytest.mark.callers
+@pytest.mark.only("ranged", "root")
+def test_the_files_of_other_ids_in_closed_folders_count(stockade, mechanism):
+    jail = Jail(stockade).start(*LIMIT, "--image", busybox_image(stockade.dir / "layout").reference)
+    jail.sh("mkdir -m 0 /closed; chown 4321:4321 /closed").ok()
+    assert_hit_limit(jail.sh(f"cd /closed; touch big; chown 99 big; {FILL}", "--json"))
+    jail("stop").ok()
+    assert_is_full(jail)
+    assert jail.sh(f"cd; {MORE}", "--user", "app").status != 0
+    assert tool(jail, "rm", "/closed/big")["error"] is None
+    jail.sh(f"cd; {MORE}", "--user", "app").ok()
