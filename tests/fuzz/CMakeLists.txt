@@ -1,6 +1,9 @@
 # Each fuzz_NAME.c is one program. With STOCKADE_FUZZ it is a fuzzer, and otherwise it only replays
 # files. Either way its test runs it over inputs/NAME.
 file(GLOB programs CONFIGURE_DEPENDS fuzz_*.c)
+if(NOT TARGET stockade-image)
+  list(FILTER programs EXCLUDE REGEX "/fuzz_registry\\.c$")
+endif()
 add_library(fuzz_support OBJECT fuzz.c)
 if(NOT STOCKADE_FUZZ)
   target_sources(fuzz_support PRIVATE replay.c)
@@ -15,3 +18,9 @@ foreach(source IN LISTS programs)
   add_test(NAME ${name} COMMAND ${name} ${inputs})
   set_tests_properties(${name} PROPERTIES LABELS fuzz)
 endforeach()
+
+if(TARGET fuzz_registry)
+  set(helper ${PROJECT_SOURCE_DIR}/jail/image/helper)
+  target_sources(fuzz_registry PRIVATE ${helper}/blobs.c ${helper}/challenge.c ${helper}/manifest.c)
+  stockade_use(fuzz_registry libcrypto)
+endif()
