@@ -1,5 +1,6 @@
-"""Puts the static stockade program and its notices into the wheel, and the C into the sdist."""
+"""Puts stockade, its image helper and their notices into the wheel, and the C into the sdist."""
 
+import json
 import os
 import platform
 import shutil
@@ -12,6 +13,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 C_SOURCES = ("CMakeLists.txt", "LICENSE", "cli", "configs", "jail", "proto")
+HELPER = "stockade-image"
 
 
 def run(*argv: str | Path) -> str:
@@ -46,6 +48,7 @@ class ProgramHook(BuildHookInterface):  # type: ignore[type-arg]
             return
         try:
             self._add_program(source, build_data)
+            self._add_helper(build_data)
         except BaseException:
             shutil.rmtree(self._folder)
             raise
@@ -72,10 +75,28 @@ class ProgramHook(BuildHookInterface):  # type: ignore[type-arg]
         build_data["pure_python"] = False
         build_data["tag"] = f"py3-none-manylinux_2_17_{machine}.musllinux_1_1_{machine}"
 
+    def _add_helper(self, build_data: dict[str, Any]) -> None:
+        compiled = self._folder / "c/libexec/stockade" / HELPER
+        built = os.environ.get("STOCKADE_WHEEL_HELPER", compiled if compiled.exists() else "")
+        if not built:
+            return
+        helper = self._folder / HELPER
+        run("strip", "-o", helper, built)
+        found = json.loads(run(helper, "--version"))["version"]
+        if found != self.metadata.version:
+            raise RuntimeError(f"{HELPER} is {found}, but the package {self.metadata.version}")
+        # Each copy of the program looks for the helper beside itself.
+        build_data["force_include"][str(helper)] = f"stockade/bin/{HELPER}"
+        build_data["shared_scripts"][str(helper)] = HELPER
+        # It needs the system's libraries, until auditwheel bundles them and sets a manylinux tag.
+        build_data["tag"] = f"py3-none-linux_{platform.machine()}"
+
     def _notices(self, source: Path) -> dict[str, str]:
         folder = self._folder / "notices"
         script = source / "configs/package/notices.py"
-        for warning in run(sys.executable, "-B", script, folder).splitlines():
+        helper = os.environ.get("STOCKADE_WHEEL_HELPER")
+        bundled = ["--bundled-with", helper] if helper else []
+        for warning in run(sys.executable, "-B", script, folder, *bundled).splitlines():
             self.app.display_warning(warning)
         shutil.copyfile(source / "LICENSE", folder / "LICENSE")
         files = (path for path in folder.rglob("*") if path.is_file())

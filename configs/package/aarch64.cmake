@@ -10,7 +10,8 @@ set(libraries ${STOCKADE_SYSROOT}/usr/lib/aarch64-linux-gnu)
 set(ENV{PKG_CONFIG_PATH} "")
 set(ENV{PKG_CONFIG_LIBDIR} ${libraries}/pkgconfig)
 set(ENV{PKG_CONFIG_SYSROOT_DIR} ${STOCKADE_SYSROOT})
-set(CMAKE_C_STANDARD_INCLUDE_DIRECTORIES ${STOCKADE_SYSROOT}/usr/include)
+set(CMAKE_C_STANDARD_INCLUDE_DIRECTORIES ${STOCKADE_SYSROOT}/usr/include
+                                         ${STOCKADE_SYSROOT}/usr/include/aarch64-linux-gnu)
 set(CMAKE_EXE_LINKER_FLAGS_INIT -L${STOCKADE_SYSROOT}/lib/aarch64-linux-gnu) # libnl is there
 
 # It runs the unit tests, and the program's --help for the man pages.

@@ -1,8 +1,10 @@
 """Gathers the notices of what the static program links, for an install, a .deb or a wheel.
 
-Usage: notices.py FOLDER [SYSROOT]
+With --bundled-with, it adds those of the shared libraries that a program loads.
 """
 
+import argparse
+import re
 import shutil
 import subprocess
 import sys
@@ -66,5 +68,41 @@ def gather(folder: Path, sysroot: Path | None = None) -> None:
     (folder / "NOTICE").write_text(template.format(libraries="\n".join(lines)), "utf-8")
 
 
+def owner_of(library: str) -> str:
+    """The Debian package that installed a shared library, or nothing on another system."""
+    if not shutil.which("dpkg-query"):
+        return ""
+    # dpkg may know /usr/lib/NAME as /lib/NAME.
+    path = str(Path(library).resolve())
+    query = ["dpkg-query", "--search", path, path.removeprefix("/usr")]
+    return subprocess.run(query, capture_output=True, text=True, check=False).stdout.split(":")[0]
+
+
+def gather_bundled(folder: Path, program: Path) -> None:
+    loaded = subprocess.check_output(["ldd", program], text=True)
+    lines = []
+    for name, path in sorted(re.findall(r"(\S+) => (/\S+)", loaded)):
+        package = owner_of(path)
+        if package == "libc6":  # which a wheel never bundles
+            continue
+        found = find_notices([package]) if package else []
+        if not found:
+            sys.stderr.write(f"warning: no notice found for {name}: do not share this build\n")
+        copy(found, folder / "third-party" / package)
+        text = "".join(notice.read_text("utf-8", "replace") for notice in found)
+        quoted = map(Path, re.findall(r"/usr/share/common-licenses/[\w.-]*\w", text))
+        copy([licence for licence in quoted if licence.is_file()], folder / "third-party")
+        lines.append(f"    {name:24}{package:24}{package and source_of(package, None)}".rstrip())
+    template = Path(__file__).with_name("NOTICE-bundled").read_text("utf-8")
+    (folder / "NOTICE-bundled").write_text(template.format(libraries="\n".join(lines)), "utf-8")
+
+
 if __name__ == "__main__":
-    gather(*map(Path, sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("sysroot", type=Path, nargs="?")
+    parser.add_argument("--bundled-with", type=Path, metavar="PROGRAM")
+    args = parser.parse_args()
+    gather(args.folder, args.sysroot)
+    if args.bundled_with:
+        gather_bundled(args.folder, args.bundled_with)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shutil
 import stat
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+HELPER = "libexec/stockade/stockade-image"
 # A function that shows whether a library of the build is in the program.
 SYMBOLS = {
     "glibc": "__libc_start_main",
@@ -85,11 +87,12 @@ def test_destdir_stays_out_of_the_files(build, tmp_path):
 def wrong_modes(modes):
     """Takes each path's mode as ls shows it."""
     usual = {"drwxr-xr-x", "-rw-r--r--", "lrwxrwxrwx"}
-    [program] = [path for path in modes if path.endswith("/bin/stockade")]
+    programs = [path for path in modes if path.endswith(("/bin/stockade", "/stockade-image"))]
+    assert programs
     return {
         path: mode
         for path, mode in modes.items()
-        if mode not in ({"-rwxr-xr-x"} if path == program else usual)
+        if mode not in ({"-rwxr-xr-x"} if path in programs else usual)
     }
 
 
@@ -110,10 +113,50 @@ def test_only_folders_that_were_there_keep_their_mode(build, tmp_path, prefix_op
     assert wrong_modes(modes_from(tmp_path)) == {str(tmp_path): "drwxr-x---"}
 
 
-@pytest.mark.skipif(not shutil.which("dpkg-deb"), reason="needs dpkg-deb")
-def test_the_umask_does_not_reach_the_deb(build, tmp_path):
-    output("cpack", "--config", build / "CPackConfig.cmake", "-B", tmp_path)
-    [deb] = tmp_path.glob("*.deb")
+@pytest.fixture(scope="module")
+def deb(build, tmp_path_factory):
+    if not shutil.which("dpkg-shlibdeps"):
+        pytest.skip("needs dpkg-dev")
+    folder = tmp_path_factory.mktemp("deb")
+    command = ["cpack", "--config", build / "CPackConfig.cmake", "-B", folder]
+    subprocess.run(command, check=True, umask=0o077)
+    [path] = folder.glob("*.deb")
+    return path
+
+
+@pytest.fixture
+def helper(build):
+    if not (build / HELPER).exists():
+        pytest.skip("this build has no stockade-image")
+
+
+@pytest.mark.usefixtures("helper")
+def test_the_deb_has_the_helper_and_depends_on_its_libraries(deb):
+    assert f"./usr/{HELPER}\n" in output("dpkg-deb", "--contents", deb)
+    depends = output("dpkg-deb", "--field", deb, "Depends")
+    assert [x for x in ("libcurl", "libarchive", "libssl", "libjansson") if x not in depends] == []
+
+
+@pytest.mark.usefixtures("helper")
+def test_the_installed_program_finds_its_helper(prefix, tmp_path):
+    image = runpy.run_path(ROOT / "tests/e2e/images.py")["busybox_image"](tmp_path / "layout")
+    command = [prefix / "bin/stockade", "run", "--image", image.reference, "--", "echo", "it runs"]
+    env = os.environ | {"STOCKADE_HOME": str(tmp_path / "state")}
+    assert subprocess.check_output(command, env=env, input=b"") == b"it runs\n"
+
+
+def test_without_the_helpers_libraries_the_launcher_is_still_configured(tmp_path):
+    hiding = tmp_path / "pkg-config"
+    hiding.write_text('#!/bin/sh\ncase "$*" in *libcurl*) exit 1 ;; esac\nexec pkg-config "$@"\n')
+    hiding.chmod(0o755)
+    options = "-DBUILD_TESTING=OFF", f"-DPKG_CONFIG_EXECUTABLE={hiding}"
+    assert "stockade-image is left out" in output("cmake", "-S", ROOT, "-B", tmp_path, *options)
+    compiled = (tmp_path / "compile_commands.json").read_text()
+    assert ("cli/main.c" in compiled, "image/helper/" in compiled) == (True, False)
+    assert "SHLIBDEPS" not in (tmp_path / "CPackConfig.cmake").read_text()
+
+
+def test_the_umask_does_not_reach_the_deb(deb):
     rows = [line.split() for line in output("dpkg-deb", "--contents", deb).splitlines()]
     assert wrong_modes({row[5]: row[0] for row in rows}) == {}
 

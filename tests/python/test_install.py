@@ -3,16 +3,20 @@
 import os
 import platform
 import re
+import runpy
 import shutil
 import subprocess
 import sys
 import tarfile
 import zipfile
+from pathlib import Path
 
 import pytest
 import stockade
 from support import REPOSITORY
 
+BUILD = Path(os.environ["STOCKADE_BINARY"]).parent
+HELPER = BUILD / "libexec/stockade/stockade-image"
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 OFFLINE = ["--no-build-isolation", "--no-index", "--no-deps", "--no-cache-dir"]
 USE = """import stockade, sys
@@ -84,6 +88,38 @@ def test_from_a_git_url_which_compiles_the_program(tmp_path):
     url = f"git+file://{clone}#subdirectory=python"
     run(*PIP, "install", *OFFLINE, "--target", tmp_path / "site", url, prebuilt=False)
     check_install(tmp_path / "site")
+    assert (tmp_path / "site/stockade/bin/stockade-image").exists() == HELPER.exists()
+
+
+@pytest.mark.skipif(not HELPER.exists(), reason="this build has no stockade-image")
+def test_the_manylinux_wheel_unpacks_images_with_its_own_libraries(tmp_path):
+    run(REPOSITORY / "configs/package/wheels", sys.executable, BUILD, tmp_path / "wheels")
+    static, bundled = sorted(tmp_path.glob("wheels/*"), key=lambda path: path.stat().st_size)
+    assert ("musllinux" in static.name, "musllinux" in bundled.name) == (True, False)
+    assert "-py3-none-manylinux_" in bundled.name
+    with zipfile.ZipFile(static) as archive:
+        assert not [name for name in archive.namelist() if "stockade-image" in name]
+
+    venv = tmp_path / "venv"
+    run(sys.executable, "-m", "venv", "--without-pip", venv)
+    run(*PIP, "--python", venv / "bin/python", "install", *OFFLINE, bundled)
+    [site] = venv.glob("lib/*/site-packages")
+    loaded = run("ldd", site / "stockade/bin/stockade-image")
+    foreign = {
+        name for name, path in re.findall(r"(\S+)\.so\S* => (\S+)", loaded) if str(venv) not in path
+    }
+    assert foreign <= {"libc", "libgcc_s", "libm", "libresolv", "libstdc++", "libz"}
+    image = runpy.run_path(REPOSITORY / "tests/e2e/images.py")["busybox_image"](tmp_path / "layout")
+    for number, folder in enumerate([venv, site / "stockade"]):
+        command = folder / "bin/stockade", "run", "--image", image.reference, "--", "echo", "ok"
+        assert run(*command, env={"STOCKADE_HOME": str(tmp_path / f"state{number}")}) == "ok\n"
+
+    [notices] = site.glob("*.dist-info/extra_metadata")
+    text = (notices / "NOTICE-bundled").read_text()
+    packages = dict(re.findall(r"^    (\w+)\S* +(\S+)", text, re.MULTILINE))
+    for library in (site / "stockade.libs").iterdir():
+        name = re.match(r"\w+", library.name)[0]
+        assert (notices / "third-party" / packages[name] / "copyright").exists()
 
 
 def test_the_sdist_has_the_c_and_builds_a_wheel(tmp_path):
