@@ -23,6 +23,12 @@ int image_prepare(Config *config, ImageHolds *holds, Error *err) {
     return keep(holds, image_pull(config, (ImagePull){.progress = isatty(STDERR_FILENO)}, err));
 }
 
+int image_prepare_if_stored(Config *config, ImageHolds *holds, Error *err) {
+    if (!config->message->image || keep(holds, image_open(config, err)) == 0)
+        return 0;
+    return err->code == ENOENT ? 0 : -1;
+}
+
 static int prepare_replacement(Config *stored, Config *wanted, ImageHolds *holds, Error *err) {
     const char *before = stored->message->image, *after = wanted->message->image;
     // If the new config does not come up, the record goes back to this image.

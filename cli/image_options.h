@@ -16,7 +16,10 @@ void image_holds_release(ImageHolds *holds);
 // Pulls the config's image, if it has one that is not stored, and completes the config.
 int image_prepare(Config *config, ImageHolds *holds, Error *err) MUST_CHECK;
 
-// The same for a named jail that is about to be opened with `options`. One that exists keeps the
-// digest that it was made with, unless it is given another reference.
+// The same without a pull: an image that is not stored leaves the config as it is.
+int image_prepare_if_stored(Config *config, ImageHolds *holds, Error *err) MUST_CHECK;
+
+// As image_prepare(), for a named jail that is about to be opened with `options`. One that exists
+// keeps the digest that it was made with, unless it is given another reference.
 int image_prepare_named(const Store *store, const OpenOptions *options, ImageHolds *holds,
                         Error *err) MUST_CHECK;

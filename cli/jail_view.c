@@ -1,5 +1,6 @@
 #include "cli/jail_view.h"
 
+#include "cli/image_view.h"
 #include "cli/labels.h"
 #include "cli/print.h"
 #include "cli/process_view.h"
@@ -70,7 +71,7 @@ static Figures figures_of(const JailView *view) {
                      usage->has_processes ? (int64_t)usage->processes : -1};
 }
 
-static const char *rounded_size(Arena *arena, int64_t bytes) {
+const char *rounded_size(Arena *arena, int64_t bytes) {
     const char *unit = "KMGTPE";
     double size = (double)bytes / 1024;
     if (bytes <= 0)
@@ -177,6 +178,7 @@ json_t *jail_view_json(const JailView *view) {
     json_object_set_new(object, "idle_timeout_ms", json_number_or_null(config->idle_ms, 0));
     json_object_set_new(object, "ephemeral", json_boolean(config->ephemeral));
     json_object_set_new(object, "folder", json_text(view->store->folder));
+    json_object_set_new(object, "image", config_image_json(config));
     json_object_set_new(object, "mounts", mounts_json(config));
     json_object_set_new(object, "config", json_text(buffer_text(&text)));
     json_object_set_new(
@@ -238,6 +240,7 @@ void jail_view_describe(Buffer *out, const JailView *view) {
     Arena *arena = view->store->arena;
     const Config *config = view->record.config;
     add_line(out, "name      ", view->record.name);
+    config_image_describe(out, config);
     add_line(out, "created   ", time_text(arena, view->record.created_at));
     add_line(out, "last used ", time_text(arena, view->last_used_at));
     if (config->message->n_label) {

@@ -41,3 +41,5 @@ void jail_view_add_commands(Buffer *out, const JailView *view);
 
 // {"memory": "cgroup", "disk": null, "pids": "rlimit", "cpus": null}. `mechanisms` may be NULL.
 json_t *mechanisms_json(const Stockade__Mechanisms *mechanisms);
+// Such as "1.5M"; "-" for a negative number.
+const char *rounded_size(Arena *arena, int64_t bytes);

@@ -1,5 +1,6 @@
 #include "cli/plan_view.h"
 
+#include "cli/image_view.h"
 #include "cli/network_options.h"
 #include "cli/print.h"
 
@@ -68,6 +69,7 @@ static const char *disk_mechanism(const Config *config) {
 
 json_t *plan_json(const Plan *plan) {
     const Config *config = plan->config;
+    DefaultCommand command = config_default_command(config);
     json_t *mounts = json_array(), *rlimits = json_object();
     for (size_t i = 0; i < plan->mount_count; i++) {
         const PlanMount *mount = &plan->mounts[i];
@@ -80,13 +82,13 @@ json_t *plan_json(const Plan *plan) {
     for (size_t i = 0; i < plan->rlimit_count; i++)
         json_object_set_new(rlimits, plan->rlimits[i].name,
                             json_number_or_null(plan->rlimits[i].value.rlim_cur, RLIM_INFINITY));
-    return json_pack("{ss sI sI so so so so ss so so so so so so so so so so sb sb so sn}",
-                     "hostname", config->hostname, "uid", (json_int_t)plan->ids.uid, "host_uid",
-                     (json_int_t)plan->ids.host_uid, "cwd", json_text(config->cwd), "command",
-                     json_texts(config->message->command, config->message->n_command), "mounts",
-                     mounts, "permissions", guards_json(&plan->guards), "network", network_of(plan),
-                     "network_policy", policy_json(config), "rlimits", rlimits, "timeout_ms",
-                     json_number_or_null(config->timeout_ms, 0), "max_output_bytes",
+    return json_pack("{so ss sI sI so so so so ss so so so so so so so so so so sb sb so sn}",
+                     "image", config_image_json(config), "hostname", config->hostname, "uid",
+                     (json_int_t)plan->ids.uid, "host_uid", (json_int_t)plan->ids.host_uid, "cwd",
+                     json_text(config->cwd), "command", json_texts(command.argv, command.count),
+                     "mounts", mounts, "permissions", guards_json(&plan->guards), "network",
+                     network_of(plan), "network_policy", policy_json(config), "rlimits", rlimits,
+                     "timeout_ms", json_number_or_null(config->timeout_ms, 0), "max_output_bytes",
                      json_number_or_null(config->output_limit, UNITS_UNLIMITED), "memory_bytes",
                      json_number_or_null(config->memory, 0), "disk_bytes",
                      json_number_or_null(config->disk, 0), "disk_mechanism",
@@ -154,15 +156,17 @@ static void describe_limits(Buffer *out, const Plan *plan) {
 
 void plan_describe(Buffer *out, const Plan *plan) {
     const Config *config = plan->config;
+    DefaultCommand command = config_default_command(config);
+    config_image_describe(out, config);
     buffer_printf(out, "user      %u in the jail, %u on the host\nhostname  %s\nnetwork   %s\n",
                   plan->ids.uid, plan->ids.host_uid, config->hostname, network_of(plan));
     policy_describe(out, config);
     buffer_add_text(out, "cwd       ");
     add_printable(out, config->cwd);
-    buffer_add_text(out, config->message->n_command ? "\ncommand  " : "\ncommand   a shell");
-    for (size_t i = 0; i < config->message->n_command; i++) {
+    buffer_add_text(out, command.count ? "\ncommand  " : "\ncommand   a shell");
+    for (size_t i = 0; i < command.count; i++) {
         buffer_add_byte(out, ' ');
-        text_quote(out, config->message->command[i]);
+        text_quote(out, command.argv[i]);
     }
     buffer_add_byte(out, '\n');
     describe_environment(out, config->message);

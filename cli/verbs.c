@@ -15,6 +15,8 @@ const Verb *const verbs[] = {
     &file_glob_verb,  &file_grep_verb,
     &diff_verb,       &apply_verb,
     &discard_verb,    &mcp_verb,
+    &image_pull_verb, &image_list_verb,
+    &image_rm_verb,   &image_prune_verb,
     &check_verb,      &doctor_verb,
     &nsjail_verb,     &supervise_verb,
     &gateway_verb,    NULL,

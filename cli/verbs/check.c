@@ -1,4 +1,5 @@
 // `stockade check`: validates a config and prints its plan, without launching a jail.
+#include "cli/image_options.h"
 #include "cli/jail_options.h"
 #include "cli/plan_view.h"
 #include "cli/print.h"
@@ -8,7 +9,9 @@
 static int check(const Arguments *arguments, Error *err) {
     Config *config = NULL;
     Plan plan;
+    AUTO_HOLDS ImageHolds holds = {0};
     if (jail_options_load(arguments, NULL, &config, err) < 0 ||
+        image_prepare_if_stored(config, &holds, err) < 0 ||
         launch_plan(arguments->arena, config, &plan, err) < 0)
         return -1;
     if (option_value(arguments, "json"))
@@ -23,7 +26,7 @@ const Verb check_verb = {
     .usage = "[JAIL] [--json]",
     .summary = "validate a config and print the jail that it describes",
     .details = "Validates the config against this host and prints the jail that would be built.\n"
-               "Runs nothing and creates nothing. Exits with 125 if the config has an error.",
+               "Runs, pulls and creates nothing. Exits with 125 if the config has an error.",
     .groups = {&jail_options, &json_options},
     .run = check,
 };

@@ -6,6 +6,7 @@
 #include "cli/name_options.h"
 #include "cli/print.h"
 #include "cli/verbs.h"
+#include "jail/supervisor/notify.h"
 #include "jail/supervisor/supervisor.h"
 
 #include <errno.h>
@@ -24,8 +25,14 @@ static const OptionGroup start_options = {
 // Becomes the jail's supervisor, unless it runs. Returns the exit status.
 static int serve(const Store *store, const OpenOptions *open_options, Error *err) {
     int lock = -1;
-    if (named_claim(store, open_options, &lock, err) < 0)
+    AUTO_HOLDS ImageHolds holds = {0};
+    // A first pull may take longer than systemd gives a unit to start. This is a day.
+    if (open_options->config->message->image)
+        notify_service_manager("EXTEND_TIMEOUT_USEC=86400000000");
+    if (image_prepare_named(store, open_options, &holds, err) < 0 ||
+        named_claim(store, open_options, &lock, err) < 0)
         return -1;
+    image_holds_release(&holds); // the record keeps the image now
     return lock < 0 ? 0 : supervisor_run(store, lock, -1, false, err);
 }
 
@@ -60,11 +67,11 @@ static int start(const Arguments *arguments, Error *err) {
     bool foreground = option_value(arguments, "foreground");
     if (foreground && (json || owner))
         return fail(err, EINVAL, "--foreground does not go with --json or --owner");
+    if (foreground)
+        return serve(&store, &open_options, err);
     AUTO_HOLDS ImageHolds holds = {0};
     if (image_prepare_named(&store, &open_options, &holds, err) < 0)
         return -1;
-    if (foreground)
-        return serve(&store, &open_options, err);
     int exit_code = EXIT_SETUP_FAILED;
     if (named_start(&store, &open_options, (pid_t)owner, &exit_code, err) < 0) {
         print_failure(err, json);

@@ -176,17 +176,18 @@ const char *image_tree_root(const ImageStore *store, const char *digest, const c
     return path_join(store->arena, image_path(store, digest, ids), "root");
 }
 
-uint64_t image_tree_bytes(const ImageStore *store, const char *digest) {
+size_t image_tree_count(const ImageStore *store, const char *digest, uint64_t *bytes) {
     const char *folder = image_path(store, digest, "");
-    uint64_t bytes = 0;
+    size_t count = 0;
     AUTO_CLOSEDIR DIR *listing = dir_open(AT_FDCWD, folder);
     for (const struct dirent *entry; listing && (entry = dir_next(listing));) {
         Error ignored;
         AUTO_JSON json_t *size = image_read_json(
             arena_printf(store->arena, "%s/%s/size.json", folder, entry->d_name), &ignored);
-        bytes += (uint64_t)json_integer_value(json_object_get(size, "bytes"));
+        *bytes += (uint64_t)json_integer_value(json_object_get(size, "bytes"));
+        count += size != NULL;
     }
-    return bytes;
+    return count;
 }
 
 static int delete_now(void *path, Error *err) {

@@ -20,8 +20,8 @@ int image_tree_install(const ImageStore *store, const char *digest, const Identi
 
 // Where an installed tree's files are.
 const char *image_tree_root(const ImageStore *store, const char *digest, const char *ids);
-// The size of the files in all of an image's trees.
-uint64_t image_tree_bytes(const ImageStore *store, const char *digest);
+// How many trees an image has. Adds the size of their files to `bytes`.
+size_t image_tree_count(const ImageStore *store, const char *digest, uint64_t *bytes);
 
 // Deletes a file or a folder, whichever of the caller's ids own what is in it.
 int image_delete(const char *path, Error *err) MUST_CHECK;

@@ -17,6 +17,7 @@ typedef struct {
     ImageStore store;
     ImageReference reference; // its name is NULL if the config gives only a digest
     const char *digest;       // NULL until it is known
+    ImageName fetched;        // the name to write; its reference is NULL if there is none
     ImageDescription description;
     Account user;
     Identity ids;
@@ -164,9 +165,10 @@ static int fetch(Lookup *lookup, const char *pinned, ImagePull options, Error *e
     lookup->digest = name.digest;
     AUTO_CLOSE int hold = make_and_hold(store, name.digest, err);
     if (hold < 0 || image_description_write(store, name.digest, err) < 0 ||
-        image_description_read(store, name.digest, &lookup->description, err) < 0 ||
-        (!pinned && image_name_write(store, &name, err) < 0))
+        image_description_read(store, name.digest, &lookup->description, err) < 0)
         return -1;
+    if (!pinned)
+        lookup->fetched = name;
     return fd_take(&hold);
 }
 
@@ -245,5 +247,8 @@ int image_pull(Config *config, ImagePull options, Error *err) {
         return -1;
     if (find_or_unpack(&lookup, lock, err) < 0)
         return fail_context(err, "cannot use the image %s", config->message->image);
+    // The name moves last, so that a pull that fails or is killed leaves it with the earlier image.
+    if (lookup.fetched.reference && image_name_write(&lookup.store, &lookup.fetched, err) < 0)
+        return -1;
     return fd_take(&hold);
 }
