@@ -32,21 +32,26 @@ from stockade._steps import Steps, block
 
 _CLOSING_GRACE = "1s"
 # Of the threads that open one name at once, only one may take the jail for its own.
-_OPENING = [threading.Lock() for _ in range(64)]
+# Each name has its own lock, because a first pull holds it for minutes.
+_OPENING: weakref.WeakValueDictionary[tuple[str, ...], threading.Lock]
+_OPENING_GUARD: threading.Lock
 
 
 def _renew_locks() -> None:
     """A forked child does not have the threads that hold them."""
-    _OPENING[:] = [threading.Lock() for _ in _OPENING]
+    global _OPENING, _OPENING_GUARD
+    _OPENING, _OPENING_GUARD = weakref.WeakValueDictionary(), threading.Lock()
 
 
+_renew_locks()
 os.register_at_fork(after_in_child=_renew_locks)
 
 
 def _opening_lock(template: str, options: JailOptions) -> threading.Lock:
     variables = sorted((options.get("vars") or {}).items())
     values = [str(value) for key, value in variables if f"{{{key}}}" in template]
-    return _OPENING[hash((template, *values)) % len(_OPENING)]
+    with _OPENING_GUARD:
+        return _OPENING.setdefault((template, *values), threading.Lock())
 
 
 def _supervisor(template: str, options: JailOptions) -> int | None:

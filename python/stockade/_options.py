@@ -56,6 +56,8 @@ class JailOptions(TypedDict, total=False):
     outputs: StrPath | None
     skills: StrPath | None
     data: StrPath | None
+    image: str | None
+    plain_http: bool
     rootfs: StrPath | None
     stage: StrPath | None
     stage_rootfs: bool
@@ -152,6 +154,12 @@ def _folder(path: StrPath | None) -> str | None:
     return os.fspath(path) if os.path.exists(path) else literal(os.fspath(path))
 
 
+def _image(reference: str | None) -> str | None:
+    if reference is not None and not isinstance(reference, str):
+        raise TypeError('an image is a text, such as "python:3.11-slim" or "oci:DIR"')
+    return None if reference is None else literal(reference)
+
+
 def variables(env: Mapping[str, str] | None) -> list[tuple[str, str]]:
     """Errors do not quote a value, which may be a secret."""
     for key, value in (env or {}).items():
@@ -187,7 +195,9 @@ def _message_text(name: str, **fields: object) -> list[str]:
 
 
 def _switch(
-    options: JailOptions, key: Literal["root_user", "unprivileged", "ephemeral"], form: str
+    options: JailOptions,
+    key: Literal["root_user", "unprivileged", "plain_http", "ephemeral"],
+    form: str,
 ) -> list[str]:
     """False is the default, so it is spelt out only where a config may say otherwise."""
     value = options.get(key)
@@ -229,6 +239,8 @@ def add_jail_options(call: Call, options: JailOptions) -> None:
     given: Mapping[str, Any] = options
     folders = ("workspace", "uploads", "outputs", "skills", "data", "rootfs", "stage")
     call.add(flags({key: _folder(given.get(key)) for key in folders}))
+    call.add(flags({"image": _image(options.get("image"))}))
+    call.add(flags({"set": _switch(options, "plain_http", "image_plain_http: %s")}))
     plain = ("net", "allow", "deny", "memory", "disk", "pids", "cpus")
     call.add(flags({key: [str(item) for item in as_list(given.get(key))] for key in plain}))
     call.add(flags({"add_host": _pairs(options.get("hosts"), "=")}))

@@ -115,6 +115,14 @@ class PublishedPort:
 
 
 @dataclass(frozen=True, slots=True)
+class Image:
+    """The image that a jail was made with. `reference` may stand for another one by now."""
+
+    reference: str
+    digest: str
+
+
+@dataclass(frozen=True, slots=True)
 class Event:
     """Something that happened in a jail. `event["command"]` gives a key of its type."""
 
@@ -148,6 +156,7 @@ class JailInfo:
     labels: Mapping[str, str] = field(default_factory=dict)
     published: tuple[PublishedPort, ...] = ()
     version: str | None = None
+    image: Image | None = None
 
 
 def parse_info(data: Json) -> JailInfo:
@@ -161,6 +170,7 @@ def parse_info(data: Json) -> JailInfo:
         warnings=tuple(data.get("warnings", ())),
         usage=usage and from_json(Usage, usage),
         last_used_at=last_used_at and datetime.fromisoformat(last_used_at),
+        image=from_json(Image, data["image"]) if data.get("image") else None,
         labels=data.get("labels") or {},
         published=tuple(from_json(PublishedPort, item) for item in data.get("published") or ()),
     )

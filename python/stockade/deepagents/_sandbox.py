@@ -43,6 +43,7 @@ logger = logging.getLogger("stockade")
 
 _ARTIFACT_FOLDERS = ("/large_tool_results", "/conversation_history", "/blobs")
 _ARTIFACT_HOME = "/home/agent/.deepagents"
+_ARTIFACT_HOME_IN_IMAGE = "/var/tmp/deepagents"  # whoever the image's user is, it can write there
 _SYSTEM_FOLDERS = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", "etc")
 _DEFAULT_TIMEOUT = 120
 
@@ -159,6 +160,7 @@ class StockadeSandbox(BaseSandbox):
         self._workspace = _workspace(jail)
         has_timeout = re.search(r"^limits \{[^}]*\btimeout:", jail.info.config, re.MULTILINE)
         self._timeout = None if has_timeout else _DEFAULT_TIMEOUT
+        self._artifacts = _ARTIFACT_HOME_IN_IMAGE if jail.info.image else _ARTIFACT_HOME
         self._moved = [f for f in _ARTIFACT_FOLDERS if f"dst: {quote(f)}" not in jail.info.config]
         for warning in jail.info.warnings:
             logger.warning("%s: %s", jail.name, warning)
@@ -184,7 +186,7 @@ class StockadeSandbox(BaseSandbox):
         if any(self._denies(operation, path) for operation in operations):
             raise file_error("permission_denied", f"{path} is denied by a permission", path)
         moved = any(f"{path}/".startswith(f"{folder}/") for folder in self._moved)
-        return _ARTIFACT_HOME + path if moved else path
+        return self._artifacts + path if moved else path
 
     def execute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
         """Runs a command in the workspace. A timeout gives exit code 124, and 0 means none."""
@@ -199,7 +201,7 @@ class StockadeSandbox(BaseSandbox):
     def _directions(self, command: str) -> list[str]:
         """deepagents gives the model these paths, and a jail's root takes no new folder."""
         return [
-            f"[stockade: for commands, {folder} is at {_ARTIFACT_HOME}{folder}]"
+            f"[stockade: for commands, {folder} is at {self._artifacts}{folder}]"
             for folder in self._moved
             if re.search(rf"(?<![^\s'\"=<>(]){folder}(?![\w.-])", command)
         ]

@@ -99,8 +99,8 @@ class StockadeSandboxProvider(SandboxProvider):
         self._options = _own_options(settings)
         self._lock = threading.Lock()
         self._sandboxes: OrderedDict[str, StockadeSandbox] = OrderedDict()
-        if settings.image:
-            logger.warning("sandbox.image is not used: a jail has this machine's programs")
+        if settings.image and not self._options.get("image"):
+            logger.warning("sandbox.image is not used; a jail's image is sandbox.stockade.image")
 
     def _jail_options(self, thread_id: str | None, user_id: str) -> JailOptions:
         options, paths = self._options.copy(), get_paths()
@@ -114,6 +114,8 @@ class StockadeSandboxProvider(SandboxProvider):
             options["outputs"] = paths.sandbox_outputs_dir(thread_id, user_id=user_id)
         options["mounts"] = mounts + _skill_mounts(user_id)
         options["env"] = {"STOCKADE_FOLDERS": _folder_identity(options)}
+        if options.get("image") and thread_id is not None:  # the image's own home would not last
+            options["env"] = {**(options["env"] or {}), "HOME": "/home/agent"}
         options["ephemeral"] = True
         idle = self._settings.idle_timeout
         options["idle_timeout"] = _DEFAULT_IDLE_SECONDS if idle is None else idle

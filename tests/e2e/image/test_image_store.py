@@ -1,0 +1,197 @@
+"""The image store and its verbs: names, digests, what is kept, and who can reach it."""
+
+import shutil
+
+import pytest
+from image_store import Images, output
+from images import file, folder
+from named import Jail
+
+ordinary = pytest.mark.only("ordinary")
+
+
+@pytest.fixture(name="images")
+def make_images(stockade):
+    return Images(stockade)
+
+
+@ordinary
+def test_reading_verbs_create_no_store(images):
+    assert images.listed() == {}
+    assert images("list").ok().split()[:2] == ["NAME", "DIGEST"]
+    assert images("prune").ok() == ""
+    images("rm", "oci:nowhere").fails("not stored")
+    images("pull").fails("needs REF")
+    assert not images.folder.exists()
+
+
+@ordinary
+def test_pull_and_list(stockade, images):
+    one, other = images.make("1"), images.make("1", tag="other")
+    config = stockade.file("a.txtpb", f'image: "{other.reference}"')
+    assert images("pull", "-c", config, "--json").json() == {
+        "reference": other.reference,
+        "digest": one.digest,
+        "error": None,
+    }
+    assert images("pull", "oci:layout:latest").ok() == f"{one.digest}\n"
+    output(Jail(stockade)("start", "--image", one.reference))
+    (entry,) = images.listed().values()
+    assert entry["names"] == [one.reference, other.reference]
+    assert entry["used_by"] == [{"jail": "box", "snapshot": None}]
+    assert entry["layer_bytes"] == sum(path.stat().st_size for path in one.blobs.glob("*/*"))
+    assert entry["file_bytes"] > entry["layer_bytes"]
+    rows = [line.split() for line in images("list").ok().splitlines()[1:]]
+    assert [(row[0], row[1], row[-1]) for row in rows] == [
+        (name, one.digest[7:19], "box") for name in entry["names"]
+    ]
+
+
+@ordinary
+def test_a_stored_image_needs_neither_its_source_nor_the_helper(stockade, images):
+    image, other = images.pull(images.make("1")), images.make("2", tag="other")
+    stockade.binary = shutil.copy(stockade.binary, stockade.folder("alone"))
+    stockade.run("--image", other.reference).fails("stockade-image", "install the .deb")
+    images.remove_source()
+    assert images.version(image.reference) == images.version(image.digest) == "1"
+    output(Jail(stockade)("start", "--image", image.reference))
+    Jail(stockade)("rm").ok()
+    assert image.digest in images("prune").ok()
+
+
+@ordinary
+def test_a_named_jail_keeps_its_digest_when_the_tag_moves(stockade, images):
+    jail, old = Jail(stockade), images.make("old")
+    output(jail("start", "--image", old.reference))
+    output(jail.sh("echo ' kept' >/note"))
+    jail("stop").ok()
+    new = images.make("new")
+    assert images.version(new.reference) == "new"
+    for options in ((), ("--image", old.reference), ("--image", old.reference, "--pids=99")):
+        output(jail("start", *options, *["--replace"] * (len(options) > 2)))
+        assert output(jail.sh("cat /version /note")) == "old kept\n"
+    assert jail.inspect()["image"] == {"reference": old.reference, "digest": old.digest}
+    assert f"image     {old.reference}, {old.digest}\n" in jail("inspect").ok()
+    assert images.listed()[old.digest]["names"] == []
+    output(jail("start", "--replace", "--image", new.digest))
+    assert output(jail.sh("cat /version; test ! -e /note")) == "new"
+
+
+@ordinary
+def test_a_failed_pull_leaves_the_name_with_the_earlier_image(images):
+    good = images.pull(images.make("good"))
+    images("pull", images.make("bad", file("../out")).reference).fails("..")
+    assert [entry["names"] for entry in images.listed().values()] == [[good.reference]]
+    images.remove_source()
+    assert images.version(good.reference) == "good"
+    assert images("prune", "--unnamed").ok() == ""
+    assert [path.name for path in images.folder.glob("images/*")] == [good.digest[7:]]
+
+
+@pytest.mark.callers
+def test_rm_takes_a_name_and_with_the_last_one_all_files(images):
+    closed = [folder("closed", 0, uid=5), file("closed/a", mode=0, uid=6), file("d/" * 100 + "a")]
+    one, other = (images.pull(images.make("1", *closed, tag=tag)) for tag in ("one", "other"))
+    images.pull(one, "--set", 'user: "app"')
+    images.pull(one, "--set", "unprivileged: true")
+    assert images("rm", "oci:layout:one").ok() == f"untagged {one.reference}\n"
+    assert images.listed()[one.digest]["names"] == [other.reference]
+    report = images("rm", "oci:layout:gone", other.reference, "--json")
+    assert (report.status, report.json()["removed"]) == (125, [one.digest])
+    assert "oci:layout:gone" in report.json()["error"]
+    assert images.contents() == []
+
+
+@ordinary
+def test_rm_by_digest_keeps_the_layers_that_another_image_shares(images):
+    one, two = images.pull(images.make("1", tag="a")), images.pull(images.make("2", tag="b"))
+    images("rm", one.digest[7:18]).fails("not stored")
+    assert images("rm", one.digest[7:19]).ok() == f"untagged {one.reference}\nremoved {one.digest}\n"
+    manifest = two.manifest
+    needed = {two.digest, *(blob["digest"] for blob in (manifest["config"], *manifest["layers"]))}
+    assert {f"sha256:{path.name}" for path in images.folder.glob("blobs/sha256/*")} == needed
+
+
+@pytest.mark.parametrize("kind", ["one-shot", "running", "stopped"])
+@ordinary
+def test_an_image_in_use_is_never_removed(stockade, images, kind):
+    image, jail = images.make("1"), Jail(stockade)
+    if kind == "one-shot":
+        run = stockade.spawn_sh("echo up; read -r _; cat /version", "--image", image.reference)
+        assert run.read_line() == "up"
+    else:
+        output(jail("start", "--image", image.reference))
+    if kind == "stopped":
+        jail("stop").ok()
+    images.remove_source()
+    for name in (image.reference, image.digest):
+        images("rm", name).fails("running" if kind == "one-shot" else 'the jail "box" uses it')
+    assert images("prune").ok() == ""
+    assert images.listed()[image.digest]["names"] == [image.reference]
+    assert output(run.finish("\n") if kind == "one-shot" else jail.sh("cat /version")) == "1"
+    if kind != "one-shot":
+        jail("rm").ok()
+    assert images("prune", "--json").json()["removed"] == [image.digest]
+    assert images.contents() == []
+
+
+@ordinary
+def test_a_record_that_cannot_be_read_keeps_every_image(stockade, images):
+    image = images.pull(images.make("1"))
+    stockade.folder("state/jails").chmod(0o700)
+    stockade.file("state/jails/future/jail.txtpb", "format_version: 99\n")
+    images("prune").fails("future", "cannot be read")
+    images("rm", image.reference).fails("future")
+    assert list(images.listed()) == [image.digest]
+
+
+@ordinary
+def test_prune_options(images):
+    old, new = images.pull(images.make("old")), images.pull(images.make("new"))
+    before = images.contents()
+    report = images("prune", "--dry-run", "--json").json()
+    assert (report["removed"], report["dry_run"]) == (sorted([old.digest, new.digest]), True)
+    assert images.contents() == before
+    assert images("prune", "--unnamed").ok() == f"removed {old.digest}\n"
+    assert list(images.listed()) == [new.digest]
+
+
+@ordinary
+def test_start_brings_back_an_image_that_was_deleted_by_hand(stockade, images):
+    jail = Jail(stockade)
+    output(jail("start", "--image", images.make("1").reference))
+    output(jail.sh("echo x >/note"))
+    for version in ("1", "2"):
+        jail("stop").ok()
+        shutil.rmtree(images.folder)
+        jail.sh(":").fails("has been deleted", "stockade start")
+        images.make(version)
+        if version == "1":
+            output(jail("start"))
+            assert output(jail.sh("cat /version /note")) == "1x\n"
+    jail("start").fails("neither stored nor in")
+
+
+@ordinary
+def test_a_newer_or_open_store_is_refused(stockade, images):
+    image = images.pull(images.make("1"))
+    assert (images.folder / "format").read_text() == "1\n"
+    images.folder.chmod(0o755)
+    stockade.run("--image", image.reference).fails("mode 700")
+    images.folder.chmod(0o700)
+    (images.folder / "format").write_text("2\n")
+    before = images.contents()
+    for args in (("run", "--image", image.reference), ("image", "prune"), ("image", "list")):
+        stockade(*args).fails("format version 2", "upgrade")
+    assert images.contents() == before
+
+
+def test_the_store_is_hidden_in_a_mount_that_holds_it(stockade, images):
+    script = f"""cd {stockade.dir}; ls -A state/images 2>/dev/null || :
+        for change in 'mkdir -p state/images/x' 'mv state/images state/x' 'mv state x'; do
+            $change 2>/dev/null && echo $change; done; :"""
+    Jail(stockade).start()  # so the state folder is in use, and has no images yet
+    assert stockade.sh(script, "--rw", stockade.dir).ok() == ""
+    image = images.pull(images.make("1"))
+    assert stockade.sh(script, "--rw", stockade.dir).ok() == ""
+    assert output(stockade.sh(script, "--rw", stockade.dir, "--image", image.reference)) == ""
