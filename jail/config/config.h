@@ -110,6 +110,7 @@ typedef struct {
     // The same rules' git_path globs, with "/" standing for a git folder. The plan finds those.
     Permissions *git_permissions;
     const char *hostname;
+    const char *base; // where relative paths start: the workspace, or an image's WORKDIR
     const char *cwd;
     uint64_t timeout_ms;   // 0: none
     uint64_t output_limit; // UNITS_UNLIMITED: none

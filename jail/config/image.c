@@ -1,15 +1,21 @@
 // What an image's own settings mean for a config.
 #include "jail/config/config.h"
 
+// A config that has a workspace folder, or paths that start there, means its jail to work in it.
+static bool speaks_of_workspace(const Stockade__Config *message) {
+    for (size_t i = 0; i < message->n_permission; i++)
+        for (size_t j = 0; j < message->permission[i]->n_path; j++)
+            if (message->permission[i]->path[j][0] != '/')
+                return true;
+    return message->cwd || (message->workspace && message->workspace->src);
+}
+
 void config_use_image(Config *config, const char *tree) {
-    const Stockade__Config *message = config->message;
     for (size_t i = 0; i < config->mount_count; i++)
         if (config->mounts[i].role == ROLE_ROOTFS)
             config->mounts[i].src = tree;
-    // Whoever brings a workspace means to work in it.
-    bool brings_workspace = message->workspace && message->workspace->src;
-    if (config->image.workdir && !message->cwd && !brings_workspace)
-        config->cwd = config->image.workdir;
+    if (config->image.workdir && !speaks_of_workspace(config->message))
+        config->cwd = config->base = config->image.workdir;
 }
 
 DefaultCommand config_default_command(const Config *config) {

@@ -57,8 +57,8 @@ static int validate_process(Config *config, Error *err) {
                            "a hostname is 1 to 64 letters, digits, \"-\", \".\" and \"_\"");
     if (message->cwd && !message->cwd[0])
         return config_fail(config, &message->cwd, err, "cwd cannot be empty");
-    const char *workspace = config->mounts[ROLE_WORKSPACE].dst;
-    config->cwd = message->cwd ? path_join(arena, workspace, message->cwd) : workspace;
+    config->base = config->mounts[ROLE_WORKSPACE].dst;
+    config->cwd = message->cwd ? path_join(arena, config->base, message->cwd) : config->base;
     if (message->n_command && !message->command[0][0])
         return config_fail(config, &message->command[0], err, "the command's name cannot be empty");
     return validate_environment(config, err);

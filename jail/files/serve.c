@@ -78,7 +78,7 @@ static void serve_call(const Plan *plan, FillsMemory *fills_memory, Arena *arena
                  .fills_memory = fills_memory,
                  .rules = plan->guards.rules,
                  .guards = &plan->guards,
-                 .workspace = plan->config->mounts[ROLE_WORKSPACE].dst,
+                 .workspace = plan->config->base,
                  .channel = channel,
                  .disk_line = disk_line,
                  .request = call->request,

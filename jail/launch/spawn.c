@@ -11,8 +11,7 @@ void spawn_complete(Arena *arena, const Config *config, char *const *caller,
         ARENA_PUSH(arena, env.items, env.count, spawn->env[i]);
     spawn->env = env.items;
     spawn->n_env = env.count;
-    spawn->cwd = spawn->cwd ? path_join(arena, config->mounts[ROLE_WORKSPACE].dst, spawn->cwd)
-                            : (char *)config->cwd;
+    spawn->cwd = spawn->cwd ? path_join(arena, config->base, spawn->cwd) : (char *)config->cwd;
     if (!spawn->has_timeout_ms)
         PROTO_SET(spawn, timeout_ms, config->timeout_ms);
 }

@@ -209,45 +209,52 @@ static StringMap mounts_by_dst(Arena *arena, const Plan *plan) {
     return map;
 }
 
+typedef struct {
+    PlanMount *items;
+    size_t count;
+} Covers;
+
 // Masks one of stockade's own folders in any mount that would expose it. In a writable mount its
 // parents are pinned too, so that the jail cannot rename one and put a fake folder in its place.
-static void hide_folder(Arena *arena, const HostPath *folder, Plan *plan) {
-    const PlanMount *sorted = plan->mounts;
-    size_t count = plan->mount_count;
-    PlanMount *all = NULL;
-    size_t added = 0;
+static void hide_folder(Arena *arena, const HostPath *folder, const Plan *plan, Covers *covers) {
     StringMap by_dst = {0};
-    for (size_t i = 0; i < count; i++) {
-        const char *rest =
-            sorted[i].kind == MOUNT_HOST ? path_below(sorted[i].src, folder->real) : NULL;
-        const char *dst = rest ? path_join(arena, sorted[i].dst, rest) : NULL;
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        const PlanMount *mount = &plan->mounts[i];
+        const char *rest = mount->kind == MOUNT_HOST ? path_below(mount->src, folder->real) : NULL;
+        const char *dst = rest ? path_join(arena, mount->dst, rest) : NULL;
         if (dst && !by_dst.count)
             by_dst = mounts_by_dst(arena, plan);
-        if (!dst || string_map_get_nearest(&by_dst, dst) != &sorted[i])
+        if (!dst || string_map_get_nearest(&by_dst, dst) != mount)
             continue;
         PlanMount mask = {.kind = MOUNT_MASK, .dst = dst, .create = folder->error == ENOENT};
         mask.src = mask.create ? folder->real : NULL;
-        ARENA_PUSH(arena, all, added, mask);
-        while (sorted[i].writable && strlen(dst = path_parent(arena, dst)) > strlen(sorted[i].dst))
-            ARENA_PUSH(arena, all, added, (PlanMount){.kind = MOUNT_PIN, .dst = dst});
+        ARENA_PUSH(arena, covers->items, covers->count, mask);
+        while (mount->writable && strlen(dst = path_parent(arena, dst)) > strlen(mount->dst))
+            ARENA_PUSH(arena, covers->items, covers->count,
+                       (PlanMount){.kind = MOUNT_PIN, .dst = dst});
     }
-    if (!added)
-        return;
-    plan->mounts = NULL;
-    plan->mount_count = 0;
-    for (size_t i = 0; i < count + added; i++)
-        ARENA_PUSH(arena, plan->mounts, plan->mount_count, i < count ? sorted[i] : all[i - count]);
-    sort_mounts(arena, plan);
 }
 
 // One folder holds the sockets and configs of named jails, and the other the files that jails will
 // run. If only one exists, the other is made, or else this jail could make it and fill it.
 static void hide_state(Arena *arena, const Host *host, Plan *plan) {
     const HostPath *folders[] = {&host->state, &host->images};
-    bool in_use = host->state.real && (!host->state.error || !host->images.error);
+    bool in_use =
+        host->state.real && host->images.real && (!host->state.error || !host->images.error);
+    Covers covers = {0};
     for (size_t i = 0; in_use && i < COUNT(folders); i++)
-        if (folders[i]->real && (!folders[i]->error || folders[i]->error == ENOENT))
-            hide_folder(arena, folders[i], plan);
+        if (!folders[i]->error || folders[i]->error == ENOENT)
+            hide_folder(arena, folders[i], plan, &covers);
+    if (!covers.count)
+        return;
+    const PlanMount *sorted = plan->mounts;
+    size_t count = plan->mount_count;
+    plan->mounts = NULL;
+    plan->mount_count = 0;
+    for (size_t i = 0; i < count + covers.count; i++)
+        ARENA_PUSH(arena, plan->mounts, plan->mount_count,
+                   i < count ? sorted[i] : covers.items[i - count]);
+    sort_mounts(arena, plan);
 }
 
 // Refuses the launch if the state folder is in a writable mount but behind an unsearchable folder.

@@ -96,6 +96,8 @@ def main():
         folder = Path(name)
         for program in ("stockade", "tests/bench/interleave"):
             Path(shutil.copy(args.build / program, folder)).chmod(0o755)
+        if (helper := args.build / "libexec/stockade/stockade-image").exists():
+            Path(shutil.copy(helper, folder)).chmod(0o755)
         become_ordinary(folder)
         print(f"Linux {platform.release()}, {os.cpu_count()} cores, {args.rounds} rounds")
         for module in modules:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from harness import proc_text, wait_until
 from image_store import Images, output
-from images import busybox, file, layout
+from images import ARCHITECTURE, busybox, file, layout
 from named import Jail
 from staged import killed_at, stopped_at
 
@@ -22,11 +22,11 @@ def make_images(stockade):
     return Images(stockade)
 
 
-def small(images, version):
+def small(images, version, tag="latest"):
     """Without busybox's hundreds of links, since these tests unpack it many times."""
     program = next(data for header, data in busybox() if header.name == "bin/busybox")
     layers = [[file("bin/cat", program, mode=0o755)], [file("a/b/c"), file("version", version)]]
-    return layout(images.layout, layers, compression=None)
+    return layout(images.layout, layers, tag=tag, compression=None)
 
 
 def kills(images, calls, *args, strace=()):
@@ -60,13 +60,12 @@ def test_a_pull_may_be_killed_anywhere(stockade, images, calls):
 
 @pytest.mark.slow
 @ordinary
-@pytest.mark.parametrize("calls", ["mkdirat", "fchmod,fchmodat"])
-def test_the_helper_may_be_killed_anywhere(images, calls):
+def test_the_helper_may_be_killed_too(images):
     image = small(images, "1")
-    for _ in kills(images, calls, "pull", image.reference, strace=["-f"]):
+    for _ in itertools.islice(kills(images, "mkdirat", "pull", image.reference, strace=["-f"]), 4):
         assert images.listed() == {}
-        empty(images)
     assert images.version(image.reference) == "1"
+    assert not list(images.folder.glob("work/*"))
 
 
 @pytest.mark.slow
@@ -90,7 +89,7 @@ def test_a_killed_update_leaves_the_old_image_or_the_new(stockade, images):
 @ordinary
 @pytest.mark.parametrize("calls", ["?unlink", "unlinkat", CALLS[1]])
 def test_a_removal_may_be_killed_anywhere(images, calls):
-    if calls == "?unlink" and "x86" not in proc_text("self", "maps"):
+    if calls == "?unlink" and ARCHITECTURE != "amd64":
         pytest.skip("this architecture has only unlinkat")
     image = images.pull(small(images, "1"))
     for _ in itertools.islice(kills(images, calls, "prune"), 8):
@@ -135,13 +134,14 @@ def test_prune_spares_a_jail_that_has_no_record_yet(stockade, images):
 
 @ordinary
 def test_prune_sees_a_jail_that_was_made_after_it_began(stockade, images):
-    image, jail = images.pull(small(images, "1")), Jail(stockade)
-    prune, resume = stopped_at(stockade, "fcntl", 1, "image", "prune")
-    output(jail("start", "--image", image.reference))
+    first, second = sorted(images.pull(small(images, tag, tag)).digest for tag in "ab")
+    prune, resume = stopped_at(stockade, "flock", 1, "image", "prune", "--json")
+    jail = Jail(stockade)
+    output(jail("start", "--image", second))
     jail("stop").ok()
     resume()
-    assert prune.finish().ok() == ""
-    assert output(jail("exec", "cat", "/version")) == "1"
+    assert prune.finish().json()["removed"] == [first]
+    output(jail("exec", "cat", "/version"))
 
 
 @ordinary

@@ -53,7 +53,7 @@ def test_user_and_accounts_apply(stockade):
         *("app", "1000", "/home/app"),
         "nobody:x:65534:65534:nobody:/nonexistent:/bin/false",
     ]
-    assert output(stockade.sh("id -un", *options, "--set", "root_user: true")) == "root\n"
+    assert output(stockade.sh("id -un", *options, "--set", 'user: "root"')) == "root\n"
     assert output(stockade.sh("id -u; id -g", *options, "--set", 'user: "7:50"')) == "7\n50\n"
     stockade.sh(":", *options, "--set", 'user: "ghost"').fails("ghost")
 
@@ -74,6 +74,10 @@ def test_workdir_gives_way_to_a_workspace_and_to_cwd(stockade):
     assert output(stockade.run(*options, *workspace)) == "/srv/app\n"
     assert output(stockade.run(*options, "--cwd", "/etc")) == "/etc\n"
     assert output(stockade.run(*options, "--set", 'cwd: "/tmp"')) == "/tmp\n"
+    assert output(stockade.run(*options, "--cwd", "..")) == "/srv\n"
+    # A rule and a file tool must mean the same file by a relative path.
+    rule = ("--set", 'permission { effect: DENY path: "secret" }')
+    assert output(stockade.sh("pwd", *options, *rule)) == f"{WORKSPACE}\n"
 
 
 @ordinary

@@ -106,7 +106,9 @@ def test_rm_takes_a_name_and_with_the_last_one_all_files(images):
 def test_rm_by_digest_keeps_the_layers_that_another_image_shares(images):
     one, two = images.pull(images.make("1", tag="a")), images.pull(images.make("2", tag="b"))
     images("rm", one.digest[7:18]).fails("not stored")
-    assert images("rm", one.digest[7:19]).ok() == f"untagged {one.reference}\nremoved {one.digest}\n"
+    assert (
+        images("rm", one.digest[7:19]).ok() == f"untagged {one.reference}\nremoved {one.digest}\n"
+    )
     manifest = two.manifest
     needed = {two.digest, *(blob["digest"] for blob in (manifest["config"], *manifest["layers"]))}
     assert {f"sha256:{path.name}" for path in images.folder.glob("blobs/sha256/*")} == needed

@@ -107,6 +107,7 @@ def test_every_verb_with_json_reports_a_usage_error_alike(stockade):
 def test_every_verb_gives_a_missing_jail_its_code(stockade):
     stockade("start", "other").ok()
     others = {"run", "start", "list", "prune", "check", "doctor"}
+    others |= {"image pull", "image list", "image rm", "image prune"}
     for verb in set(verbs_with_json(stockade)) - others:
         operands = ["x"] * verb.startswith("file ") + ["--old=a", "--new=b"] * (verb == "file edit")
         operands += ["1"] * (verb in {"attach", "kill"})
