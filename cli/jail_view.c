@@ -4,6 +4,7 @@
 #include "cli/labels.h"
 #include "cli/print.h"
 #include "cli/process_view.h"
+#include "cli/snapshot_view.h"
 
 #include "jail/client/request.h"
 #include "jail/config/units.h"
@@ -180,6 +181,7 @@ json_t *jail_view_json(const JailView *view) {
     json_object_set_new(object, "folder", json_text(view->store->folder));
     json_object_set_new(object, "image", config_image_json(config));
     json_object_set_new(object, "mounts", mounts_json(config));
+    json_object_set_new(object, "snapshots", snapshots_json(view->store));
     json_object_set_new(object, "config", json_text(buffer_text(&text)));
     json_object_set_new(
         object, "warnings",
@@ -260,6 +262,7 @@ void jail_view_describe(Buffer *out, const JailView *view) {
             add_line(
                 out, "mount     ",
                 arena_printf(arena, "%s from %s", config->mounts[i].dst, config->mounts[i].src));
+    snapshots_describe(out, view->store);
     buffer_add_text(out, "config\n");
     record_print_config(out, config);
 }

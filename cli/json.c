@@ -47,10 +47,16 @@ static int write_piece(const char *data, size_t size, void *context) {
 
 json_t *json_with_error_code(json_t *report, ErrorKind kind) {
     static const char codes[][20] = {
-        [ERROR_JAIL_NOT_FOUND] = "jail_not_found", [ERROR_CONFIG_DIFFERS] = "config_differs",
-        [ERROR_RESTART_NEEDED] = "restart_needed", [ERROR_PAUSED] = "paused",
-        [ERROR_NOT_RUNNING] = "not_running",       [ERROR_NO_SUCH_PROCESS] = "no_such_process",
-        [ERROR_UNRESPONSIVE] = "unresponsive",     [ERROR_OUTDATED] = "outdated",
+        [ERROR_JAIL_NOT_FOUND] = "jail_not_found",
+        [ERROR_CONFIG_DIFFERS] = "config_differs",
+        [ERROR_RESTART_NEEDED] = "restart_needed",
+        [ERROR_PAUSED] = "paused",
+        [ERROR_NOT_RUNNING] = "not_running",
+        [ERROR_NO_SUCH_PROCESS] = "no_such_process",
+        [ERROR_UNRESPONSIVE] = "unresponsive",
+        [ERROR_OUTDATED] = "outdated",
+        [ERROR_SNAPSHOT_NOT_FOUND] = "snapshot_not_found",
+        [ERROR_EXISTS] = "already_exists",
     };
     if (kind != ERROR_PLAIN)
         json_object_set_new(report, "error_code", json_text(codes[kind]));

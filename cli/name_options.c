@@ -23,7 +23,7 @@ const OptionGroup stop_options = {
               {.name = ""},
           }};
 
-static int locate(const Arguments *arguments, const char *written, Store *store, Error *err) {
+int name_options_locate(const Arguments *arguments, const char *written, Store *store, Error *err) {
     Variables variables;
     char *name = NULL;
     if (jail_options_variables(arguments, &variables, err) < 0)
@@ -34,7 +34,7 @@ static int locate(const Arguments *arguments, const char *written, Store *store,
 }
 
 int name_options_store(const Arguments *arguments, Store *store, Error *err) {
-    return locate(arguments, arguments->operands.items[0], store, err);
+    return name_options_locate(arguments, arguments->operands.items[0], store, err);
 }
 
 int name_options_load(const Arguments *arguments, const Store *store, OpenOptions *open_options,
@@ -49,7 +49,7 @@ static int locate_all(const Arguments *arguments, Store **stores, size_t *count,
     StringMap seen = {0};
     for (size_t i = 0; i < arguments->operands.count; i++) {
         Store store;
-        if (locate(arguments, arguments->operands.items[i], &store, err) < 0)
+        if (name_options_locate(arguments, arguments->operands.items[i], &store, err) < 0)
             return -1;
         if (string_map_get(&seen, store.name, strlen(store.name)))
             continue;
@@ -85,15 +85,20 @@ static int stop_several(const Store *stores, size_t count, StopFunction *stop, u
     return first.text[0] ? EXIT_SETUP_FAILED : 0;
 }
 
+int stop_options_grace(const Arguments *arguments, uint64_t *grace_ms, Error *err) {
+    const char *grace = option_value(arguments, "grace");
+    *grace_ms = STOP_GRACE_MS;
+    return grace && units_parse_timeout(grace, grace_ms, err) < 0 ? fail_context(err, "--grace")
+                                                                  : 0;
+}
+
 int stop_options_run(const Arguments *arguments, StopFunction *stop, Error *err) {
     Store *stores = NULL;
     size_t count = 0;
-    uint64_t grace_ms = STOP_GRACE_MS;
-    const char *grace = option_value(arguments, "grace");
+    uint64_t grace_ms = 0;
     bool json = option_value(arguments, "json");
-    if (grace && units_parse_timeout(grace, &grace_ms, err) < 0)
-        return fail_context(err, "--grace");
-    if (locate_all(arguments, &stores, &count, err) < 0)
+    if (stop_options_grace(arguments, &grace_ms, err) < 0 ||
+        locate_all(arguments, &stores, &count, err) < 0)
         return -1;
     if (arguments->operands.count > 1 || !count)
         return stop_several(stores, count, stop, grace_ms, json, err);

@@ -143,12 +143,10 @@ static const char *explain_failure(const Report *report) {
 }
 
 static void record_apply(const Store *store, const Report *report) {
-    EventLog *log = events_open(store);
-    events_add(log,
-               &(JailEvent){.type = EVENT_APPLY,
+    events_add_one(
+        store, &(JailEvent){.type = EVENT_APPLY,
                             .applied = json_array_size(json_object_get(report->json, report->done)),
                             .conflicts = report->conflicts});
-    events_close(log);
 }
 
 int review_carry(const Arguments *arguments, ReviewAction *action, const char *done, Error *err) {

@@ -3,6 +3,7 @@
 #include "cli/self.h"
 #include "jail/base/fd.h"
 #include "jail/base/path.h"
+#include "jail/client/hold.h"
 #include "jail/client/request.h"
 #include "jail/kernel/namespaces.h"
 #include "jail/launch/planning.h"
@@ -11,6 +12,7 @@
 #include "jail/stage/discard.h"
 #include "jail/stage/note.h"
 #include "jail/store/last_used.h"
+#include "jail/store/parts.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -111,6 +113,8 @@ static int prepare(const Store *store, const Selection *selection, Review *revie
                    Error *err) {
     Record record;
     AUTO_CLOSE int image = -1;
+    if (hold_await_restore(store, err) < 0)
+        return -1;
     *context = (Context){
         .arena = store->arena, .store = store, .stamp = record_stamp(store), .review = review};
     if (record_read(store, &record, err) < 0 ||
@@ -146,7 +150,9 @@ static int select_changes(const Context *context, Error *err) {
 }
 
 static int check_same_jail(const Context *context, Error *err) {
-    return context->is_in_jail || record_stamp(context->store) == context->stamp
+    // In this order, because a restore's last step replaces the record.
+    return context->is_in_jail || (!parts_are_changing(context->store) &&
+                                   record_stamp(context->store) == context->stamp)
                ? 0
                : fail(err, OVERTAKEN, "the jail \"%s\" keeps being replaced", context->store->name);
 }

@@ -13,8 +13,8 @@ const Verb rm_verb = {
     .summary = "stop a jail and delete the files that stockade keeps for it",
     .details = "Stops the jail and deletes its config, its log and the folders that stockade keeps "
                "for it,\n"
-               "with any staged changes that are not applied. A folder that the config names is "
-               "never deleted.",
+               "with its snapshots and any staged changes that are not applied. A folder that "
+               "the config names\nis never deleted.",
     .groups = {&name_options, &stop_options, &json_options},
     .least_operands = 1,
     .most_operands = SIZE_MAX,

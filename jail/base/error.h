@@ -16,6 +16,8 @@ typedef enum {
     ERROR_NO_SUCH_PROCESS,
     ERROR_UNRESPONSIVE,
     ERROR_OUTDATED, // the host has replaced a path that a permission rule covers
+    ERROR_SNAPSHOT_NOT_FOUND,
+    ERROR_EXISTS, // a snapshot or jail that would be replaced
 } ErrorKind;
 
 // Plain data, so that it crosses a fork or a socket intact.

@@ -33,6 +33,8 @@ static void retry_or_fail(Opener *opener, const Error *err) {
     }
     if (opener->suspended_since) // the time that it has to act begins when it is continued
         opener->backoff.began_ms = clock_ms();
+    if (opener->goal != OPEN_IF_RUNNING && err->code == EAGAIN && store_is_copying(opener->store))
+        opener->backoff.began_ms = clock_ms();
     uint64_t limit = opener->goal == OPEN_IF_RUNNING ? LISTEN_LIMIT_MS : BACKOFF_LIMIT_MS;
     opener->watch.deadline = err->code == EAGAIN ? backoff_next(&opener->backoff, limit) : 0;
     if (!opener->watch.deadline)

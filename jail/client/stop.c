@@ -29,6 +29,8 @@ static int kill_process(int pidfd) {
 static void lock_or_retry(Stopper *stopper) {
     Error err;
     int lock = store_lock(stopper->store, false, &err);
+    if (lock < 0 && store_is_copying(stopper->store))
+        stopper->backoff.began_ms = clock_ms();
     if (lock < 0 && err.code == EAGAIN && !stopper->once)
         stopper->timer.deadline =
             backoff_next(&stopper->backoff, grace_plus(stopper, BACKOFF_LIMIT_MS));

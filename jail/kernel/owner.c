@@ -22,6 +22,13 @@ typedef struct {
     char argument[];
 } Report;
 
+// After any change of ids, which clears it.
+static int tie_to_parent(pid_t parent, Error *err) {
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
+        return fail(err, ESRCH, "cannot tie the work on a jail's files to its caller");
+    return 0;
+}
+
 // The child writes a byte once it has its namespace, and reads one once that has its maps.
 static int become_owner(int link, pid_t parent, Error *err) {
     char byte = 0;
@@ -34,10 +41,12 @@ static int become_owner(int link, pid_t parent, Error *err) {
         return fail(err, EPIPE, "the jail's ids were not mapped");
     if (setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0)
         return fail_errno(err, "cannot become the jail's root");
-    // After the change of ids, which clears it.
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
-        return fail(err, ESRCH, "cannot tie the work on a jail's files to its caller");
-    return 0;
+    return tie_to_parent(parent, err);
+}
+
+static int override_own_modes(pid_t parent, Error *err) {
+    namespaces_override_own_modes();
+    return tie_to_parent(parent, err);
 }
 
 // A child that is gone has left its error in the report.
@@ -59,7 +68,8 @@ static int run_in_child(const Identity *ids, OwnerWork *work, void *argument, si
     pid_t parent = getpid(), child = fork();
     if (child == 0) {
         close(ends[0]);
-        report->result = become_owner(ends[1], parent, &report->err);
+        report->result = ids->mode == IDS_RANGE ? become_owner(ends[1], parent, &report->err)
+                                                : override_own_modes(parent, &report->err);
         close(ends[1]);
         if (report->result == 0)
             report->result = work(argument, &report->err);
@@ -85,10 +95,8 @@ static int run_in_child(const Identity *ids, OwnerWork *work, void *argument, si
     return report->result;
 }
 
-int owner_run_with_result(const Identity *ids, OwnerWork *work, void *argument, size_t size,
-                          Error *err) {
-    if (ids->mode != IDS_RANGE)
-        return work(argument, err);
+int owner_run_ignoring_modes(const Identity *ids, OwnerWork *work, void *argument, size_t size,
+                             Error *err) {
     Report *report = mmap(NULL, sizeof *report + size, PROT_READ | PROT_WRITE,
                           MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (report == MAP_FAILED)
@@ -96,6 +104,12 @@ int owner_run_with_result(const Identity *ids, OwnerWork *work, void *argument, 
     int result = run_in_child(ids, work, argument, size, report, err);
     munmap(report, sizeof *report + size);
     return result;
+}
+
+int owner_run_with_result(const Identity *ids, OwnerWork *work, void *argument, size_t size,
+                          Error *err) {
+    return ids->mode == IDS_RANGE ? owner_run_ignoring_modes(ids, work, argument, size, err)
+                                  : work(argument, err);
 }
 
 int owner_run(const Identity *ids, OwnerWork *work, void *argument, Error *err) {

@@ -19,3 +19,7 @@ int owner_run(const Identity *ids, OwnerWork *work, void *argument, Error *err) 
 // The same, and the caller sees what `work` wrote to the `size` bytes at `argument`.
 int owner_run_with_result(const Identity *ids, OwnerWork *work, void *argument, size_t size,
                           Error *err) MUST_CHECK;
+// As that, but with one id too it runs in a child, for which the modes of the caller's files do not
+// count.
+int owner_run_ignoring_modes(const Identity *ids, OwnerWork *work, void *argument, size_t size,
+                             Error *err) MUST_CHECK;

@@ -82,6 +82,8 @@ static int write_noted(int folder, int64_t noted_at, uint32_t bases_checksum) {
 }
 
 static void adopt(Layer *layer, const Stockade__Bases *stored) {
+    layer->bases->source = stored->source;
+    layer->bases->copied_at = stored->copied_at;
     layer->bases->booted_at = stored->booted_at;
     layer->bases->noted_at = stored->noted_at;
     layer->bases->damaged = stored->damaged;
@@ -176,6 +178,7 @@ int bases_save(Layer *layer, Error *err) {
     PROTO_SET(bases, format_version, BASES_FORMAT_VERSION);
     bases->has_booted_at = bases->has_noted_at = true;
     bases->has_damaged = bases->damaged;
+    bases->has_copied_at = bases->copied_at != 0;
     bases->has_interrupted = bases->interrupted;
     bases->has_discard_interrupted = bases->discard_interrupted;
     AUTO_BUFFER Buffer packed = {0};

@@ -39,8 +39,7 @@ static int note_repositories(const Layer *layer, const Changes *changes, bool qu
     return 0;
 }
 
-int layer_note(Layer *layer, bool quick, Error *err) {
-    int64_t began = stage_now();
+static int note(Layer *layer, bool quick, int64_t noted_at, Error *err) {
     Changes changes;
     if (quick && journal_exists(layer))
         return fail(err, EAGAIN, "an apply or discard was cut short");
@@ -56,11 +55,19 @@ int layer_note(Layer *layer, bool quick, Error *err) {
         any_changed |= change->is_new;
         any_changed |= unshare_deleted(layer, change);
     }
-    layer->bases->noted_at = began;
+    layer->bases->noted_at = noted_at;
     if ((any_changed ? bases_save(layer, err) : bases_save_time(layer, err)) < 0)
         return -1;
     layer->expects_bases_until = 0;
     return 0;
+}
+
+int layer_note(Layer *layer, bool quick, Error *err) {
+    return note(layer, quick, stage_now(), err);
+}
+
+int layer_note_midway(Layer *layer, Error *err) {
+    return note(layer, false, layer->bases->noted_at, err);
 }
 
 void layer_keep_bases(Layer *layer, const Changes *changes) {

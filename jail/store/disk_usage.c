@@ -3,6 +3,7 @@
 #include "jail/config/units.h"
 #include "jail/kernel/namespaces.h"
 #include "jail/kernel/owner.h"
+#include "jail/store/snapshots.h"
 #include "jail/store/tally.h"
 
 #include <errno.h>
@@ -14,16 +15,21 @@
 
 typedef struct {
     const char *folder;
+    const char *left_out; // a folder in it, or NULL
     uint64_t bytes, bookkeeping_bytes;
     int error;
 } Usage;
 
 static void add_up(Usage *usage) {
     CLEANUP(tally_free) Tally tally;
+    struct stat status;
     tally_begin(&tally, usage->folder);
+    if (usage->left_out && stat(usage->left_out, &status) == 0)
+        inode_map_add(&tally.seen, status.st_dev, status.st_ino, 0);
     while (!tally.error && tally_step(&tally, 256)) {
     }
-    *usage = (Usage){usage->folder, tally.bytes, tally.bookkeeping_bytes, tally.error};
+    *usage =
+        (Usage){usage->folder, usage->left_out, tally.bytes, tally.bookkeeping_bytes, tally.error};
 }
 
 // A process cannot leave the user namespace that lets it ignore the modes of its own files.
@@ -52,8 +58,8 @@ static int add_up_as_owner(void *usage, Error *err) {
 }
 
 // Most jails have no closed folder, so the cheapest way comes first.
-static int measure(const Store *store, Usage *usage, Error *err) {
-    *usage = (Usage){.folder = store->folder};
+static int measure(const Store *store, const char *left_out, Usage *usage, Error *err) {
+    *usage = (Usage){.folder = store->folder, .left_out = left_out};
     add_up(usage);
     if (usage->error == EACCES)
         add_up_ignoring_modes(usage);
@@ -68,16 +74,24 @@ static int measure(const Store *store, Usage *usage, Error *err) {
 
 int64_t store_disk_usage(const Store *store) {
     Usage usage;
-    return measure(store, &usage, &(Error){0}) < 0
+    return measure(store, NULL, &usage, &(Error){0}) < 0
                ? -1
                : (int64_t)(usage.bytes + usage.bookkeeping_bytes);
+}
+
+int store_measure_parts(const Store *store, uint64_t *bytes, Error *err) {
+    Usage usage;
+    if (measure(store, store_path(store, STORE_SNAPSHOTS), &usage, err) < 0)
+        return -1;
+    *bytes = usage.bytes;
+    return 0;
 }
 
 int store_check_room(const Store *store, uint64_t limit, uint64_t more, Error *err) {
     Usage usage;
     if (!limit)
         return 0;
-    if (measure(store, &usage, err) < 0)
+    if (measure(store, NULL, &usage, err) < 0)
         return -1;
     if (usage.bytes <= limit && more <= limit - usage.bytes)
         return 0;

@@ -6,6 +6,10 @@
 // All of the folder, with the log and the events. Returns -1 if it cannot be measured.
 int64_t store_disk_usage(const Store *store);
 
+// What the jail's present files count for against a disk limit, and so what a snapshot would add.
+// It also takes a snapshot_store().
+int store_measure_parts(const Store *store, uint64_t *bytes, Error *err) MUST_CHECK;
+
 // Fails with the code ENOSPC unless the jail's files and `more` bytes fit in `limit`, which is its
 // config's `disk`. With no limit (0) it does nothing. Otherwise it walks the jail's folder, perhaps
 // in a child. file_disk_bytes() says what a new file counts for.

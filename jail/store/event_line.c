@@ -10,11 +10,12 @@
 // Strings end by here. The rest of a line is room for the members that follow them.
 enum { TEXT_END = EVENT_MAX_LINE - 128 };
 
-static const char type_names[][8] = {
-    [EVENT_START] = "start",     [EVENT_STOP] = "stop",     [EVENT_EXEC] = "exec",
-    [EVENT_EXIT] = "exit",       [EVENT_FILE] = "file",     [EVENT_CONNECT] = "connect",
-    [EVENT_REFUSED] = "refused", [EVENT_APPLY] = "apply",   [EVENT_LIMIT] = "limit",
-    [EVENT_PAUSE] = "pause",     [EVENT_RESUME] = "resume", [EVENT_KILL] = "kill",
+static const char type_names[][12] = {
+    [EVENT_START] = "start",       [EVENT_STOP] = "stop",     [EVENT_EXEC] = "exec",
+    [EVENT_EXIT] = "exit",         [EVENT_FILE] = "file",     [EVENT_CONNECT] = "connect",
+    [EVENT_REFUSED] = "refused",   [EVENT_APPLY] = "apply",   [EVENT_LIMIT] = "limit",
+    [EVENT_PAUSE] = "pause",       [EVENT_RESUME] = "resume", [EVENT_KILL] = "kill",
+    [EVENT_SNAPSHOT] = "snapshot",
 };
 
 typedef struct {
@@ -115,6 +116,11 @@ static void add_members(Line *line, const JailEvent *event) {
     case EVENT_APPLY:
         add_number(line, "applied", (int64_t)event->applied);
         add_number(line, "conflicts", (int64_t)event->conflicts);
+        break;
+    case EVENT_SNAPSHOT:
+        add_text(line, "action", event->action);
+        add_text(line, "tag", event->tag);
+        add_text(line, "jail", event->jail);
         break;
     case EVENT_LIMIT:
         add_text(line, "limit", event->limit);

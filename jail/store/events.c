@@ -165,3 +165,9 @@ void events_close(EventLog *log) {
     arena_free(&log->arena);
     free(log);
 }
+
+void events_add_one(const Store *store, const JailEvent *event) {
+    EventLog *log = events_open(store);
+    events_add(log, event);
+    events_close(log);
+}

@@ -19,6 +19,7 @@ typedef enum {
     EVENT_PAUSE,
     EVENT_RESUME,
     EVENT_KILL,
+    EVENT_SNAPSHOT,
 } EventType;
 
 // Each type reads only its own members. Strings are borrowed, and need not be UTF-8.
@@ -39,6 +40,10 @@ typedef struct {
     const char
         *limit; // limit: "memory", "disk", "timeout", "output", "open_files", or a network cap
     uint64_t applied, conflicts; // apply: numbers of paths
+    // snapshot: "save", "restore", "remove", "fork", or in the new jail "forked"
+    const char *action;
+    const char *tag;  // snapshot; NULL for a fork of the present files
+    const char *jail; // snapshot: the other jail of a fork, else NULL
 } JailEvent;
 
 typedef struct EventLog EventLog;
@@ -49,3 +54,5 @@ EventLog *events_open(const Store *store);
 // is counted, and a later `limit` event says how many. A NULL log does nothing.
 void events_add(EventLog *log, const JailEvent *event);
 void events_close(EventLog *log);
+// For a caller that has a single event.
+void events_add_one(const Store *store, const JailEvent *event);

@@ -1,6 +1,7 @@
 #include "jail/store/record.h"
 
 #include "jail/base/fd.h"
+#include "jail/base/path.h"
 
 #include "jail/base/string_map.h"
 #include "jail/image/use.h"
@@ -13,17 +14,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define RECORD_FILE "jail.txtpb"
 #define VERSION_KEY "format_version: "
 
-static int check_version(const char *path, const char *text, Error *err) {
+int record_check_version(const char *path, const char *text, int newest, Error *err) {
     long version = strncmp(text, VERSION_KEY, strlen(VERSION_KEY)) == 0
                        ? strtol(text + strlen(VERSION_KEY), NULL, 10)
                        : 0;
-    if (version > RECORD_FORMAT_VERSION)
+    if (version > newest)
         return fail(err, ENOTSUP,
                     "%s has format version %ld, and this stockade reads up to %d; upgrade stockade",
-                    path, version, RECORD_FORMAT_VERSION);
+                    path, version, newest);
     if (version < 1)
         return fail(err, EBADMSG,
                     "%s is damaged: it does not start with its format version; the jail's files "
@@ -32,9 +32,9 @@ static int check_version(const char *path, const char *text, Error *err) {
     return 0;
 }
 
-int record_read(const Store *store, Record *record, Error *err) {
+int record_read_from(const Store *store, const char *folder, Record *record, Error *err) {
     Arena *arena = store->arena;
-    const char *path = store_path(store, RECORD_FILE);
+    const char *path = path_join(arena, folder, RECORD_FILE);
     AUTO_BUFFER Buffer text = {.secret = true};
     if (buffer_read_file(&text, AT_FDCWD, path, TEXT_MAX_SIZE) < 0)
         return errno == ENOENT ? store_fail_missing(store, err)
@@ -46,7 +46,7 @@ int record_read(const Store *store, Record *record, Error *err) {
                            .length = text.length};
     Config *config = config_new(arena);
     config->document = text_document(arena, &stockade__record__descriptor);
-    if (check_version(path, source->text, err) < 0 ||
+    if (record_check_version(path, source->text, RECORD_FORMAT_VERSION, err) < 0 ||
         text_merge(&config->document, source, err) < 0)
         return -1;
     const Stockade__Record *stored = (const Stockade__Record *)config->document.message;
@@ -69,6 +69,10 @@ int record_read(const Store *store, Record *record, Error *err) {
     return 0;
 }
 
+int record_read(const Store *store, Record *record, Error *err) {
+    return record_read_from(store, store->folder, record, err);
+}
+
 int record_open_image(const Record *record, int *hold, Error *err) {
     if (!record->config->message->image || (*hold = image_open(record->config, err)) >= 0)
         return 0;
@@ -78,6 +82,16 @@ int record_open_image(const Record *record, int *hold, Error *err) {
                 "the image of the jail \"%s\" has been deleted from the store; `stockade start` "
                 "pulls it again",
                 record->name);
+}
+
+int record_hold_image(const Record *record) {
+    const Config *config = record->config;
+    ImageStore images;
+    Error ignored;
+    return !config->message->image ||
+                   image_store_open(config->document.arena, false, &images, &ignored) < 0
+               ? -1
+               : image_hold(&images, config->image.digest, &ignored);
 }
 
 int64_t record_stamp(const Store *store) {
@@ -92,7 +106,7 @@ static int sync_folder(const char *path) {
     return folder < 0 || (fsync(folder) < 0 && errno != EINVAL) ? -1 : 0;
 }
 
-int record_write(const Store *store, const Record *record, Error *err) {
+int record_write_as(const Store *store, const Record *record, const char *name, Error *err) {
     Stockade__Record stored = STOCKADE__RECORD__INIT;
     PROTO_SET(&stored, format_version, RECORD_FORMAT_VERSION);
     PROTO_SET(&stored, created_at, record->created_at);
@@ -104,13 +118,16 @@ int record_write(const Store *store, const Record *record, Error *err) {
     text_print(&text, &stored.base);
     if (text.length > TEXT_MAX_SIZE)
         return fail(err, EFBIG, "the merged config is too large to store; the limit is 1 MiB");
-    const char *path = store_path(store, RECORD_FILE),
-               *fresh = store_path(store, RECORD_FILE ".new");
+    const char *path = store_path(store, name), *fresh = store_path(store, RECORD_FILE ".new");
     AUTO_CLOSE int file = open(fresh, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (file < 0 || fd_write_all(file, text.data, text.length) < 0 || fsync(file) < 0 ||
         rename(fresh, path) < 0 || sync_folder(store->folder) < 0 || sync_folder(store->jails) < 0)
         return fail_errno(err, "cannot write %s", path);
     return 0;
+}
+
+int record_write(const Store *store, const Record *record, Error *err) {
+    return record_write_as(store, record, RECORD_FILE, err);
 }
 
 void record_withdraw(const Store *store) {

@@ -2,11 +2,12 @@
 
 #include "jail/base/fd.h"
 #include "jail/base/folder.h"
-#include "jail/base/loop.h"
 #include "jail/base/path.h"
 #include "jail/kernel/quota.h"
 #include "jail/plan/host.h"
 #include "jail/stage/layer.h"
+#include "jail/store/parts.h"
+#include "jail/store/trash.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -20,8 +21,6 @@
 // For a name over MAX_PLAIN_NAME, the folder is the name's start plus its hash. That is longer than
 // any plain folder name, so the two cannot collide.
 enum { MAX_NAME = 16384, MAX_PLAIN_NAME = 128, KEPT_START = 96 };
-// The prefix of a folder that is being deleted. No jail's name starts with a dot.
-#define TRASH ".removed-"
 
 static int check_name(const char *name, Error *err) {
     if (!name[0] || strlen(name) > MAX_NAME)
@@ -108,12 +107,6 @@ static int check_jails_folder(const Store *store, bool create, Error *err) {
     return 0;
 }
 
-static bool is_at(int fd, const char *path) {
-    struct stat open_file, named;
-    return fstat(fd, &open_file) == 0 && stat(path, &named) == 0 &&
-           open_file.st_ino == named.st_ino && open_file.st_dev == named.st_dev;
-}
-
 // This is an open file description lock, so a supervisor can inherit it without it ever being
 // released.
 int store_lock(const Store *store, bool create, Error *err) {
@@ -131,15 +124,17 @@ int store_lock(const Store *store, bool create, Error *err) {
     if (lock >= 0 && !locked && errno != EAGAIN && errno != EACCES)
         return fail_errno(err, "cannot lock %s", path);
     // The last holder may have removed the folder since the file was opened.
-    if (!locked || !is_at(lock, path))
+    if (!locked || !fd_is_at(lock, AT_FDCWD, path))
         return fail(err, EAGAIN,
                     "the jail \"%s\" is busy: another process holds its lock and does not answer",
                     store->name);
+    Error ignored; // `rm` must work all the same; a start meets the failure again, and tells
+    (void)!parts_finish(store, &ignored);
     return fd_take(&lock);
 }
 
 bool store_has_lock(const Store *store, int lock) {
-    return is_at(lock, store_path(store, "lock"));
+    return fd_is_at(lock, AT_FDCWD, store_path(store, "lock"));
 }
 
 bool store_is_locked(const Store *store) {
@@ -149,35 +144,13 @@ bool store_is_locked(const Store *store) {
     return lock >= 0 && fcntl(lock, F_OFD_GETLK, &holder) == 0 && holder.l_type != F_UNLCK;
 }
 
-static int delete_folder(int jails, const char *name) {
-    return folder_empty(jails, name, NULL) < 0 ? -1 : unlinkat(jails, name, AT_REMOVEDIR);
-}
-
-// Deletes the folders left by interrupted removals. One that is still locked is being deleted right
-// now.
-static void collect_trash(DIR *jails) {
-    for (const struct dirent *entry; (entry = dir_next(jails));) {
-        if (strncmp(entry->d_name, TRASH, strlen(TRASH)) != 0)
-            continue;
-        AUTO_CLOSE int folder = openat(dirfd(jails), entry->d_name, O_RDONLY | O_CLOEXEC);
-        if (folder >= 0 && flock(folder, LOCK_EX | LOCK_NB) == 0)
-            (void)delete_folder(dirfd(jails), entry->d_name);
-    }
-}
-
-typedef struct {
-    int *items;
-    size_t count;
-} Locks;
-
-static void locks_release(Locks *locks) {
+void locks_release(Locks *locks) {
     while (locks->count)
         fd_close(&locks->items[--locks->count]);
 }
 
-// Locks every layer before the removal. An apply would take a half-deleted layer for deletions by
-// the jail.
-static int lock_layers(const Store *store, bool wait, Locks *locks, Error *err) {
+// An apply would take a half-deleted layer for deletions by the jail.
+int store_lock_layers(const Store *store, bool wait, Locks *locks, Error *err) {
     const char *layers = store_path(store, STORE_LAYERS);
     AUTO_CLOSEDIR DIR *listing = dir_open(AT_FDCWD, layers);
     if (!listing)
@@ -193,32 +166,81 @@ static int lock_layers(const Store *store, bool wait, Locks *locks, Error *err) 
     return errno ? fail_errno(err, "cannot list %s", layers) : 0;
 }
 
-static int remove_folder(const Store *store, Locks *locks, Error *err) {
-    AUTO_CLOSEDIR DIR *jails = opendir(store->jails);
-    AUTO_CLOSE int folder = open(store->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    const char *trash =
-        arena_printf(store->arena, TRASH "%d-%llx", getpid(), (unsigned long long)clock_ms());
-    if (folder >= 0)
-        (void)flock(folder, LOCK_EX | LOCK_NB);
-    if (!jails || folder < 0 || renameat(AT_FDCWD, store->folder, dirfd(jails), trash) < 0)
+static int open_folder(const Store *store) {
+    return open(store->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+int store_pin(const Store *store, Error *err) {
+    if (check_jails_folder(store, false, err) < 0)
+        return -1;
+    for (;;) {
+        AUTO_CLOSE int folder = open_folder(store);
+        if (folder < 0 && errno == ENOENT)
+            return store_fail_missing(store, err);
+        if (folder < 0 || TEMP_FAILURE_RETRY(flock(folder, LOCK_SH)) < 0)
+            return fail_errno(err, "cannot open %s", store->folder);
+        if (fd_is_at(folder, AT_FDCWD, store->folder))
+            return fd_take(&folder);
+    }
+}
+
+// A lock on a byte of the folder, which unlike its flock can be tested without taking it.
+int store_mark_copying(const Store *store) {
+    int folder = open_folder(store);
+    (void)fcntl(folder, F_OFD_SETLK, &(struct flock){.l_type = F_RDLCK, .l_len = 1});
+    return folder;
+}
+
+bool store_is_copying(const Store *store) {
+    struct flock holder = {.l_type = F_WRLCK, .l_len = 1};
+    AUTO_CLOSE int folder = open_folder(store);
+    return folder >= 0 && fcntl(folder, F_OFD_GETLK, &holder) == 0 && holder.l_type != F_UNLCK;
+}
+
+// Returns the folder with its flock, once nothing is copied from it, and locks its layers.
+static int lock_for_removal(const Store *store, bool wait, Locks *layers, Error *err) {
+    AUTO_CLOSE int folder = open_folder(store);
+    if (folder < 0)
         return fail_errno(err, "cannot remove %s", store->folder);
-    locks_release(locks);
+    // NFS has no such lock on a folder.
+    if (TEMP_FAILURE_RETRY(flock(folder, LOCK_EX | (wait ? 0 : LOCK_NB))) < 0 && errno == EAGAIN)
+        return fail(err, EAGAIN, "its files are being copied");
+    return store_lock_layers(store, wait, layers, err) < 0 ? -1 : fd_take(&folder);
+}
+
+// With `draft`, that folder among the jails takes its place.
+static int remove_folder(const Store *store, bool wait, const char *draft, Error *err) {
+    AUTO_LOCKS Locks layers = {0};
+    AUTO_CLOSE int folder = lock_for_removal(store, wait, &layers, err);
+    if (folder < 0)
+        return -1;
+    const char *trash =
+        path_join(store->arena, store->jails, draft ? draft : trash_name(store->arena));
+    if ((draft ? renameat2(AT_FDCWD, store->folder, AT_FDCWD, trash, RENAME_EXCHANGE)
+               : rename(store->folder, trash)) < 0)
+        return fail_errno(err, "cannot %s %s", draft ? "replace" : "remove", store->folder);
+    locks_release(&layers);
     quota_release(folder);
-    if (delete_folder(dirfd(jails), trash) < 0 && errno != ENOENT)
-        return fail_errno(err, "the jail is removed, but some of its files remain in %s/%s",
-                          store->jails, trash);
-    collect_trash(jails);
+    if (draft)
+        return 0;
+    if (trash_delete(AT_FDCWD, trash, err) < 0)
+        return fail_context(err, "the jail is removed, but some of its files remain");
+    trash_collect(store->jails);
     return 0;
 }
 
 int store_remove(const Store *store, Error *err) {
-    CLEANUP(locks_release) Locks locks = {0};
-    return lock_layers(store, true, &locks, err) < 0 ? -1 : remove_folder(store, &locks, err);
+    return remove_folder(store, true, NULL, err);
+}
+
+int store_replace(const Store *store, const char *draft, Error *err) {
+    return remove_folder(store, true, draft, err);
 }
 
 int store_remove_unreviewed(const Store *store, bool dry_run, Error *err) {
-    CLEANUP(locks_release) Locks locks = {0};
-    if (lock_layers(store, false, &locks, err) < 0)
-        return -1;
-    return dry_run ? 0 : remove_folder(store, &locks, err);
+    if (!dry_run)
+        return remove_folder(store, false, NULL, err);
+    AUTO_LOCKS Locks layers = {0};
+    AUTO_CLOSE int folder = lock_for_removal(store, false, &layers, err);
+    return folder < 0 && err->code != ENOENT ? -1 : 0;
 }

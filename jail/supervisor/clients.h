@@ -16,7 +16,10 @@ typedef enum {
     CLIENT_FOLLOWING, // an attach or an attached exec, until `ended` is sent
     CLIENT_INPUT,
     CLIENT_FILE,
-    CLIENT_PAUSE, // or resume
+    CLIENT_PAUSE,    // or resume
+    CLIENT_HOLD,     // until the jail is still
+    CLIENT_HOLDING,  // and from then until the connection closes
+    CLIENT_DEFERRED, // any request that waits for the end of other clients' holds
     CLIENT_STOP,
     CLIENT_FAILED, // it is closed once its `failure` is sent
     CLIENT_CLOSED, // it is freed after this turn of the loop
@@ -33,9 +36,10 @@ typedef struct Client {
     ClientState state;
     // Called to undo the open request if the connection ends or fails first. May be NULL.
     void (*cancel)(struct Client *client);
-    struct Process *process; // that the request is about
-    uint64_t offset;         // of the next output to send
-    uint64_t attached_at;    // the end of the output when it attached
+    struct Deferred *deferred; // see deferral.h
+    struct Process *process;   // that the request is about
+    uint64_t offset;           // of the next output to send
+    uint64_t attached_at;      // the end of the output when it attached
 } Client;
 
 // Takes over `connection`. `ready` is the callback of its watch.

@@ -3,21 +3,44 @@
 #include "jail/base/fd.h"
 #include "jail/kernel/freezer.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 // Give up waiting after FREEZE_WAIT_MS: a process that is stuck in the kernel freezes as soon as it
 // comes out.
 enum { FREEZE_LOOK_MS = 2, FREEZE_WAIT_MS = 2000 };
 
+static void grant_hold(Client *client) {
+    int owner = client->server->owner.fd;
+    Fds fds = {.items = {owner < 0 ? -1 : fcntl(owner, F_DUPFD_CLOEXEC, 0)}};
+    fds.count = fds.items[0] >= 0;
+    clients_done(client, &fds);
+    if (client->state == CLIENT_IDLE)
+        client->state = CLIENT_HOLDING;
+}
+
+// Call it before the jail runs again. A holder whose connection is still open after its copy then
+// knows that the jail was still throughout.
+static void break_holds(Server *server) {
+    for (Client *client = server->clients; client; client = client->next) {
+        if (client->state == CLIENT_HOLD)
+            clients_fail(client, FAILURE(STOPPING), "the jail is stopping");
+        else if (client->state == CLIENT_HOLDING)
+            clients_close(client);
+    }
+}
+
 // `failure` is NULL for a success.
 static void answer_clients(Server *server, const char *failure) {
     server->pause.timer.deadline = 0;
     server->pause.awaits_init = false;
     for (Client *client = server->clients; client; client = client->next) {
-        if (client->state == CLIENT_PAUSE && failure)
+        if ((client->state == CLIENT_PAUSE || client->state == CLIENT_HOLD) && failure)
             clients_fail(client, FAILURE(INTERNAL), "%s", failure);
         else if (client->state == CLIENT_PAUSE)
             clients_done(client, NULL);
+        else if (client->state == CLIENT_HOLD)
+            grant_hold(client);
     }
 }
 
@@ -33,11 +56,13 @@ static void order_init(Server *server, Stockade__PauseOrder__Action action) {
     server_order(server, &request, NULL);
 }
 
-static void begin_pause(Server *server) {
+static void begin_pause(Server *server, bool only_for_hold) {
     Pause *pause = &server->pause;
     pause->since_ms = clock_ms();
     pause->freezer = freezer_open(&server->jail.cgroup);
-    events_add(server->events, &(JailEvent){.type = EVENT_PAUSE});
+    pause->only_for_hold = only_for_hold;
+    if (!only_for_hold)
+        events_add(server->events, &(JailEvent){.type = EVENT_PAUSE});
     order_init(server, pause->freezer >= 0 ? STOCKADE__PAUSE_ORDER__ACTION__STOP_TIMERS
                                            : STOCKADE__PAUSE_ORDER__ACTION__STOP_ALL);
 }
@@ -46,6 +71,7 @@ void pause_resume(Server *server) {
     Pause *pause = &server->pause;
     if (!server_is_paused(server))
         return;
+    break_holds(server);
     if (pause->freezer >= 0 && freezer_set(pause->freezer, false) < 0) {
         error_set_errno(&server->failure, "cannot thaw the jail's cgroup");
         server->over = true;
@@ -54,7 +80,8 @@ void pause_resume(Server *server) {
     pause->total_ms += clock_ms() - pause->since_ms;
     pause->since_ms = 0;
     server->in_use = true;
-    events_add(server->events, &(JailEvent){.type = EVENT_RESUME});
+    if (!pause->only_for_hold)
+        events_add(server->events, &(JailEvent){.type = EVENT_RESUME});
     order_init(server, STOCKADE__PAUSE_ORDER__ACTION__RESUME);
     for (size_t at = 0; at < pause->held.length; at += sizeof(JobSignal)) {
         JobSignal held;
@@ -101,10 +128,31 @@ void pause_serve(Client *client, bool paused) {
     if (!paused)
         pause_resume(server);
     else if (!server_is_paused(server))
-        begin_pause(server);
+        begin_pause(server, false);
     // The timer runs for as long as a change is under way.
     if (!server->pause.timer.deadline)
         clients_done(client, NULL);
+}
+
+void pause_hold(Client *client) {
+    Server *server = client->server;
+    client->state = CLIENT_HOLD;
+    server->pause.is_held = true;
+    if (!server_is_paused(server))
+        begin_pause(server, true);
+    if (!server->pause.timer.deadline)
+        grant_hold(client);
+}
+
+void pause_settle(Server *server) {
+    if (!server->pause.is_held)
+        return;
+    for (const Client *client = server->clients; client; client = client->next)
+        if (client->state == CLIENT_HOLD || client->state == CLIENT_HOLDING)
+            return;
+    server->pause.is_held = false;
+    if (server->pause.only_for_hold)
+        pause_resume(server);
 }
 
 void pause_open(Server *server) {
@@ -113,6 +161,10 @@ void pause_open(Server *server) {
 }
 
 void pause_close(Server *server) {
+    break_holds(server);
+    for (Client *client = server->clients; client; client = client->next)
+        if (client->state == CLIENT_DEFERRED)
+            clients_fail(client, FAILURE(STOPPING), "the jail is stopping");
     answer_clients(server, "the jail has stopped");
     fd_close(&server->pause.freezer);
     buffer_free(&server->pause.held);

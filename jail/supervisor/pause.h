@@ -9,7 +9,11 @@
 void pause_open(Server *server);
 // Serves a `pause` or a `resume`.
 void pause_serve(Client *client, bool paused);
-// Lets the jail run again, if it is paused.
+// Serves a `hold`: the jail stays paused for as long as any such client is connected.
+void pause_hold(Client *client);
+// After each turn of the loop: lets the jail go on if its last hold has ended.
+void pause_settle(Server *server);
+// Lets the jail run again, if it is paused. That breaks every hold.
 void pause_resume(Server *server);
 // Takes init's answer to the order with this serial number.
 void pause_confirm(Server *server, uint32_t serial);

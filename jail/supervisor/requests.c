@@ -1,6 +1,7 @@
 #include "jail/supervisor/requests.h"
 
 #include "jail/base/fd.h"
+#include "jail/supervisor/deferral.h"
 #include "jail/supervisor/exec.h"
 #include "jail/supervisor/follow.h"
 #include "jail/supervisor/legacy.h"
@@ -22,7 +23,7 @@
 
 static void serve_ping(Client *client) {
     Stockade__Pong pong = STOCKADE__PONG__INIT;
-    PROTO_SET(&pong, paused, server_is_paused(client->server));
+    PROTO_SET(&pong, paused, server_shows_paused(client->server));
     Stockade__ClientReply reply = STOCKADE__CLIENT_REPLY__INIT;
     ONEOF_SET(&reply, STOCKADE__CLIENT_REPLY__BODY_PONG, pong, &pong);
     clients_reply(client, &reply, NULL);
@@ -38,7 +39,11 @@ static bool check_signal(Client *client, uint32_t signal) {
 
 static void serve_signal(Client *client, uint32_t signal) {
     const Process *process = client->process;
-    if (check_signal(client, signal) && process && client->state != CLIENT_INPUT && !process->ended)
+    if (!check_signal(client, signal))
+        return;
+    if (client->state == CLIENT_DEFERRED)
+        deferral_signal(client, (int)signal);
+    else if (process && client->state != CLIENT_INPUT && !process->ended)
         server_signal_job(client->server, process->info.id, (int)signal);
 }
 
@@ -174,6 +179,9 @@ static void dispatch(Client *client, Arena *arena, const Stockade__ClientRequest
     case BODY(RESUME):
         pause_serve(client, request->body_case == BODY(PAUSE));
         break;
+    case BODY(HOLD):
+        pause_hold(client);
+        break;
     case BODY(STOP):
         serve_stop(client, request->stop);
         break;
@@ -251,6 +259,33 @@ static bool admit(Client *client, Stockade__ClientRequest__BodyCase body) {
     return !server->stop_reason;
 }
 
+static bool waits_for_holds(const Server *server, Stockade__ClientRequest__BodyCase body) {
+    return server->pause.is_held &&
+           (body == BODY(EXEC) || body == BODY(FILE) || body == BODY(KILL) ||
+            body == BODY(NAMESPACES) || body == BODY(PAUSE) || body == BODY(RESUME));
+}
+
+static void serve_deferred(Client *client) {
+    Error err;
+    AUTO_ARENA Arena arena = {0};
+    CLEANUP(deferred_free) Deferred deferred = deferral_take(client);
+    const Stockade__ClientRequest *request =
+        protocol_unpack(&arena, &stockade__client_request__descriptor, &deferred.packet, &err);
+    if (!request)
+        clients_fail_error(client, &err);
+    else if (admit(client, request->body_case))
+        dispatch(client, &arena, request, &deferred.fds);
+    for (uint32_t signal = 1; signal <= 64; signal++)
+        if (deferred.signals >> (signal - 1) & 1)
+            serve_signal(client, signal);
+}
+
+void requests_settle(Server *server) {
+    for (Client *client = server->clients; client && !server->pause.is_held; client = client->next)
+        if (client->state == CLIENT_DEFERRED)
+            serve_deferred(client);
+}
+
 static void refuse_unreadable(Client *client) {
     Error err;
     Server *server = client->server;
@@ -285,6 +320,8 @@ static void read_request(Client *client) {
     if (!request || check_hello(client, request->hello, &err) < 0 ||
         check_form(client, request, &fds, &err) < 0)
         clients_fail_error(client, &err);
+    else if (waits_for_holds(client->server, request->body_case))
+        deferral_add(client, &packet, &fds);
     else if (admit(client, request->body_case))
         dispatch(client, &arena, request, &fds);
 }

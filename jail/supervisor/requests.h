@@ -6,3 +6,5 @@
 
 // The callback of a Client's watch.
 void requests_serve(void *owner, short revents);
+// After each turn of the loop: serves the requests that waited for a hold which has ended.
+void requests_settle(Server *server);

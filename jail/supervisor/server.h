@@ -28,6 +28,8 @@ typedef struct {
     uint32_t serial;   // of the latest order to init
     int freezer;       // while the cgroup is frozen or about to be, else -1
     bool awaits_init;
+    bool is_held;        // by clients that copy the jail's files
+    bool only_for_hold;  // nobody has asked for this pause, so it ends with the holds
     uint64_t give_up_ms; // on waiting for the last process to freeze
     Watch timer;
 } Pause;
@@ -87,6 +89,11 @@ typedef struct Server {
 
 static inline bool server_is_paused(const Server *server) {
     return server->pause.since_ms != 0;
+}
+
+// What callers are told. They do not see the pause that a hold makes.
+static inline bool server_shows_paused(const Server *server) {
+    return server_is_paused(server) && !server->pause.only_for_hold;
 }
 
 // Like clock_ms(), but it stands still while the jail is paused.

@@ -58,7 +58,7 @@ void status_serve(Client *client, Arena *arena, const Stockade__Inspect *inspect
     Stockade__JailStatus status = STOCKADE__JAIL_STATUS__INIT;
     PROTO_SET(&status, pid, getpid());
     PROTO_SET(&status, started_at, server->started_at);
-    PROTO_SET(&status, paused, server_is_paused(server));
+    PROTO_SET(&status, paused, server_shows_paused(server));
     PROTO_SET(&status, last_used_at, server->was_busy ? time(NULL) : server->last_used_at);
     status.release = STOCKADE_VERSION;
     status.mechanisms = &server->jail.mechanisms;

@@ -5,7 +5,10 @@
 #include "jail/base/signals.h"
 #include "jail/launch/planning.h"
 #include "jail/store/last_used.h"
+#include "jail/store/parts.h"
 #include "jail/store/pid.h"
+#include "jail/store/snapshots.h"
+#include "jail/store/trash.h"
 #include "jail/supervisor/exec.h"
 #include "jail/supervisor/follow.h"
 #include "jail/supervisor/gateway_events.h"
@@ -15,6 +18,7 @@
 #include "jail/supervisor/notify.h"
 #include "jail/supervisor/pause.h"
 #include "jail/supervisor/process.h"
+#include "jail/supervisor/requests.h"
 #include "jail/supervisor/stop.h"
 #include "jail/supervisor/tool_pool.h"
 #include "jail/supervisor/waker.h"
@@ -56,6 +60,8 @@ static void follow_main_job(Server *server) {
 
 // Acts on what the last turn of the loop has changed, and sets what the next one waits for.
 static void settle(Server *server) {
+    pause_settle(server);
+    requests_settle(server);
     process_settle(server);
     for (Client *client = server->clients; client; client = client->next)
         follow_send(client);
@@ -202,10 +208,14 @@ static int shut_down(Server *server, int lock, int status, Error *err) {
 static int supervise(const Store *store, int lock, int *waker, bool woken, Error *err) {
     Record record;
     AUTO_CLOSE int image = -1;
-    if (record_read(store, &record, err) < 0 || record_open_image(&record, &image, err) < 0) {
+    if (parts_finish(store, err) < 0 || record_read(store, &record, err) < 0 ||
+        record_open_image(&record, &image, err) < 0) {
         close(lock);
         return -1;
     }
+    Error ignored; // these are leftovers of a snapshot or restore that was killed
+    (void)!parts_tidy(store, &ignored);
+    trash_collect(store_path(store, STORE_SNAPSHOTS));
     const Stockade__Lifecycle *lifecycle = record.config->message->lifecycle;
     bool foreground = *waker < 0;
     Server server = {

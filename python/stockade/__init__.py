@@ -5,6 +5,7 @@ from stockade._aio_process import AsyncAttachment, AsyncProcess
 from stockade._cli import binary_path
 from stockade._commands import Command
 from stockade._errors import (
+    AlreadyExistsError,
     CommandError,
     ConfigDiffersError,
     FileError,
@@ -14,6 +15,7 @@ from stockade._errors import (
     JailUnresponsiveError,
     ProcessNotFoundError,
     RestartNeededError,
+    SnapshotNotFoundError,
     StockadeError,
 )
 from stockade._jail import Jail
@@ -43,6 +45,7 @@ from stockade._results import (
     PublishedPort,
     Reason,
     Result,
+    Snapshot,
     Usage,
 )
 from stockade._staging import Change, Commit, Diff, RefChange, Repository, StageResult
@@ -50,6 +53,7 @@ from stockade._staging import Change, Commit, Diff, RefChange, Repository, Stage
 __version__ = "0.2.0"
 
 __all__ = [
+    "AlreadyExistsError",
     "AsyncAttachment",
     "AsyncJail",
     "AsyncProcess",
@@ -93,6 +97,8 @@ __all__ = [
     "Result",
     "SearchOptions",
     "Size",
+    "Snapshot",
+    "SnapshotNotFoundError",
     "StageResult",
     "StockadeError",
     "Usage",

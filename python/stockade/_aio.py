@@ -141,6 +141,22 @@ class AsyncJail:
         work = partial(Jail.prune, unused_for, labels=labels, dry_run=dry_run)
         return await asyncio.wrap_future(start_thread(work, None))
 
+    async def fork(
+        self,
+        name: str | None = None,
+        *,
+        snapshot: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        detach: bool = False,
+        replace: bool = False,
+    ) -> AsyncJail:
+        """If the task is cancelled, the fork is still made, and then closed."""
+        fork = AsyncJail()
+        fork._make = partial(
+            self.sync.fork, name, snapshot=snapshot, labels=labels, detach=detach, replace=replace
+        )
+        return await fork
+
     exec = _in_the_loop(Jail.exec)
     exec_detached = _in_the_loop(Jail.exec_detached)
     processes = _in_the_loop(Jail.processes)
@@ -153,6 +169,9 @@ class AsyncJail:
     diff = _in_a_thread(Jail.diff)
     apply = _to_the_end(Jail.apply)
     discard = _to_the_end(Jail.discard)
+    snapshot = _in_a_thread(Jail.snapshot)
+    remove_snapshot = _to_the_end(Jail.remove_snapshot)
+    restore = _to_the_end(Jail.restore)
     stop = _to_the_end(Jail.stop)
     remove = _to_the_end(Jail.remove)
     read = _in_the_loop(Jail.read)

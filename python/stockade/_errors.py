@@ -22,6 +22,14 @@ class ConfigDiffersError(StockadeError):
     """A jail of that name exists with other options. The message says what differs."""
 
 
+class SnapshotNotFoundError(StockadeError):
+    """The jail has no snapshot with that tag."""
+
+
+class AlreadyExistsError(StockadeError):
+    """A snapshot has that tag, or a jail that name, and `replace` was not given."""
+
+
 class JailNotRunningError(StockadeError):
     """The jail is stopped, and this call does not wake it."""
 
@@ -82,6 +90,8 @@ class _ExistsError(FileError, FileExistsError): ...
 _FAILURES: dict[str | None, type[StockadeError]] = {
     "jail_not_found": JailNotFoundError,
     "config_differs": ConfigDiffersError,
+    "snapshot_not_found": SnapshotNotFoundError,
+    "already_exists": AlreadyExistsError,
     "not_running": JailNotRunningError,
     "paused": JailPausedError,
     "unresponsive": JailUnresponsiveError,

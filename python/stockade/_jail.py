@@ -26,7 +26,7 @@ from stockade._options import (
     literal,
     variable_flags,
 )
-from stockade._results import Event, JailInfo, parse_event, parse_info
+from stockade._results import Event, JailInfo, Snapshot, parse_event, parse_info, parse_snapshot
 from stockade._staging import Diff, StageResult, parse_diff, parse_stage_result
 from stockade._steps import Steps, block
 
@@ -45,6 +45,10 @@ def _renew_locks() -> None:
 
 _renew_locks()
 os.register_at_fork(after_in_child=_renew_locks)
+
+
+def _temporary_name() -> str:
+    return f"python-{secrets.token_hex(8)}"
 
 
 def _opening_lock(template: str, options: JailOptions) -> threading.Lock:
@@ -99,7 +103,7 @@ class Jail(Commands):
         replace: bool = False,
         **options: Unpack[JailOptions],
     ) -> None:
-        template = f"python-{secrets.token_hex(8)}" if name is None else name
+        template = _temporary_name() if name is None else name
         template = literal(template) if options.get("vars") is None else template
         if name is None:
             options.setdefault("ephemeral", True)
@@ -241,6 +245,51 @@ class Jail(Commands):
     def discard(self, *paths: StrPath) -> StageResult:
         """Drops staged changes, so that the jail sees the host's files again."""
         return parse_stage_result(self._verb("discard", *paths), "discarded")
+
+    def snapshot(self, tag: str, *, replace: bool = False) -> Snapshot:
+        """Saves the files that stockade keeps for the jail, which is paused meanwhile."""
+        return parse_snapshot(self._verb("snapshot", tag, replace=replace))
+
+    def remove_snapshot(self, tag: str) -> None:
+        self._verb("snapshot", tag, remove=True)
+
+    def restore(
+        self, tag: str, *, with_config: bool = False, grace: Duration | None = None
+    ) -> Snapshot:
+        """Puts the jail's files back as they were in a snapshot. Its processes end."""
+        report = self._verb("restore", tag, with_config=with_config, grace=duration(grace))
+        if with_config:
+            self._shell = None  # the image may be another
+        return parse_snapshot(report)
+
+    def fork(
+        self,
+        name: str | None = None,
+        *,
+        snapshot: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        detach: bool = False,
+        replace: bool = False,
+    ) -> Jail:
+        """Starts a new jail with a copy of this one's config and files, or of a snapshot's.
+
+        `name` and `detach` are as for Jail(). With `replace`, a jail of that name is deleted.
+        """
+        self._check_open()
+        chosen = _temporary_name() if name is None else name
+        with Call("fork") as call:
+            call.add(flags({"from": snapshot, "ephemeral": name is None, "replace": replace}))
+            call.add(label_flags(labels))
+            call.report(literal(self.name), literal(chosen))
+        try:
+            jail = Jail(chosen, detach=detach)
+        except BaseException:
+            if name is None:
+                _release(chosen, os.getpid())
+            raise
+        if name is None and jail.owns:
+            jail._finalizer = weakref.finalize(jail, _release, chosen, jail._owner)
+        return jail
 
     def stop(self, *, grace: Duration | None = None) -> None:
         """Ends every process. The next call wakes a named jail; a temporary one is gone."""

@@ -154,6 +154,7 @@ CLIENT_REQUEST = Schema(
     namespaces=Field(29, EMPTY),
     signal=Field(30, "uint32"),
     release=Field(31, RELEASE),
+    hold=Field(32, EMPTY),
 )
 WELCOME = Schema(
     "Welcome",

@@ -139,6 +139,28 @@ def parse_event(data: Json) -> Event:
 
 
 @dataclass(frozen=True, slots=True)
+class Snapshot:
+    """A saved copy of a jail's files. One that cannot be read has only `tag` and `error`.
+
+    `warnings` come with snapshot() and restore(), and name the host's folders, which it leaves out.
+    """
+
+    tag: str
+    created_at: datetime | None = None
+    files: int | None = None
+    bytes: int | None = None
+    error: str | None = None
+    warnings: tuple[str, ...] = field(default=(), compare=False)
+
+
+def parse_snapshot(data: Json) -> Snapshot:
+    created_at = data["created_at"] and datetime.fromisoformat(data["created_at"])
+    return from_json(
+        Snapshot, data, created_at=created_at, warnings=tuple(data.get("warnings", ()))
+    )
+
+
+@dataclass(frozen=True, slots=True)
 class JailInfo:
     """A named jail, as `stockade inspect` shows it. `raw` is the whole report."""
 
@@ -157,6 +179,7 @@ class JailInfo:
     published: tuple[PublishedPort, ...] = ()
     version: str | None = None
     image: Image | None = None
+    snapshots: tuple[Snapshot, ...] = ()
 
 
 def parse_info(data: Json) -> JailInfo:
@@ -172,6 +195,7 @@ def parse_info(data: Json) -> JailInfo:
         last_used_at=last_used_at and datetime.fromisoformat(last_used_at),
         image=from_json(Image, data["image"]) if data.get("image") else None,
         labels=data.get("labels") or {},
+        snapshots=tuple(map(parse_snapshot, data.get("snapshots") or ())),
         published=tuple(from_json(PublishedPort, item) for item in data.get("published") or ()),
     )
 

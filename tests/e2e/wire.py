@@ -12,7 +12,7 @@ from harness import PATIENCE, REPOSITORY
 
 MESSAGE, DATA, END = 1, 2, 3
 NULL, PIPE, TERMINAL, STDOUT = "STREAM_NULL", "STREAM_PIPE", "STREAM_TERMINAL", "STREAM_STDOUT"
-HELLO = {"version": 1, "features": ["exec", "files", "processes", "pause", "user"]}
+HELLO = {"version": 1, "features": ["exec", "files", "processes", "pause", "user", "hold"]}
 
 # The supervisor asks the kernel about the process that connected, so that has to stay alive.
 CONNECT = """

@@ -141,7 +141,8 @@ static bool is_certain(const Layer *layer, const Repository *repository, int hos
         return false;
     if (change)
         return !change_host_changed(change) && change->host.ctime == file.ctime;
-    return file.ctime <= layer->bases->booted_at && file.ctime <= first_write.btime;
+    return file.ctime <= layer->bases->booted_at && file.ctime <= first_write.btime &&
+           first_write.btime > layer->bases->copied_at;
 }
 
 static Stockade__Seen *record_late(const Layer *layer, const Repository *repository, Error *err) {

@@ -1,0 +1,138 @@
+// Giving a jail the files of a snapshot: it is stopped, its parts are replaced as parts.h
+// describes, and it is started again if it was running.
+#include "jail/snapshot/snapshot.h"
+
+#include "jail/base/fd.h"
+#include "jail/client/hold.h"
+#include "jail/client/request.h"
+#include "jail/snapshot/copy.h"
+#include "jail/snapshot/sweeper.h"
+#include "jail/store/disk_usage.h"
+#include "jail/store/events.h"
+#include "jail/store/last_used.h"
+#include "jail/store/parts.h"
+
+#include <errno.h>
+#include <string.h>
+#include <time.h>
+
+// The folder in the store that takes the mount's writes, or NULL.
+static const char *own_folder(const ConfigMount *mount) {
+    return mount->stored ? mount->src : mount->layer;
+}
+
+static bool has_own_folder(const Config *config, const char *folder) {
+    for (size_t i = 0; i < config->mount_count; i++) {
+        const char *own = own_folder(&config->mounts[i]);
+        if (own && strcmp(own, folder) == 0)
+            return true;
+    }
+    return false;
+}
+
+// The jail keeps its config, so that a restore never gives back a right that was taken away. That
+// makes sense only if this config shows the snapshot's files.
+static int check_fit(const Record *present, const Record *saved, const char *tag, Error *err) {
+    const char *lost = NULL;
+    for (size_t i = 0; i < saved->config->mount_count; i++) {
+        const ConfigMount *mount = &saved->config->mounts[i];
+        if (own_folder(mount) && !has_own_folder(present->config, own_folder(mount)))
+            lost = mount->dst;
+    }
+    if (!lost)
+        return 0;
+    return fail_as(err, ERROR_CONFIG_DIFFERS, EEXIST,
+                   "the jail's config has changed since the snapshot \"%s\", and would not show "
+                   "its files in %s; --with-config restores the config too",
+                   tag, lost);
+}
+
+// A restore that does not make the jail larger is always allowed: it is how a full jail recovers.
+static int check_room(const Store *store, const char *tag, uint64_t limit, Error *err) {
+    Store snapshot = snapshot_store(store, tag);
+    uint64_t present = 0, saved = 0;
+    if (limit && (store_measure_parts(store, &present, err) < 0 ||
+                  store_measure_parts(&snapshot, &saved, err) < 0 ||
+                  (saved > present && store_check_room(store, limit, saved - present, err) < 0)))
+        return fail_context(err, "cannot restore the snapshot \"%s\"", tag);
+    return 0;
+}
+
+// Returns the snapshot's folder, and in `record` what the jail's record is to be.
+static int plan_restore(const Store *store, const RestoreOptions *options, Copied *copied,
+                        Record *record, Error *err) {
+    Record saved;
+    *copied = (Copied){0};
+    AUTO_CLOSE int snapshot = snapshot_open(store, options->tag, &copied->info, &saved, err);
+    if (snapshot < 0)
+        return -1;
+    copied->config = saved.config;
+    *record = saved;
+    if (!options->with_config &&
+        (record_read(store, record, err) < 0 || check_fit(record, &saved, options->tag, err) < 0))
+        return -1;
+    return check_room(store, options->tag, record->config->disk, err) < 0 ? -1 : fd_take(&snapshot);
+}
+
+// Under the store's lock.
+static int replace_files(const Store *store, const RestoreOptions *options, Copied *copied,
+                         Error *err) {
+    Record record;
+    AUTO_CLOSE int pin = store_pin(store, err);
+    AUTO_CLOSE int snapshot = pin < 0 ? -1 : plan_restore(store, options, copied, &record, err);
+    AUTO_CLOSE int image = snapshot < 0 ? -1 : record_hold_image(&record);
+    AUTO_DRAFT_FOLDER DraftFolder scratch = DRAFT_FOLDER_NONE;
+    AUTO_LOCKS Locks layers = {0};
+    if (snapshot < 0 ||
+        draft_folder_make(store->arena, store_path(store, STORE_SNAPSHOTS), &scratch, err) < 0 ||
+        copy_parts(&(PartsCopy){snapshot, pin, PART_NEW, .scratch = scratch.folder}, err) < 0 ||
+        copy_flush(pin, err) < 0 || store_lock_layers(store, true, &layers, err) < 0)
+        return -1;
+    return parts_replace(store, &record, err);
+}
+
+static int restore_stopped(const Store *store, const RestoreOptions *options, Copied *copied,
+                           Error *err) {
+    AUTO_CLOSE int lock = named_stop_and_lock(store, options->grace_ms, err);
+    AUTO_CLOSE int mark = lock < 0 ? -1 : store_mark_copying(store);
+    if (lock < 0 || parts_tidy(store, err) < 0)
+        return -1;
+    last_used_touch(store, time(NULL));
+    int status = replace_files(store, options, copied, err);
+    Error leftover;
+    if (parts_tidy(store, &leftover) < 0 && status == 0)
+        strings_add(store->arena, &copied->warnings, leftover.text);
+    if (status == 0)
+        events_add_one(
+            store, &(JailEvent){.type = EVENT_SNAPSHOT, .action = "restore", .tag = options->tag});
+    return status;
+}
+
+// Takes over `owner`.
+static int wake(const Store *store, const OpenOptions *options, int *owner, Error *err) {
+    Stockade__Inspect inspect = STOCKADE__INSPECT__INIT;
+    if (*owner < 0)
+        return named_ask(store, options, &REQUEST(INSPECT, inspect, &inspect), NULL, NULL, err);
+    return named_ask(store, options, &EMPTY_REQUEST(OWN, own),
+                     &(Fds){.items = {fd_take(owner)}, .count = 1}, NULL, err);
+}
+
+int snapshot_restore(const Store *store, const RestoreOptions *options, Copied *copied,
+                     Error *err) {
+    // A mistake in the call must not cost the jail its processes.
+    Record record;
+    AUTO_CLOSE int snapshot = plan_restore(store, options, copied, &record, err);
+    if (snapshot < 0)
+        return -1;
+    fd_close(&snapshot);
+    AUTO_SWEEPER Sweeper sweeper = sweeper_start(store);
+    AUTO_CLOSE int owner = -1;
+    bool was_running = hold_find_owner(store, &owner);
+    int status = restore_stopped(store, options, copied, err);
+    Error failure;
+    if (was_running && wake(store, options->wake, &owner, &failure) < 0 && status == 0)
+        strings_add(store->arena, &copied->warnings,
+                    arena_printf(store->arena, "the jail is restored, but did not start again: %s",
+                                 failure.text));
+    return status;
+}
