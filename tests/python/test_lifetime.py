@@ -149,13 +149,14 @@ def test_remove_takes_no_path(jail):
         jail.remove("5s")
 
 
-def test_a_child_forked_while_a_thread_opens_a_jail_can_open_one():
+def test_a_child_forked_while_a_thread_opens_a_jail_can_open_one(name):
     code = f"""import os, signal, stockade
-for lock in stockade._jail._OPENING:
-    lock.acquire()
+lock = stockade._jail._opening_lock({name!r}, {{}})
+lock.acquire()
+stockade._jail._OPENING_GUARD.acquire()
 if os.fork() == 0:
     signal.alarm({int(PATIENCE)})
-    with stockade.Jail() as jail:
+    with stockade.Jail({name!r}) as jail:
         print(jail.owns)"""
     with python(code) as child:
         assert child.stdout.read() == "True\n"
