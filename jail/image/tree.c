@@ -203,5 +203,10 @@ int image_delete(const char *path, Error *err) {
         return 0;
     if (identity_for_image(0, 0, false, &ids, err) < 0)
         return -1;
-    return owner_run(&ids, delete_now, (char *)path, err);
+    if (owner_run(&ids, delete_now, (char *)path, err) == 0)
+        return 0;
+    return err->code == EACCES || err->code == EPERM
+               ? fail_hint(err, "if its files have subordinate ids that are no longer yours, "
+                                "delete it as root")
+               : -1;
 }

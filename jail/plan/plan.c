@@ -88,7 +88,7 @@ static void add_image_environment(Arena *arena, const Config *config, bool as_ow
 }
 
 bool plan_is_host_files(const Plan *plan, const PlanMount *mount) {
-    bool is_system_layer = plan->config->image_ids && mount == plan_rootfs(plan);
+    bool is_system_layer = plan->config->image_ids && mount == &plan->mounts[0];
     return mount->kind == MOUNT_HOST && mount->writable && !is_system_layer;
 }
 

@@ -1,20 +1,21 @@
 #include "jail/store/image_uses.h"
 
 #include "jail/base/fd.h"
-#include "jail/base/path.h"
-#include "jail/store/record.h"
+#include "jail/store/parts.h"
+#include "jail/store/snapshots.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 
-// `folder` is the jail's own, or that of its snapshot `tag`.
-static void add_use(const Store *jail, const char *folder, const char *tag, ImageUses *uses) {
+// `path` is the jail's own record, or that of its snapshot `tag`.
+static void add_use(const Store *jail, const char *path, const char *tag, ImageUses *uses) {
     AUTO_ARENA Arena scratch = {0};
     Arena *arena = jail->arena;
     Record record;
     Error err;
-    if (record_read(&(Store){&scratch, jail->name, jail->jails, folder}, &record, &err) < 0) {
+    if (record_read_file(&(Store){&scratch, jail->name, jail->jails, jail->folder}, path, &record,
+                         &err) < 0) {
         if (err.code != ENOENT && err.code != ENOTDIR && !uses->unreadable.code)
             uses->unreadable = err;
     } else if (record.config->message->image) {
@@ -26,11 +27,12 @@ static void add_use(const Store *jail, const char *folder, const char *tag, Imag
 }
 
 static int add_snapshots(const Store *jail, ImageUses *uses, Error *err) {
-    const char *folder = store_path(jail, "snapshots");
+    const char *folder = store_path(jail, STORE_SNAPSHOTS);
     AUTO_CLOSEDIR DIR *listing = dir_open(AT_FDCWD, folder);
     for (const struct dirent *entry; listing && (entry = dir_next(listing));)
         if (entry->d_name[0] != '.')
-            add_use(jail, path_join(jail->arena, folder, entry->d_name), entry->d_name, uses);
+            add_use(jail, arena_printf(jail->arena, "%s/%s/" RECORD_FILE, folder, entry->d_name),
+                    entry->d_name, uses);
     if (errno && errno != ENOENT && errno != ENOTDIR)
         return fail_errno(err, "cannot list %s", folder);
     return 0;
@@ -49,7 +51,9 @@ int image_uses_list(Arena *arena, ImageUses *uses, Error *err) {
     if (count)
         qsort(jails, count, sizeof *jails, compare_stores);
     for (size_t i = 0; i < count; i++) {
-        add_use(&jails[i], jails[i].folder, NULL, uses);
+        // A restore that was killed is finished later, and may bring another image.
+        for (const char *const *file = parts_record_files; *file; file++)
+            add_use(&jails[i], store_path(&jails[i], *file), NULL, uses);
         if (add_snapshots(&jails[i], uses, err) < 0)
             return -1;
     }

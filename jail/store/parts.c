@@ -18,6 +18,8 @@
 const char *const store_parts[] = {"workspace",         "uploads",    "outputs", "home",
                                    STORE_SYSTEM_LAYERS, STORE_LAYERS, NULL};
 
+const char *const parts_record_files[] = {MOVING_OUT, MOVING_IN, RECORD_FILE, NULL};
+
 static bool may_exist(const Store *store, const char *file) {
     return access(store_path(store, file), F_OK) == 0 || errno != ENOENT;
 }

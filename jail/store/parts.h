@@ -11,6 +11,8 @@
 
 // Their names; it ends with NULL. A jail need not have every one.
 extern const char *const store_parts[];
+// The names that a restore's record has, one after the other. Ends with NULL.
+extern const char *const parts_record_files[];
 
 // Under the store's lock and those of its layers: makes the new parts and `record` the jail's.
 // A part that has no new one goes.

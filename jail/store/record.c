@@ -32,9 +32,8 @@ int record_check_version(const char *path, const char *text, int newest, Error *
     return 0;
 }
 
-int record_read_from(const Store *store, const char *folder, Record *record, Error *err) {
+int record_read_file(const Store *store, const char *path, Record *record, Error *err) {
     Arena *arena = store->arena;
-    const char *path = path_join(arena, folder, RECORD_FILE);
     AUTO_BUFFER Buffer text = {.secret = true};
     if (buffer_read_file(&text, AT_FDCWD, path, TEXT_MAX_SIZE) < 0)
         return errno == ENOENT ? store_fail_missing(store, err)
@@ -67,6 +66,10 @@ int record_read_from(const Store *store, const char *folder, Record *record, Err
     config_use_store(config, store->folder);
     *record = (Record){stored->name, stored->created_at, config};
     return 0;
+}
+
+int record_read_from(const Store *store, const char *folder, Record *record, Error *err) {
+    return record_read_file(store, path_join(store->arena, folder, RECORD_FILE), record, err);
 }
 
 int record_read(const Store *store, Record *record, Error *err) {

@@ -23,6 +23,8 @@ int record_open_image(const Record *record, int *hold, Error *err) MUST_CHECK;
 int record_hold_image(const Record *record);
 // The same for the copy of it in another folder, such as a snapshot's.
 int record_read_from(const Store *store, const char *folder, Record *record, Error *err) MUST_CHECK;
+// And for a copy under any name.
+int record_read_file(const Store *store, const char *path, Record *record, Error *err) MUST_CHECK;
 // Fails unless the text of the file `path` starts with a format version up to `newest`.
 int record_check_version(const char *path, const char *text, int newest, Error *err) MUST_CHECK;
 // A number that changes when the record is replaced or removed.

@@ -6,6 +6,7 @@ import pytest
 from image_store import Images, output
 from images import file, folder
 from named import Jail
+from staged import killed_at
 
 ordinary = pytest.mark.only("ordinary")
 
@@ -135,6 +136,55 @@ def test_an_image_in_use_is_never_removed(stockade, images, kind):
         jail("rm").ok()
     assert images("prune", "--json").json()["removed"] == [image.digest]
     assert images.contents() == []
+
+
+@ordinary
+def test_a_snapshot_keeps_its_image(stockade, images):
+    jail, old, new = Jail(stockade), images.make("old", tag="old"), images.make("new")
+    output(jail("start", "--image", old.reference))
+    output(jail("snapshot", "ready"))
+    output(jail("start", "--replace", "--image", new.reference))
+    images.remove_source()
+    assert images.listed()[old.digest]["used_by"] == [{"jail": "box", "snapshot": "ready"}]
+    images("rm", old.digest).fails('the snapshot "ready" of the jail "box"')
+    assert images("prune").ok() == ""
+    output(jail("restore", "ready", "--with-config"))
+    assert images("prune", "--json").json()["removed"] == [new.digest]
+    assert output(jail.sh("cat /version")) == "old"
+
+
+@ordinary
+def test_an_unfinished_restore_keeps_its_image(stockade, images):
+    jail, old, new = Jail(stockade), images.make("old", tag="old"), images.make("new")
+    output(jail("start", "--image", old.reference))
+    output(jail("snapshot", "ready"))
+    output(jail("start", "--replace", "--image", new.reference))
+    jail("stop").ok()
+    pending = jail.folder() / "restore.1"
+    jail("restore", "ready", "--with-config", **killed_at("fsync", 1, "-P", pending.parent))
+    assert pending.exists()
+    shutil.rmtree(pending.parent / "snapshots")
+    images.remove_source()
+    assert images("prune").ok() == ""
+    assert output(jail.sh("cat /version")) == "old"
+
+
+@pytest.mark.callers
+@pytest.mark.only("ranged")
+def test_a_layer_is_used_only_with_its_own_ids(stockade, images):
+    jail, options = Jail(stockade), ("--image", images.make("1").reference)
+    jail.start(*options).sh("echo x >/note").ok()
+    replaced = jail("start", "--replace", *options, "--user", "app")
+    assert (replaced.status, "set aside" in replaced.stderr) == (0, True)
+    jail.sh("test ! -e /note").ok()
+    output(jail("start", "--replace", *options))
+    assert jail.sh("cat /note").ok() == "x\n"
+    jail("stop").ok()
+    if stockade.etc:  # only root can give the user other ids
+        (stockade.etc / "subuid").write_text("tester:4000000:65536\n")
+        jail.sh(":").fails("id map", "--replace")
+        output(jail("start", "--replace", *options))
+        jail.sh("test ! -e /note").ok()
 
 
 @ordinary
