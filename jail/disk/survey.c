@@ -63,12 +63,23 @@ static void add_children_of_hidden(Survey *survey, pid_t parent) {
     error_keep_first(survey->first_error, "/proc");
 }
 
+// A child of the keeper that has executed nothing is stockade's own, such as a deputy of init.
+static bool is_own_process(Survey *survey, pid_t pid) {
+    enum { FIELDS_TO_FLAGS = 5, HAS_NOT_EXECUTED = 0x40 };
+    char *at = NULL;
+    long parent = strtol(read_stat(survey, pid, 0) + 1, &at, 10), flags = 0;
+    for (int field = 0; field < FIELDS_TO_FLAGS; field++)
+        flags = strtol(at, &at, 10);
+    return parent == survey->job->keeper && flags & HAS_NOT_EXECUTED;
+}
+
 static bool search(Survey *survey, pid_t pid, pid_t task) {
     if (held_files_search(survey->files, survey->job, task) == 0)
         return true;
     int code = errno;
     error_keep_first(survey->first_error, "a process in /proc");
     if ((code == EACCES || code == EPERM) && !strchr("ZX", *read_stat(survey, pid, task)) &&
+        !is_own_process(survey, pid) &&
         (!survey->closed_process || pid == survey->job->closed_process))
         survey->closed_process = pid;
     return false;

@@ -54,6 +54,8 @@ static void report_end(Job *job, Stockade__Ended ended) {
         control_add_warning(&arena, &ended, warning);
     if (job->verdict == STOCKADE__REASON__REASON_DISK)
         control_out_of_disk(&arena, &ended, job->jobs->plan->config->disk, job->disk_error);
+    else if (!job->verdict)
+        disk_ticket_review(&job->disk, job->jobs->plan, 0, &arena, &ended);
     if (!job->is_idle)
         job->jobs->review(job->jobs->owner, job, &ended, &arena);
     Stockade__Event event = STOCKADE__EVENT__INIT;
@@ -215,6 +217,7 @@ Job *jobs_start(Jobs *jobs, const Stockade__Request *request, Fds *fds) {
     *job = (Job){.jobs = jobs,
                  .id = request->job,
                  .keeper = KEEPER_NONE,
+                 .disk = DISK_TICKET(jobs->disk_meter),
                  .is_file_tool = request->spawn->file_tool,
                  .ended = STOCKADE__ENDED__INIT};
     command_set_status(&job->ended, SIGKILL);
@@ -223,11 +226,10 @@ Job *jobs_start(Jobs *jobs, const Stockade__Request *request, Fds *fds) {
         .fd = -1, .deadline = timeout ? clock_ms() + timeout : 0, .ready = on_timer, .owner = job};
     link_job(job);
     loop_add(jobs->loop, &job->timer);
-    DiskTicket disk = DISK_TICKET(jobs->disk_meter); // a one-shot jail's stays open to its end
     if (config_is_named(jobs->plan->config)
             ? start_keeper(job, request, fds)
             : (job->command = command_start(jobs->plan, jobs->commands_namespace, request, fds,
-                                            jobs->control, &disk)) > 0)
+                                            jobs->control, &job->disk)) > 0)
         return job;
     job->end_reported = jobs->any_ended = true;
     finish(job);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "jail/base/loop.h"
+#include "jail/init/disk_ticket.h"
 #include "jail/init/keeper.h"
 #include "jail/init/memory_account.h"
 #include "jail/init/notifier.h"
@@ -31,6 +32,7 @@ typedef struct Job {
     } state;
     Stockade__Reason verdict; // why stockade ended it, or 0
     int disk_error;           // with the verdict `disk`: as in DiskKill
+    DiskTicket disk;          // open only in a one-shot jail, until that ends
     Stockade__Ended ended;    // without text
     int early_signal;         // a signal that arrived before the command had started
     bool stop_reported, end_reported;

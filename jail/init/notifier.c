@@ -192,11 +192,9 @@ static void on_call(void *owner, short revents) {
     // It does not wait: if the caller has been interrupted since the poll, it fails with ENOENT.
     if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
         return;
-    if (notifier_has_deputy(notifier, (pid_t)call.pid)) {
-        call_continue(listener, &call);
-    } else if (call.data.nr == SYS_fallocate) {
+    if (call.data.nr == SYS_fallocate) {
         pacer_add(&notifier->pacer, &call);
-    } else if (call_kind(&call) == CALL_SET_ID) {
+    } else if (notifier_has_deputy(notifier, (pid_t)call.pid) || call_kind(&call) == CALL_SET_ID) {
         call_continue(listener, &call);
     } else if (call_kind(&call) == CALL_LANDLOCK) {
         mark_restricted(notifier, (pid_t)call.pid);

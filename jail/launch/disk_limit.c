@@ -85,8 +85,9 @@ int disk_limit_start(const Plan *plan, pid_t init, const char *temporary_layers,
     if (!plan_limits_disk(plan)) {
         lift_old_quota(plan);
         if (plan->config->disk)
-            limit->warning = "the disk limit has nothing to hold: `run` keeps its own files in "
-                             "memory, under limits.scratch, and mounted host folders do not count";
+            limit->warning =
+                "the disk limit has nothing to hold: without a layer, `run` keeps its files in "
+                "memory, under limits.scratch, and mounted host folders do not count";
         return 0;
     }
     bool is_named = config_is_named(plan->config);

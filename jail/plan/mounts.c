@@ -81,13 +81,15 @@ static void warn_if_dropped(Arena *arena, const ConfigMount *wanted, Plan *plan)
                                  : "`run` drops them; a named jail keeps them for `apply`"));
 }
 
+// A one-shot jail's layers go to the disk if a limit holds them there, or if they must.
 static void choose_place_of_layers(Arena *arena, const Host *host, Plan *plan) {
-    if (config_is_named(plan->config) || host->tmpfs_takes_layers || plan->layers_on_disk)
+    if (config_is_named(plan->config) || plan->layers_on_disk)
         return;
-    plan->layers_on_disk = true;
-    strings_add(arena, &plan->warnings,
-                "staged changes are kept in " TEMPORARY_LAYERS
-                " and have no size cap, because this kernel's tmpfs cannot hold them");
+    plan->layers_on_disk = plan->config->disk || !host->tmpfs_takes_layers;
+    if (plan->layers_on_disk && !plan->config->disk)
+        strings_add(arena, &plan->warnings,
+                    "staged changes are kept in " TEMPORARY_LAYERS
+                    " and have no size cap, because this kernel's tmpfs cannot hold them");
 }
 
 static void plan_staging(Arena *arena, const Host *host, const ConfigMount *wanted,

@@ -2,7 +2,7 @@
 //
 // Init and its keepers share one socket to the meter. On it, each job opens a line of its own, and
 // the meter tells init which jobs to kill. A job's keeper or file tool asks on its line and waits
-// for the answer, so that init never does. The job is over when its line is closed.
+// for the answer, so a named jail's init never does. The job is over when its line is closed.
 #pragma once
 
 #include "jail/base/macros.h"

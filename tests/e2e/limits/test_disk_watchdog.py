@@ -198,3 +198,25 @@ def test_run_says_when_the_limit_has_nothing_to_hold(stockade):
     result = stockade.run(*LIMIT, "--json", "true").json()
     assert result["limits"]["disk"] is None and "nothing to hold" in str(result["warnings"])
     stockade.run("--disk", "4K", "true").fails("1M")
+
+
+@pytest.mark.callers
+@pytest.mark.parametrize("then", ["true", "sleep 60"])
+def test_run_holds_its_layer_to_the_limit(stockade, then):
+    image = "--image", busybox_image(stockade.dir / "layout").reference
+    assert_hit_limit(stockade.sh(f"cd /etc; {FILL}; {then}", *LIMIT, *image, "--json"))
+
+
+def test_inits_own_children_are_not_taken_for_hidden_writers(stockade):
+    """With a host folder, a deputy of init carries out each openat2."""
+    code = """
+        import ctypes, time
+        end = time.monotonic() + 1.8
+        while time.monotonic() < end:
+            fd = ctypes.CDLL(None).syscall(437, -100, b".", bytes(24), ctypes.c_long(24))
+            os.close(fd)
+            time.sleep(0.01)
+    """
+    folders = "--stage", stockade.folder("project"), "--outputs", stockade.folder("out")
+    result = stockade.python(code, *LIMIT, *folders, "--json").json()
+    assert (result["reason"], result["exit_code"]) == ("exited", 0), result
