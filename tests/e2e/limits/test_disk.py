@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import OUTPUTS, WORKSPACE
+from harness import OUTPUTS, WORKSPACE, wait_until
 from images import busybox_image, file
 from named import Jail
 
@@ -143,3 +143,27 @@ def test_the_files_of_other_ids_in_closed_folders_count(stockade, mechanism):
     assert jail.sh(f"cd; {MORE}", "--user", "app").status != 0
     assert tool(jail, "rm", "/closed/big")["error"] is None
     jail.sh(f"cd; {MORE}", "--user", "app").ok()
+
+
+def test_a_snapshot_takes_room_from_a_command_that_is_running(stockade, mechanism):
+    jail = Jail(stockade).start(*LIMIT)
+    jail.sh("head -c 7M /dev/zero >kept").ok()
+    writer = jail.spawn_sh(f"touch /tmp/up; read go; sleep 1; {MORE}", "--json")
+    wait_until(lambda: jail.sh("test -e /tmp/up").status == 0)
+    jail("snapshot", "one").ok()
+    assert_hit_limit(writer.finish("\n"))
+    jail("snapshot", "one", "--remove").ok()
+    assert_has_room(jail)
+
+
+def test_restored_and_forked_files_are_under_the_limit(stockade, mechanism):
+    jail = Jail(stockade).start(*LIMIT)
+    jail.sh("mkdir d; echo >d/f").ok()
+    jail("snapshot", "one").ok()
+    assert_hit_limit(jail.sh(FILL, "--json"))
+    jail("restore", "one").ok()
+    assert_has_room(jail)
+    jail("fork", "copy").ok()
+    for each in (jail, Jail(stockade, "copy")):
+        assert_has_room(each)
+        assert_hit_limit(each.sh(f"cd d; {FILL}", "--json"))
