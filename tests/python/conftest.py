@@ -2,12 +2,13 @@
 
 import os
 import shutil
+import subprocess
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from stockade import Jail
+from stockade import Jail, binary_path
 from support import REPOSITORY, avoid_the_socket
 
 os.environ.setdefault("STOCKADE_BINARY", str(REPOSITORY / "build/stockade"))
@@ -24,6 +25,8 @@ def state():
     yield Path(folder)
     for info in Jail.list():
         Jail.attach(info.name).remove(grace=0)
+    # An image may have files of subordinate ids.
+    subprocess.run([binary_path(), "image", "prune"], stdout=subprocess.DEVNULL, check=True)
     shutil.rmtree(folder)
 
 
