@@ -6,7 +6,6 @@ import pytest
 from image_store import Images, output
 from images import file, folder
 from named import Jail
-from staged import killed_at
 
 ordinary = pytest.mark.only("ordinary")
 
@@ -160,10 +159,10 @@ def test_an_unfinished_restore_keeps_its_image(stockade, images):
     output(jail("snapshot", "ready"))
     output(jail("start", "--replace", "--image", new.reference))
     jail("stop").ok()
-    pending = jail.folder() / "restore.1"
-    jail("restore", "ready", "--with-config", **killed_at("fsync", 1, "-P", pending.parent))
-    assert pending.exists()
-    shutil.rmtree(pending.parent / "snapshots")
+    # As a power cut leaves `restore --with-config`. After a kill, its sweeper would finish it.
+    own = jail.folder()
+    (own / "snapshots/ready/jail.txtpb").rename(own / "restore.1")
+    shutil.rmtree(own / "snapshots")
     images.remove_source()
     assert images("prune").ok() == ""
     assert output(jail.sh("cat /version")) == "old"
