@@ -110,7 +110,7 @@ def test_every_verb_gives_a_missing_jail_its_code(stockade):
     others |= {"image pull", "image list", "image rm", "image prune"}
     for verb in set(verbs_with_json(stockade)) - others:
         operands = ["x"] * verb.startswith("file ") + ["--old=a", "--new=b"] * (verb == "file edit")
-        operands += ["1"] * (verb in {"attach", "kill"})
+        operands += ["1"] * (verb in {"attach", "kill", "snapshot", "restore", "fork"})
         outcome = stockade(*verb.split(), "--json", "absent", *operands)
         assert (outcome.status, outcome.json()["error_code"]) == (125, "jail_not_found"), verb
 

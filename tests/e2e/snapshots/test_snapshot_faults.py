@@ -145,6 +145,20 @@ def test_racing_calls_have_one_winner(stockade, jail):
     assert leftovers(stockade) == []
 
 
+@pytest.mark.parametrize("source", ["running", "stopped", "snapshot"])
+def test_many_forks_at_once(stockade, jail, source):
+    if source == "stopped":
+        jail("stop").ok()
+    options, version = (("--from", "a"), "v1") if source == "snapshot" else ((), "v2")
+    names = [f"new-{index}" for index in range(32)]
+    for process in [stockade.spawn("fork", "box", name, *options) for name in names]:
+        process.finish().ok()
+    jails = stockade.dir / "state/jails"
+    assert {(jails / name / "home/f").read_text() for name in names} == {f"{version}\n"}
+    assert (version_of(Jail(stockade, names[-1])), version_of(jail)) == (version, "v2")
+    assert leftovers(stockade) == []
+
+
 def kills(jail, *args, calls):
     """Runs the verb again and again, killed at each of those system calls in turn."""
     for call in calls:

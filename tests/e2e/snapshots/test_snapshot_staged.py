@@ -136,3 +136,13 @@ def test_a_copy_that_loses_its_record_of_refs_spares_the_hosts(stockade):
     record.write_bytes(b"damaged")
     repository("apply")
     assert repository.subjects("side") == ["host", "first"]
+
+
+@ordinary
+def test_a_layer_nested_beyond_any_path(stockade, go_back):
+    project = Project(stockade, {"f": "0"})
+    descend = "for _ in range(500): {}os.chdir('long-enough')\n"
+    project.python(descend.format("os.mkdir('long-enough'); ") + "open('f', 'w').write('1')").ok()
+    project("snapshot", "a").ok()
+    go_back(project)
+    assert project.python(descend.format("") + "print(open('f').read())").ok() == "1\n"
