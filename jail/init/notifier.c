@@ -165,13 +165,22 @@ static void enqueue(Notifier *notifier, PendingCall *pending) {
     *link = pending;
 }
 
+// A call also stops waiting while its deputy hands it a descriptor, and would never end if the
+// deputy were killed just then. So it must have stopped for several checks in a row.
+static bool is_abandoned(const Notifier *notifier, PendingCall *pending) {
+    enum { CHECKS = 5 };
+    bool is_waiting = call_is_waiting(notifier->duty.listener, &pending->call);
+    pending->idle_checks = is_waiting ? 0 : pending->idle_checks + 1;
+    return pending->idle_checks >= CHECKS;
+}
+
 static void on_deputy(void *owner, short revents) {
     Deputy *deputy = owner;
     Notifier *notifier = deputy->notifier;
     PendingCall *pending = deputy->pending;
     bool made_foreign_program = false;
     deputy->orders.deadline = clock_ms() + CHECK_MS;
-    if (!revents && pending && call_is_waiting(notifier->duty.listener, &pending->call))
+    if (!revents && pending && !is_abandoned(notifier, pending))
         return;
     deputy->pending = NULL;
     if (read(deputy->orders.fd, &made_foreign_program, sizeof(bool)) > 0) {

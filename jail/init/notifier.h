@@ -17,6 +17,7 @@ typedef struct PendingCall {
     struct PendingCall *next;
     struct seccomp_notif call;
     int tries;
+    int idle_checks; // how many in a row have found that it is not waiting
 } PendingCall;
 
 typedef struct {
