@@ -4,6 +4,7 @@
 
 #include "jail/base/fd.h"
 #include "jail/image/use.h"
+#include "jail/plan/identity.h"
 
 #include <errno.h>
 #include <string.h>
@@ -71,4 +72,11 @@ int image_prepare_named(const Store *store, const OpenOptions *options, ImageHol
         return 0;
     wanted->image.digest = record.config->image.digest;
     return image_prepare(wanted, holds, err);
+}
+
+void image_warn_if_faked(const Config *config) {
+    Identity ids;
+    if (config->root_powers && identity_for_image(0, 0, false, &ids, &(Error){0}) == 0 &&
+        ids.mode == IDS_FAKED)
+        print_message("warning: " IDS_FAKED_WARNING);
 }

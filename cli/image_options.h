@@ -23,3 +23,6 @@ int image_prepare_if_stored(Config *config, ImageHolds *holds, Error *err) MUST_
 // keeps the digest that it was made with, unless it is given another reference.
 int image_prepare_named(const Store *store, const OpenOptions *options, ImageHolds *holds,
                         Error *err) MUST_CHECK;
+
+// Says on stderr if the config's jail gets a single id where it should get a range.
+void image_warn_if_faked(const Config *config);

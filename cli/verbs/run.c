@@ -7,6 +7,8 @@
 #include "cli/session/run_once.h"
 #include "jail/launch/planning.h"
 
+#include <unistd.h>
+
 static int run(const Arguments *arguments, Error *err) {
     Command command;
     Config *config = NULL;
@@ -16,8 +18,12 @@ static int run(const Arguments *arguments, Error *err) {
     if (command_options_load(arguments, &command, err) < 0 ||
         jail_options_load(arguments, NULL, &config, err) < 0 ||
         image_prepare(config, &holds, err) < 0 ||
-        launch_plan(arguments->arena, config, &plan, err) < 0 ||
-        run_once(&plan, &command, &result, err) < 0)
+        launch_plan(arguments->arena, config, &plan, err) < 0)
+        return -1;
+    // A program that reads stderr expects only the command's output there.
+    if (plan.ids.mode == IDS_FAKED && isatty(STDERR_FILENO))
+        image_warn_if_faked(config);
+    if (run_once(&plan, &command, &result, err) < 0)
         return -1;
     return result_report(arguments, &result);
 }

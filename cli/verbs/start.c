@@ -77,6 +77,8 @@ static int start(const Arguments *arguments, Error *err) {
         print_failure(err, json);
         return exit_code;
     }
+    if (!json)
+        image_warn_if_faked(open_options.config);
     JailView view;
     if (json &&
         (jail_view_load(&store, &view, err) < 0 || print_json(jail_view_json(&view), err) < 0))

@@ -173,6 +173,12 @@ static bool tmpfs_has_user_attributes(Host *host) {
     return false;
 }
 
+static bool has_apt(Arena *arena, const char *image) {
+    const char *wanted = path_join(arena, image, &APT_SETTINGS[1]);
+    HostPath found = host_path(arena, wanted);
+    return !found.error && S_ISDIR(found.mode) && !found.links.count;
+}
+
 static void survey_sources(Arena *arena, const Config *config, Host *host) {
     host->sources = arena_alloc(arena, config->mount_count * sizeof *host->sources);
     bool any = false, has_image = config->message->image;
@@ -182,6 +188,8 @@ static void survey_sources(Arena *arena, const Config *config, Host *host) {
         any |= config->mounts[i].src && (config->mounts[i].role != ROLE_ROOTFS || !has_image);
         if (config->mounts[i].role == ROLE_ROOTFS && config->mounts[i].src)
             rootfs_survey_links(arena, config, host->sources[i].real, host);
+        if (config->mounts[i].role == ROLE_ROOTFS && config->mounts[i].src && host->range.why_none)
+            host->image_has_apt = has_apt(arena, host->sources[i].real);
         if (config->mounts[i].access == STOCKADE__ACCESS__STAGED && !config_is_named(config))
             host->tmpfs_takes_layers = tmpfs_has_user_attributes(host);
     }

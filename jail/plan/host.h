@@ -33,6 +33,7 @@ typedef struct {
     bool maps_others;        // can run the jail as HOST_ID_FOR_ROOT
     IdRange range;           // surveyed only for a jail with root's powers
     bool tmpfs_takes_layers; // surveyed only for a one-shot jail with a staged mount
+    bool image_has_apt;      // surveyed only for a jail that wants a range and gets none
     int landlock_abi;        // 0: none
     struct rlimit rlimits[RLIM_NLIMITS];
     SystemEntry *system;
@@ -50,6 +51,9 @@ int host_survey_caller(Host *host, bool with_range, Error *err) MUST_CHECK;
 
 // Follows an absolute path. For one that does not exist, `real` is where it would be made.
 HostPath host_path(Arena *arena, const char *path);
+
+// Where an image's apt reads its settings.
+#define APT_SETTINGS "/etc/apt/apt.conf.d"
 
 // Named jails are in this folder of the state folder.
 #define STATE_JAILS "jails"

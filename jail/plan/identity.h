@@ -13,6 +13,10 @@ typedef enum {
 // place in the range that the jail's own user leaves unused, or if there is none, the last one.
 #define ID_OF_INIT (UINT32_MAX - 3)
 
+#define IDS_FAKED_WARNING                                                                          \
+    "the jail has no range of ids, so changes of owner and user are only faked, and servers that " \
+    "need their own user fail; `stockade doctor` has the fix"
+
 // Who writes the id maps.
 typedef enum {
     MAPPER_SELF,   // the jail's init, which may map only the caller's own ids

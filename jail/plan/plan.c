@@ -59,9 +59,7 @@ int plan_make(Arena *arena, const Config *config, const Host *host, Plan *plan, 
             return -1;
     plan_landlock(arena, host, plan);
     if (plan->ids.mode == IDS_FAKED)
-        strings_add(arena, &plan->warnings,
-                    "the jail has no range of ids, so changes of owner and user are only faked, "
-                    "and servers that need their own user fail; `stockade doctor` has the fix");
+        strings_add(arena, &plan->warnings, IDS_FAKED_WARNING);
     plan_network_warnings(arena, plan);
     return 0;
 }

@@ -87,7 +87,8 @@ bool plan_writes_host_files(const Plan *plan);
 bool plan_shares_files_among_ids(const Plan *plan);
 
 // Appends to `env` the variables that the config gives a command: the defaults, those that
-// pass_env names in `caller` (a NULL-terminated list of KEY=VALUE), then its own. For another user of
-// an image than the jail's own, HOME, USER and LOGNAME are left to init, which knows the account.
+// pass_env names in `caller` (a NULL-terminated list of KEY=VALUE), then its own. For another user
+// of an image than the jail's own, HOME, USER and LOGNAME are left to init, which knows the
+// account.
 void plan_environment(Arena *arena, const Config *config, char *const *caller, bool as_own_user,
                       Strings *env);

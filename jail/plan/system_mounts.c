@@ -65,6 +65,9 @@ static void add_etc(Arena *arena, const Host *host, Plan *plan) {
     const char *name = plan->config->hostname;
     if (!plan->config->message->image)
         add_accounts(arena, plan);
+    // apt downloads as the user _apt, and gives up when it finds that the change was faked.
+    if (host->image_has_apt)
+        add_text(arena, plan, APT_SETTINGS "/00stockade", "APT::Sandbox::User \"root\";\n");
     add_text(arena, plan, "/etc/hostname", arena_printf(arena, "%s\n", name));
     add_text(arena, plan, "/etc/hosts", plan_hosts_file(arena, plan->config, host));
     add_text(arena, plan, "/etc/resolv.conf", plan_resolv_conf(plan->config, host));

@@ -91,6 +91,8 @@ static void add_members(Line *line, const JailEvent *event) {
         break;
     case EVENT_EXEC:
         add_number(line, "id", event->id);
+        if (event->user)
+            add_text(line, "user", event->user);
         add_command(line, event);
         break;
     case EVENT_EXIT:

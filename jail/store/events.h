@@ -26,6 +26,7 @@ typedef enum {
 typedef struct {
     EventType type;
     uint32_t id;          // exec, exit, kill; limit, if it hit one command
+    const char *user;     // exec, unless NULL
     char *const *command; // exec
     size_t command_count;
     bool managed;  // exec

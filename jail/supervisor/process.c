@@ -76,6 +76,7 @@ Process *process_add(Server *server, const Stockade__Exec *exec) {
     *link = process;
     events_add(server->events, &(JailEvent){.type = EVENT_EXEC,
                                             .id = info->id,
+                                            .user = exec->user,
                                             .command = info->argv,
                                             .command_count = info->n_argv,
                                             .managed = exec->mode == MODE(DETACHED)});

@@ -21,6 +21,7 @@ PATIENCE = float(os.environ.get("STOCKADE_TEST_PATIENCE", "180"))
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|Sanitizer has encountered|: runtime error: ")
 SANITIZER_EXIT = 86
+FAKED_IDS = re.compile(r"^stockade: warning: the jail has no range of ids.*\n")
 LIBC = ctypes.CDLL(None)
 
 WORKSPACE = "/mnt/user-data/workspace"
@@ -82,6 +83,8 @@ class Outcome:
     def __post_init__(self):
         assert not SANITIZER_REPORT.search(self.stdout + self.stderr), self.stdout + self.stderr
         assert self.status != SANITIZER_EXIT, "a sanitizer ended the process"
+        # A user without subordinate ids gets this warning whenever an image's jail is started.
+        self.stderr, self.warned_of_faked_ids = FAKED_IDS.subn("", self.stderr)
 
     def ok(self):
         """Asserts success with nothing on stderr, and returns stdout."""
@@ -113,8 +116,8 @@ class Process(subprocess.Popen):
             line += byte
         return os.fsdecode(line[:-1])
 
-    def finish(self, data=None):
-        stdout, stderr = self.communicate(data and os.fsencode(data), timeout=PATIENCE)
+    def finish(self, data=None, patience=PATIENCE):
+        stdout, stderr = self.communicate(data and os.fsencode(data), timeout=patience)
         self.finished = True
         return Outcome(self.returncode, os.fsdecode(stdout or b""), os.fsdecode(stderr or b""))
 
@@ -160,7 +163,7 @@ class Stockade:
             (etc / name).write_text(f"tester:{user.first_subordinate}:65536\n")
         return etc
 
-    def _become_ranged_user(self):
+    def _become_ranged_user(self, then):
         """Runs in the child, which gets a mount namespace of its own."""
         new_mounts, bind, all_private = 0x20000, 0x1000, 0x44000
         assert LIBC.unshare(new_mounts) == 0
@@ -170,6 +173,8 @@ class Stockade:
         os.setgroups([])
         os.setgid(self.user.gid)
         os.setuid(self.user.uid)
+        if then:
+            then()
 
     def own(self, path):
         os.chown(path, self.user.uid, self.user.gid, follow_symlinks=False)
@@ -201,7 +206,8 @@ class Stockade:
         options = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         options.update(cwd=self.dir, bufsize=0, start_new_session=True)
         if self.etc:
-            options.update(preexec_fn=self._become_ranged_user)
+            then = popen.pop("preexec_fn", None)
+            options.update(preexec_fn=lambda: self._become_ranged_user(then))
         elif os.geteuid() == 0:
             options.update(user=self.user.uid, group=self.user.gid, extra_groups=[])
         argv = [arg if isinstance(arg, bytes) else str(arg) for arg in (*via, *argv)]

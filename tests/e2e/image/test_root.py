@@ -6,6 +6,7 @@ import pytest
 from harness import WORKSPACE, parse_status, status_of
 from images import borrowing_image, busybox_image, file
 from named import Jail
+from terminal import Terminal
 
 pytestmark = pytest.mark.callers
 with_range = pytest.mark.only("ranged", "root")
@@ -86,7 +87,12 @@ def test_exec_takes_a_user_with_its_groups_and_home(stockade):
         assert jail.sh(script, "--user", user).ok() == expected + "\n"
     assert jail.sh(script).ok() == "0 0 /root root\n"
     assert jail.sh("echo $HOME", "--user", "app", "-e", "HOME=/x").ok() == "/x\n"
-    for user, word in {"absent": "absent", "app:absent": "absent", "65536": "below", "": ""}.items():
+    for user, word in {
+        "absent": "absent",
+        "app:absent": "absent",
+        "65536": "below",
+        "": "",
+    }.items():
         jail.sh("echo ran", "--user", user).fails(word)
 
 
@@ -105,6 +111,8 @@ def test_a_user_on_create_is_the_commands_and_not_the_jails(stockade):
     jail = Jail(stockade)
     assert jail.sh("id -un", "--create", *image(stockade), "--user", "app").ok() == "app\n"
     assert jail.sh("id -un").ok() == "root\n"
+    execs = [line for line in jail("events").ok().splitlines() if "id -un" in line]
+    assert ["user=app" in line.replace('"', "") for line in execs] == [True, False]
 
 
 @with_range
@@ -139,7 +147,12 @@ def test_without_a_range_owners_are_faked_with_a_warning(stockade):
     assert capabilities(outcome.stdout) == [NONE, NONE, NONE, NONE, "1"]
     assert "stockade doctor" in str(stockade.run(*image(stockade), "--json", "true").json())
     jail = Jail(stockade)
-    assert jail("start", *image(stockade)).status == 0
+    assert jail("start", *image(stockade)).warned_of_faked_ids
+    assert not Jail(stockade, "asked")(
+        "start", *image(stockade), "--unprivileged"
+    ).warned_of_faked_ids
+    with Terminal(stockade, stockade.binary, "run", *image(stockade), "true") as terminal:
+        terminal.expect("stockade doctor")
     jail.sh("true", "--user", "app").fails("/etc/subuid")
 
 
