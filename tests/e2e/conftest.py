@@ -59,8 +59,11 @@ def stage():
     if IMAGE_HELPER.exists():
         shutil.copy(IMAGE_HELPER, folder)
     yield folder
-    subprocess.run(["chmod", "-R", "u+rwX", folder], check=False)
-    subprocess.run(["rm", "-rf", "--one-file-system", folder], check=True)
+    # An image's jail leaves files that belong to the user's subordinate ids.
+    has_range = available_callers()[0].name == "ranged"
+    as_owner = ["unshare", "--map-auto", "--map-root-user"] if has_range else []
+    subprocess.run([*as_owner, "chmod", "-R", "u+rwX", folder], check=False)
+    subprocess.run([*as_owner, "rm", "-rf", "--one-file-system", folder], check=True)
     os.umask(umask)
 
 

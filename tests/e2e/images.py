@@ -201,6 +201,6 @@ def busybox_image(path, *layers, config=None, **options):
 def borrowing_image(path, *layers, **config):
     """The options for a jail on a tiny image that runs the host's programs, such as Python."""
     links = [symlink(name, f"usr/{name}") for name in ("lib", "lib64")]
-    settings = {"Env": ["PATH=/usr/sbin:/usr/bin:/bin"], **config}
+    settings = {"Env": ["PATH=/usr/sbin:/usr/bin:/bin"], "Cmd": [], **config}
     made = busybox_image(path, [folder("usr"), *links], *layers, config=settings)
     return "--image", made.reference, "--ro", "/usr"

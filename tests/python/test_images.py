@@ -63,3 +63,23 @@ def test_deepagents_on_an_image(image, name):
         assert sandbox.write("/large_tool_results/a", "offloaded").error is None
         assert sandbox.execute("cat /var/tmp/deepagents/large_tool_results/a").output == "offloaded"
         assert sandbox.execute("cat /version").output == "1"
+
+
+def test_the_jail_and_each_command_can_have_a_user(image, route):
+    with Jail(image=image.reference, user=0) as jail:
+        if any("no range of ids" in warning for warning in jail.info.warnings):
+            pytest.skip("this user has no subordinate ids")
+        assert jail.exec("id -un").stdout == "root\n"
+        assert jail.exec("echo $(id -G) $HOME", user="app").stdout == "1000 50 /home/app\n"
+        assert jail.exec("id -u", user=1000).stdout == "1000\n"
+        with jail.spawn("id -g", user="app:staff") as process:
+            assert process.stdout.read() == b"50\n"
+        with pytest.raises(StockadeError, match="absent"):
+            jail.exec("true", user="absent")
+
+
+async def test_an_unprivileged_jail_has_one_user(image):
+    async with AsyncJail(image=image.reference, unprivileged=True) as jail:
+        assert (await jail.exec("id -un", user="app")).stdout == "app\n"
+        with pytest.raises(StockadeError, match="only the user 1000"):
+            await jail.exec("true", user="root")

@@ -186,6 +186,7 @@ def test_openat2_does_not_get_around_a_programs_own_landlock_rules(stockade):
     script = """
         if not os.fork():
             write_file = (ctypes.c_uint64 * 1)(2)
+            assert ctypes.CDLL(None).prctl(38, 1, 0, 0, 0) == 0  # no_new_privs
             call(446, call(444, write_file, 8, 0), 0)
             if not os.fork():
                 print(attempt(openat2, "f", os.O_CREAT | os.O_WRONLY, 0o644), flush=True)
