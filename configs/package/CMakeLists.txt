@@ -78,7 +78,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE arm64)
 endif()
 if(TARGET stockade-image)
-  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ca-certificates, uidmap")
 endif()
 if(TARGET stockade-image AND CMAKE_CROSSCOMPILING) # dpkg-shlibdeps knows only installed libraries
   set(CPACK_DEBIAN_PACKAGE_DEPENDS
