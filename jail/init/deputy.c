@@ -258,8 +258,8 @@ static int carry_out_open(Task *task, struct open_how how, bool returns_descript
 static struct open_how how_of_openat(uint64_t flags, uint64_t mode) {
     enum { KERNEL_LARGEFILE = 0100000 | 0400000 }; // one on x86-64, and the other on aarch64
     flags &= O_ACCMODE | O_CREAT | O_EXCL | O_NOCTTY | O_TRUNC | O_APPEND | O_NONBLOCK | O_SYNC |
-             O_ASYNC | O_DIRECT | KERNEL_LARGEFILE | O_DIRECTORY | O_NOFOLLOW | O_NOATIME |
-             O_CLOEXEC | O_PATH | O_TMPFILE;
+             O_ASYNC | O_DIRECT | KERNEL_LARGEFILE | O_NOFOLLOW | O_NOATIME | O_CLOEXEC | O_PATH |
+             O_TMPFILE; // which includes O_DIRECTORY
     if (flags & O_PATH)
         return (struct open_how){.flags = flags & (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
     return (struct open_how){.flags = flags, .mode = mode & ALLPERMS};
