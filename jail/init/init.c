@@ -130,7 +130,7 @@ static bool has_staged_mount(const Plan *plan) {
 
 static Scratch measure_scratch(const Plan *plan) {
     Error first_error = {0};
-    Scratch scratch = {.bytes = stored_bytes(plan, &first_error)};
+    Scratch scratch = {.bytes = stored_bytes(plan, NULL, &first_error)};
     scratch.known = !first_error.code;
     for (size_t i = 0; i < plan->mount_count; i++) {
         const PlanMount *mount = &plan->mounts[i];

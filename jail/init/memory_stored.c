@@ -2,6 +2,7 @@
 
 #include "jail/base/folder.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/shm.h>
@@ -15,7 +16,20 @@ static bool is_in_memory(const PlanMount *mount) {
     return mount->kind == MOUNT_SCRATCH || mount->kind == MOUNT_TMPFS;
 }
 
-uint64_t stored_bytes(const Plan *plan, Error *first_error) {
+int stored_open(const Plan *plan, const int **trees, Error *err) {
+    int *opened = xcalloc(plan->mount_count, sizeof *opened);
+    *trees = opened;
+    for (size_t i = 0; i < plan->mount_count; i++) {
+        const PlanMount *mount = &plan->mounts[i];
+        opened[i] = is_in_memory(mount) ? open(mount->dst, O_PATH | O_CLOEXEC) : -1;
+        // A permission rule may have hidden the mount.
+        if (opened[i] < 0 && is_in_memory(mount) && !error_is_answer(errno))
+            return fail_errno(err, "cannot open %s to measure its memory", mount->dst);
+    }
+    return 0;
+}
+
+uint64_t stored_bytes(const Plan *plan, const int *trees, Error *first_error) {
     uint64_t bytes = 0;
     bool scratch_seen = false; // the scratch mounts are folders of one tmpfs
     for (size_t i = 0; i < plan->mount_count; i++) {
@@ -23,7 +37,7 @@ uint64_t stored_bytes(const Plan *plan, Error *first_error) {
         struct statfs use;
         if (!is_in_memory(mount) || (mount->kind == MOUNT_SCRATCH && scratch_seen))
             continue;
-        if (statfs(mount->dst, &use) < 0) {
+        if ((trees && trees[i] >= 0 ? fstatfs(trees[i], &use) : statfs(mount->dst, &use)) < 0) {
             error_keep_first(first_error, mount->dst);
             continue;
         }
@@ -54,7 +68,7 @@ bool stored_fills_limit(const Plan *plan, int file, uint64_t more) {
     const uint64_t limit = plan->config->memory, for_writer = 4 << 20;
     struct stat written, mount;
     if (!limit ||
-        stored_bytes(plan, &(Error){0}) + more <=
+        stored_bytes(plan, NULL, &(Error){0}) + more <=
             limit - (limit / 4 < for_writer ? limit / 4 : for_writer) ||
         fstat(file, &written) < 0)
         return false;
@@ -69,10 +83,10 @@ static bool is_touched(const struct shmid_ds *segment, const struct timespec *si
     return !since || segment->shm_ctime >= since->tv_sec || segment->shm_dtime >= since->tv_sec;
 }
 
-void stored_remove(const Plan *plan, const struct timespec *since) {
+void stored_remove(const Plan *plan, const int *trees, const struct timespec *since) {
     for (size_t i = 0; i < plan->mount_count; i++)
-        if (is_in_memory(&plan->mounts[i]))
-            (void)!folder_empty(AT_FDCWD, plan->mounts[i].dst, since);
+        if (trees && trees[i] >= 0)
+            (void)!folder_empty(trees[i], ".", since);
     struct shm_info all;
     for (int index = shmctl(0, SHM_INFO, (struct shmid_ds *)&all); index >= 0; index--) {
         struct shmid_ds segment;

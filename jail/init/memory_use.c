@@ -98,7 +98,7 @@ static void count_memfds(MemoryMeter *meter) {
 
 static void add_up(MemoryMeter *meter) {
     count_memfds(meter);
-    uint64_t files = meter->stored = stored_bytes(meter->plan, &meter->first_error);
+    uint64_t files = meter->stored = stored_bytes(meter->plan, meter->trees, &meter->first_error);
     uint64_t floor = 0, ceiling = 0, largest = 0, mapped_memfds = 0, unsearched_ns = 0;
     FOR_EACH_TRACKED (process, &meter->processes) {
         const Counters *counters = &process->counters;

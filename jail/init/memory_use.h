@@ -31,9 +31,10 @@ typedef struct {
     uint64_t found_bytes, unexplained; // the memfds' and the meter's, when it began
 } Sweep;
 
-// Set `plan`, and zero the rest.
+// Set `plan` and `trees`, and zero the rest.
 typedef struct {
     const Plan *plan;
+    const int *trees; // from stored_open()
     ProcessTable processes;
     Memfds memfds;
     Inspection urgent;

@@ -26,7 +26,7 @@ static uint64_t crowded_at(const Watchdog *watchdog) {
 }
 
 static uint64_t stored_now(const Watchdog *watchdog) {
-    return stored_bytes(watchdog->jobs->plan, &(Error){0});
+    return stored_bytes(watchdog->jobs->plan, watchdog->meter.trees, &(Error){0});
 }
 
 static void update_accounts(Watchdog *watchdog, Job *ending) {
@@ -68,7 +68,7 @@ static const char *make_room(Watchdog *watchdog, const Job *job) {
     if (!config_is_named(plan->config) || !files_crowd(watchdog, job))
         return NULL;
     uint64_t before = stored_now(watchdog);
-    stored_remove(plan, &job->began);
+    stored_remove(plan, watchdog->meter.trees, &job->began);
     uint64_t after = watchdog->stored_charged = stored_now(watchdog);
     blame_files_removed(watchdog->jobs, job, after);
     // The jail ran fine with the older files, so delete those only if they alone leave no room.
@@ -77,7 +77,7 @@ static const char *make_room(Watchdog *watchdog, const Job *job) {
     if (after <= crowded_at(watchdog))
         return "files in memory filled the limit, so those written to /tmp, /dev/shm and other "
                "tmpfs since the command started were removed";
-    stored_remove(plan, NULL);
+    stored_remove(plan, watchdog->meter.trees, NULL);
     return "files in memory filled the limit, so /tmp, /dev/shm and other tmpfs were emptied";
 }
 
@@ -222,7 +222,7 @@ int watchdog_open(Watchdog *watchdog, Jobs *jobs, int events, int oom_score, Err
         return fail_errno(
             err, "the memory limit cannot be held: there is no cgroup, and this kernel does not "
                  "report the memory of processes");
-    return 0;
+    return watchdog->limit ? stored_open(jobs->plan, &watchdog->meter.trees, err) : 0;
 }
 
 // Call it before a job begins. Returns the job's `memory_kills`.

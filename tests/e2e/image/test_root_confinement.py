@@ -202,3 +202,10 @@ def test_a_timeout_and_a_stop_end_other_users_processes(stockade):
     wait_until(stockade.marked)
     jail("stop", "--grace", "0").ok()
     assert stockade.marked() == []
+
+
+def test_a_tmpfs_counts_after_the_folder_above_it_is_renamed(stockade, held):
+    jail = Jail(stockade).start(*LIMIT, "--set", 'tmpfs { dst: "/a/b" size: "128M" }')
+    script = "mv /a /moved; head -c 100M /dev/zero >/moved/b/big; sleep 10"
+    assert_killed_for_memory(jail.sh(script, "--json"))
+    assert jail.sh("ls /moved/b").ok() == ""
