@@ -121,6 +121,15 @@ def test_tls_needs_a_known_authority(fetcher, stockade, registries, program):
     assert "certificate" in fetcher.error(app(registries["basic"]))  # which has another port
 
 
+def test_the_systems_authorities(fetcher, stockade, registries):
+    registry = registries["tls"]
+    copy = stockade.file("hashed/ca.pem", registry.certificate.read_text())
+    tool(copy.parent, "openssl", "rehash", ".")
+    fetcher.pull(app(registry), env={"SSL_CERT_DIR": str(copy.parent)})
+    bundle_only = stockade.host(f"mount --bind {copy} /etc/ssl/certs/ca-certificates.crt")
+    fetcher.pull(app(registry), via=bundle_only)
+
+
 def test_tls_needs_the_right_name(fetcher, registries):
     fetcher.trust()
     assert "subject name" in fetcher.error(f"other.localhost:{registries['tls'].port}/team/app:1")
