@@ -83,8 +83,9 @@ typedef struct {
 } TrimRequest;
 
 void quota_trim(const Project *project) {
-    enum { BY_PROJECT = 1 << 3 };
-    TrimRequest request = {.version = 1, .flags = BY_PROJECT, .project = project->id};
+    // Unless it may wait, XFS passes over each file that has unwritten data.
+    enum { MAY_WAIT = 1 << 0, BY_PROJECT = 1 << 3 };
+    TrimRequest request = {.version = 1, .flags = MAY_WAIT | BY_PROJECT, .project = project->id};
     (void)ioctl(project->folder, _IOR('X', 58, TrimRequest), &request);
 }
 

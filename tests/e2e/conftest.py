@@ -17,7 +17,9 @@ PROGRAMS = {
     "stockade": os.environ.get("STOCKADE_BINARY", REPOSITORY / "build/stockade"),
     "probe": os.environ.get("STOCKADE_PROBE", REPOSITORY / "build/tests/e2e/probe"),
 }
-IMAGE_HELPER = Path(PROGRAMS["stockade"]).parent / "libexec/stockade/stockade-image"
+# The build folder, or an install's prefix.
+PREFIX = Path(str(Path(PROGRAMS["stockade"]).parent).removesuffix("/bin"))
+IMAGE_HELPER = PREFIX / "libexec/stockade/stockade-image"
 
 
 def pytest_generate_tests(metafunc):
