@@ -62,8 +62,7 @@ int hold_take(const Store *store, Hold *hold, Error *err) {
         if (err->code != EAGAIN)
             return -1;
         Error refusal;
-        AUTO_CLOSE int owner = -1;
-        if ((hold->connection = ask_supervisor(store, &owner, &refusal)) >= 0)
+        if ((hold->connection = ask_supervisor(store, &hold->owner, &refusal)) >= 0)
             return 0;
         // These come from a jail that is starting or stopping, or that another caller has locked.
         if (refusal.kind != ERROR_NOT_RUNNING && refusal.code != EAGAIN) {
@@ -83,12 +82,7 @@ bool hold_is_intact(const Hold *hold) {
 void hold_release(Hold *hold) {
     fd_close(&hold->lock);
     fd_close(&hold->connection);
-}
-
-bool hold_find_owner(const Store *store, int *owner) {
-    Error err;
-    AUTO_CLOSE int connection = ask_supervisor(store, owner, &err);
-    return connection >= 0 || err.kind != ERROR_NOT_RUNNING;
+    fd_close(&hold->owner);
 }
 
 int hold_await_restore(const Store *store, Error *err) {

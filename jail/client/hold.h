@@ -7,18 +7,16 @@
 typedef struct {
     int lock;       // the store's, if the jail is stopped
     int connection; // to its supervisor, if it runs
+    int owner;      // a pidfd of the running jail's owner, if it has one
 } Hold;
 
-#define HOLD_NONE ((Hold){-1, -1})
+#define HOLD_NONE ((Hold){-1, -1, -1})
 
 int hold_take(const Store *store, Hold *hold, Error *err) MUST_CHECK;
 // Whether the jail has been still since hold_take(). Stopping it breaks the hold.
 bool hold_is_intact(const Hold *hold);
 void hold_release(Hold *hold);
 #define AUTO_HOLD CLEANUP(hold_release)
-
-// Whether the jail runs. `*owner` is a pidfd of its owner, or -1.
-bool hold_find_owner(const Store *store, int *owner);
 
 // Waits until no restore is half done, and finishes one that was killed.
 int hold_await_restore(const Store *store, Error *err) MUST_CHECK;

@@ -13,8 +13,11 @@
 #include "jail/store/parts.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 #include <time.h>
+#include <unistd.h>
 
 // The folder in the store that takes the mount's writes, or NULL.
 static const char *own_folder(const ConfigMount *mount) {
@@ -64,7 +67,7 @@ static int plan_restore(const Store *store, const RestoreOptions *options, Copie
     Record saved;
     *copied = (Copied){0};
     AUTO_CLOSE int snapshot = snapshot_open(store, options->tag, &copied->info, &saved, err);
-    if (snapshot < 0)
+    if (snapshot < 0 || parts_check_replaceable(store, err) < 0)
         return -1;
     copied->config = saved.config;
     *record = saved;
@@ -91,9 +94,27 @@ static int replace_files(const Store *store, const RestoreOptions *options, Copi
     return parts_replace(store, &record, err);
 }
 
-static int restore_stopped(const Store *store, const RestoreOptions *options, Copied *copied,
-                           Error *err) {
-    AUTO_CLOSE int lock = named_stop_and_lock(store, options->grace_ms, err);
+// How the jail was found, and so how it is to be left.
+typedef struct {
+    bool was_running;
+    int owner; // a pidfd, or -1
+} Before;
+
+// Returns the store's lock. The hold comes first because it waits for other copies to end, after
+// which the jail may be woken. A supervisor that grants none, such as an older one, is stopped too.
+static int stop_and_lock(const Store *store, uint64_t grace_ms, Before *before, Error *err) {
+    AUTO_HOLD Hold hold = HOLD_NONE;
+    if (hold_take(store, &hold, err) < 0 && (hold.lock >= 0 || err->code == ENOENT))
+        return -1;
+    if (hold.lock >= 0)
+        return fd_take(&hold.lock);
+    *before = (Before){true, fd_take(&hold.owner)};
+    return named_stop_and_lock(store, grace_ms, err);
+}
+
+static int restore_stopped(const Store *store, const RestoreOptions *options, Before *before,
+                           Copied *copied, Error *err) {
+    AUTO_CLOSE int lock = stop_and_lock(store, options->grace_ms, before, err);
     AUTO_CLOSE int mark = lock < 0 ? -1 : store_mark_copying(store);
     if (lock < 0 || parts_tidy(store, err) < 0)
         return -1;
@@ -109,12 +130,20 @@ static int restore_stopped(const Store *store, const RestoreOptions *options, Co
 }
 
 // Takes over `owner`.
-static int wake(const Store *store, const OpenOptions *options, int *owner, Error *err) {
+static int wake(const Store *store, const OpenOptions *options, int owner, Error *err) {
     Stockade__Inspect inspect = STOCKADE__INSPECT__INIT;
-    if (*owner < 0)
+    if (owner < 0)
         return named_ask(store, options, &REQUEST(INSPECT, inspect, &inspect), NULL, NULL, err);
-    return named_ask(store, options, &EMPTY_REQUEST(OWN, own),
-                     &(Fds){.items = {fd_take(owner)}, .count = 1}, NULL, err);
+    return named_ask(store, options, &EMPTY_REQUEST(OWN, own), &(Fds){.items = {owner}, .count = 1},
+                     NULL, err);
+}
+
+// Waits until no other restore is under way. That one may have stopped the jail, and only it knows
+// whether to start it again and for which owner. Best effort, so that a full disk is no obstacle.
+static int wait_for_other_restores(const Store *store) {
+    int lock = open(store_path(store, "restore-lock"), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    (void)TEMP_FAILURE_RETRY(flock(lock, LOCK_EX));
+    return lock;
 }
 
 int snapshot_restore(const Store *store, const RestoreOptions *options, Copied *copied,
@@ -126,11 +155,11 @@ int snapshot_restore(const Store *store, const RestoreOptions *options, Copied *
         return -1;
     fd_close(&snapshot);
     AUTO_SWEEPER Sweeper sweeper = sweeper_start(store);
-    AUTO_CLOSE int owner = -1;
-    bool was_running = hold_find_owner(store, &owner);
-    int status = restore_stopped(store, options, copied, err);
+    AUTO_CLOSE int turn = wait_for_other_restores(store);
+    Before before = {.owner = -1};
+    int status = restore_stopped(store, options, &before, copied, err);
     Error failure;
-    if (was_running && wake(store, options->wake, &owner, &failure) < 0 && status == 0)
+    if (before.was_running && wake(store, options->wake, before.owner, &failure) < 0 && status == 0)
         strings_add(store->arena, &copied->warnings,
                     arena_printf(store->arena, "the jail is restored, but did not start again: %s",
                                  failure.text));

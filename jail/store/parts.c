@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define PART_OLD ".old"
@@ -53,6 +54,22 @@ int parts_finish(const Store *store, Error *err) {
     if (take_step(store, MOVING_OUT, "", PART_OLD, MOVING_IN) < 0 ||
         take_step(store, MOVING_IN, PART_NEW, "", RECORD_FILE) < 0)
         return fail_errno(err, "cannot finish the restore in %s", store->folder);
+    return 0;
+}
+
+int parts_check_replaceable(const Store *store, Error *err) {
+    for (const char *const *part = store_parts; *part; part++) {
+        const char *path = store_path(store, *part);
+        struct statx status;
+        if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_TYPE, &status) < 0) {
+            if (errno != ENOENT)
+                return fail_errno(err, "cannot examine %s", path);
+        } else if (!S_ISDIR(status.stx_mode)) {
+            return fail(err, ENOTDIR, "cannot replace %s: it is not a folder", path);
+        } else if (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) {
+            return fail(err, EBUSY, "cannot replace %s: it is a mount point", path);
+        }
+    }
     return 0;
 }
 

@@ -14,6 +14,9 @@ extern const char *const store_parts[];
 // The names that a restore's record has, one after the other. Ends with NULL.
 extern const char *const parts_record_files[];
 
+// Fails if a part is a mount point or a symlink. Its rename or its deletion would fail only after
+// the commit, and again at every later try.
+int parts_check_replaceable(const Store *store, Error *err) MUST_CHECK;
 // Under the store's lock and those of its layers: makes the new parts and `record` the jail's.
 // A part that has no new one goes.
 int parts_replace(const Store *store, const Record *record, Error *err) MUST_CHECK;

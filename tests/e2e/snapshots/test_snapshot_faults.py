@@ -145,6 +145,35 @@ def test_racing_calls_have_one_winner(stockade, jail):
     assert leftovers(stockade) == []
 
 
+@pytest.mark.parametrize("call", ["syncfs", "flock"])
+def test_racing_restores_leave_the_jail_running_for_its_owner(stockade, jail, call):
+    """With "flock", the second starts before the first has stopped the jail."""
+    owner = stockade.spawn_program("sleep", "600")
+    jail.start("--owner", owner.pid)
+    first, go_on = stopped_at(stockade, call, 1 if call == "syncfs" else 2, "restore", "box", "a")
+    second = stockade.spawn("restore", "box", "a")
+    wait_until_blocked(second, "lock")
+    go_on()
+    first.finish().ok()
+    second.finish().ok()
+    assert listed(stockade) == {"box": "running"}
+    owner.kill()
+    wait_until(lambda: listed(stockade) == {"box": "stopped"})
+
+
+def test_a_restore_refuses_a_folder_that_it_cannot_rename(stockade, jail):
+    outputs = jail.folder() / "outputs"
+    jail("stop").ok()
+    mounted = stockade.host(f"mount --bind {outputs} {outputs}")
+    jail("restore", "a", via=mounted).fails(f"{outputs}: it is a mount point")
+    moved = outputs.rename(stockade.dir / "moved")
+    outputs.symlink_to(moved)
+    jail("restore", "a").fails(f"{outputs}: it is not a folder")
+    outputs.unlink()
+    moved.rename(outputs)
+    assert (leftovers(stockade), version_of(jail)) == ([], "v2")
+
+
 @pytest.mark.parametrize("source", ["running", "stopped", "snapshot"])
 def test_many_forks_at_once(stockade, jail, source):
     if source == "stopped":
