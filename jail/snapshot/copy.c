@@ -56,7 +56,7 @@ static int mend_layers(const PartsCopy *copy, Error *err) {
     return errno ? fail_errno(err, "cannot list the layers") : 0;
 }
 
-static int copy_part(PartsCopy *copy, const char *part, int links, Error *err) {
+static int copy_part(PartsCopy *copy, const char *part, int links, int64_t began, Error *err) {
     AUTO_ARENA Arena arena = {0};
     struct stat status;
     if (fstatat(copy->from, part, &status, AT_SYMLINK_NOFOLLOW) < 0)
@@ -66,7 +66,7 @@ static int copy_part(PartsCopy *copy, const char *part, int links, Error *err) {
     bool has_layers = strcmp(part, STORE_LAYERS) == 0 || strcmp(part, STORE_SYSTEM_LAYERS) == 0;
     return tree_copy(&(TreeCopy){copy->from, copy->to, part,
                                  arena_printf(&arena, "%s%s", part, copy->suffix), links,
-                                 has_layers ? skips_in_layers : NULL, &copy->totals},
+                                 has_layers ? skips_in_layers : NULL, &copy->totals, began},
                      err);
 }
 
@@ -78,8 +78,9 @@ static int copy_with_powers(void *argument, Error *err) {
         mkdirat(copy->scratch, LINKS, 0700) < 0 ? -1 : open_folder(copy->scratch, LINKS);
     if (links < 0)
         return fail_errno(err, "cannot create a folder for the copy");
+    int64_t began = stage_now(); // one time for all parts, so that they show one instant
     for (const char *const *part = store_parts; *part; part++)
-        if (copy_part(copy, *part, links, err) < 0)
+        if (copy_part(copy, *part, links, began, err) < 0)
             return -1;
     // Before the layers' ctimes are recorded, because removing a link moves one.
     if (folder_empty(copy->scratch, LINKS, NULL) < 0 ||

@@ -81,14 +81,33 @@ static int write_record(const Store *draft, const ForkOptions *options, Record r
     return record_write(draft, &record, err) < 0 ? -1 : record_read(draft, &record, err);
 }
 
+// The snapshot's config may have a right or a secret that the jail has lost since.
+static void warn_of_older_config(const Store *store, const char *tag, const Record *saved,
+                                 Strings *warnings) {
+    Record present;
+    Error ignored;
+    AUTO_BUFFER Buffer differences = {0};
+    if (record_read(store, &present, &ignored) == 0)
+        record_differences(&differences, saved, present.config);
+    if (differences.length)
+        strings_add(store->arena, warnings,
+                    arena_printf(store->arena,
+                                 "the fork has the config of the snapshot \"%s\", not the "
+                                 "original's present one: its %s",
+                                 tag, differences.data));
+}
+
 static int copy_snapshot(Capture *capture, const char *tag, Copied *copied, Error *err) {
     const Store *store = capture->store;
     if ((capture->pin = store_pin(store, err)) < 0)
         return -1;
     AUTO_CLOSE int snapshot = snapshot_open(store, tag, &copied->info, &capture->record, err);
-    if (snapshot < 0 || draft_folder_make(store->arena, capture->parent, &capture->draft, err) < 0)
+    if (snapshot < 0)
         return -1;
     capture->image = record_hold_image(&capture->record);
+    if (draft_folder_make(store->arena, capture->parent, &capture->draft, err) < 0)
+        return -1;
+    warn_of_older_config(store, tag, &capture->record, &copied->warnings);
     last_used_touch(store, time(NULL)); // or `prune` would take a template that is in use
     int draft = capture->draft.folder;
     return copy_parts(&(PartsCopy){snapshot, draft, "", .scratch = draft}, err);
@@ -107,8 +126,6 @@ static int put_in_place(const Store *new_store, DraftFolder *draft, bool replace
             return fail_errno(err, "cannot create %s", new_store->folder);
         if (!replace)
             return fail_exists(new_store, err);
-        if (copy_flush(draft->folder, err) < 0)
-            return -1;
         AUTO_CLOSE int lock = named_stop_and_lock(new_store, STOP_GRACE_MS, err);
         if (lock >= 0)
             return store_replace(new_store, draft->name, err);
@@ -145,8 +162,10 @@ int snapshot_fork(const Store *store, const Store *new_store, const ForkOptions 
     events_add_one(&draft, &event);
     // Two forks that replace each other's original would wait for each other's pin.
     fd_close(&capture.pin);
-    if (put_in_place(new_store, &capture.draft, options->replace, err) < 0)
+    if (copy_flush(capture.draft.folder, err) < 0 ||
+        put_in_place(new_store, &capture.draft, options->replace, err) < 0)
         return -1;
+    (void)fsync(capture.draft.parent); // before a replaced jail's files are deleted
     fd_close(&capture.draft.folder);
     event.action = "fork";
     event.jail = new_store->name;

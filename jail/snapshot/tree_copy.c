@@ -6,6 +6,7 @@
 #include "jail/base/fd.h"
 #include "jail/base/memory.h"
 #include "jail/snapshot/file_copy.h"
+#include "jail/stage/layer.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,7 +15,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/sysmacros.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { BLOCK_BYTES = 512, MOST_PATH_SHOWN = 512 };
@@ -35,15 +35,8 @@ typedef struct {
     int from, to; // the current folder
     Buffer path;  // of what is being copied, for an error
     uint64_t mount;
-    int64_t began;
     CopyMethods methods;
 } Walk;
-
-static int64_t now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_REALTIME, &time);
-    return time.tv_sec * 1000000000 + time.tv_nsec;
-}
 
 static int examine(int folder, const char *name, struct statx *status) {
     return statx(folder, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH,
@@ -51,16 +44,16 @@ static int examine(int folder, const char *name, struct statx *status) {
 }
 
 // Fails with EAGAIN unless the open file is the one that was examined, and is unchanged since the
-// walk began. A ctime in the future only says that the clock was once set back.
+// copy began. A ctime in the future only says that the clock was once set back.
 static int check_unchanged(const Walk *walk, int file, const struct statx *before) {
     struct statx after;
     if (examine(file, "", &after) < 0)
         return -1;
-    int64_t changed_at = after.stx_ctime.tv_sec * 1000000000 + after.stx_ctime.tv_nsec;
+    int64_t changed_at = after.stx_ctime.tv_sec * SECOND + after.stx_ctime.tv_nsec;
     errno = EAGAIN;
     return after.stx_ino != before->stx_ino || after.stx_mode != before->stx_mode ||
                    after.stx_size != before->stx_size ||
-                   (changed_at > walk->began && changed_at <= now())
+                   (changed_at > walk->copy->began && changed_at <= stage_now())
                ? -1
                : 0;
 }
@@ -236,7 +229,7 @@ static void walk_close(Walk *walk) {
 }
 
 int tree_copy(const TreeCopy *copy, Error *err) {
-    CLEANUP(walk_close) Walk walk = {.copy = copy, .from = -1, .to = -1, .began = now()};
+    CLEANUP(walk_close) Walk walk = {.copy = copy, .from = -1, .to = -1};
     int status = enter(&walk, copy->from, copy->name, copy->to, copy->new_name);
     while (status == 0 && walk.level)
         status = step(&walk);

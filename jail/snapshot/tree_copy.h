@@ -23,8 +23,9 @@ typedef struct {
     // Whether to leave an entry out. `depth` is 1 for those directly in the folder. May be NULL.
     bool (*skips)(const char *name, size_t depth);
     CopyTotals *totals; // added to
+    int64_t began;      // in nanoseconds since the epoch; a later ctime means a change
 } TreeCopy;
 
 // Copies the folder `name` in `from` to `new_name` in `to`. The code is EAGAIN if the original
-// changed meanwhile. After a failure, a part of the copy is left.
+// has changed since `began`. After a failure, a part of the copy is left.
 int tree_copy(const TreeCopy *copy, Error *err) MUST_CHECK;

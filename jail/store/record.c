@@ -181,13 +181,18 @@ static Stockade__Config without_values(Arena *arena, const Stockade__Config *con
     return copy;
 }
 
-int record_compare(const Store *store, const Record *record, const Config *wanted, Error *err) {
-    Stockade__Config before = without_values(store->arena, record->config->message, wanted->message,
-                                             "(the stored value)");
+void record_differences(Buffer *out, const Record *record, const Config *wanted) {
+    AUTO_ARENA Arena arena = {0};
+    Stockade__Config before =
+        without_values(&arena, record->config->message, wanted->message, "(the stored value)");
     Stockade__Config after =
-        without_values(store->arena, wanted->message, record->config->message, "(the new value)");
+        without_values(&arena, wanted->message, record->config->message, "(the new value)");
+    text_differences(out, &before.base, &after.base);
+}
+
+int record_compare(const Store *store, const Record *record, const Config *wanted, Error *err) {
     AUTO_BUFFER Buffer differences = {0};
-    text_differences(&differences, &before.base, &after.base);
+    record_differences(&differences, record, wanted);
     if (!differences.length)
         return 0;
     error_set(err, EEXIST,

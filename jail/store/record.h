@@ -15,16 +15,16 @@ typedef struct {
 
 // Fails with the code ENOENT if the jail does not exist.
 int record_read(const Store *store, Record *record, Error *err) MUST_CHECK;
+// The same for the copy of it in another folder, such as a snapshot's.
+int record_read_from(const Store *store, const char *folder, Record *record, Error *err) MUST_CHECK;
+// And for a copy under any name.
+int record_read_file(const Store *store, const char *path, Record *record, Error *err) MUST_CHECK;
 // Completes the config of a jail that has an image, as a plan needs it, and gives the descriptor
 // that holds the image. It never pulls.
 int record_open_image(const Record *record, int *hold, Error *err) MUST_CHECK;
 // Only that descriptor, for a caller that copies the record: a search for an image's users could
 // miss both the copy and the original. Returns -1 if there is no stored image to hold.
 int record_hold_image(const Record *record);
-// The same for the copy of it in another folder, such as a snapshot's.
-int record_read_from(const Store *store, const char *folder, Record *record, Error *err) MUST_CHECK;
-// And for a copy under any name.
-int record_read_file(const Store *store, const char *path, Record *record, Error *err) MUST_CHECK;
 // Fails unless the text of the file `path` starts with a format version up to `newest`.
 int record_check_version(const char *path, const char *text, int newest, Error *err) MUST_CHECK;
 // A number that changes when the record is replaced or removed.
@@ -37,6 +37,8 @@ int record_write_as(const Store *store, const Record *record, const char *name, 
 // Under the store's lock: undoes a creation that failed. It works even without a free descriptor.
 void record_withdraw(const Store *store);
 
+// Appends what differs between the record's config and `wanted`, if anything, without any secret.
+void record_differences(Buffer *out, const Record *record, const Config *wanted);
 // Fails with the code EEXIST, and says what differs, unless `wanted` is the record's config.
 int record_compare(const Store *store, const Record *record, const Config *wanted, Error *err)
     MUST_CHECK;

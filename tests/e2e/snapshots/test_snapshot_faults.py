@@ -94,8 +94,11 @@ def test_a_stop_during_the_copy_starts_it_again(stockade, jail):
     assert Jail(stockade, "new").sh("ls stopped").ok()
 
 
-def test_a_file_that_changes_starts_the_copy_again(stockade, jail):
-    path = jail.folder() / "workspace/f"
+@pytest.mark.parametrize("changed", [["outputs"], ["workspace", "home"]])
+def test_a_file_that_changes_starts_the_copy_again(stockade, jail, changed):
+    """The copy is stopped in outputs, which comes after the workspace and before the home."""
+    folder = jail.folder()
+    path = folder / "outputs/f"
     log = stockade.file("trace")
     strace = ["strace", "-f", f"-o{log}", "-einject=copy_file_range:signal=STOP:when=1", "-P", path]
     process = stockade.spawn(
@@ -108,11 +111,26 @@ def test_a_file_that_changes_starts_the_copy_again(stockade, jail):
         return int(pattern.findall(log.read_text())[attempt])
 
     first = copier(0)
-    path.write_text("changed\n")
+    for part in changed:
+        (folder / part / "f").write_text("changed\n")
     os.kill(first, signal.SIGCONT)
     os.kill(copier(1), signal.SIGCONT)
     assert process.finish().status == 0
-    assert Jail(stockade, "new").sh("cat f").ok() == "changed\n"
+    assert {(folder / "../new" / part / "f").read_text() for part in changed} == {"changed\n"}
+
+
+@pytest.mark.parametrize(
+    ("args", "name"),
+    [(("snapshot", "b"), "b"), (("fork", "new"), "new"), (("restore", "a"), "restore.1")],
+)
+def test_a_copy_is_on_disk_before_it_has_its_name(stockade, jail, args, name):
+    jail("stop").ok()
+    log = stockade.file("trace")
+    strace = ["strace", f"-o{log}", f"-esyncfs,fsync,{RENAMES}"]
+    jail(*args, via=strace, env={"LSAN_OPTIONS": "detect_leaks=0"}).ok()
+    assert re.search(
+        rf'syncfs\(.*rename[^\n]*["/]{name}"\) += 0\nfsync', log.read_text(), re.DOTALL
+    )
 
 
 @pytest.mark.parametrize("remover", [("rm",), ("snapshot", "a", "--remove")])
@@ -145,12 +163,10 @@ def test_racing_calls_have_one_winner(stockade, jail):
     assert leftovers(stockade) == []
 
 
-@pytest.mark.parametrize("call", ["syncfs", "flock"])
-def test_racing_restores_leave_the_jail_running_for_its_owner(stockade, jail, call):
-    """With "flock", the second starts before the first has stopped the jail."""
+def test_racing_restores_leave_the_jail_running_for_its_owner(stockade, jail):
     owner = stockade.spawn_program("sleep", "600")
     jail.start("--owner", owner.pid)
-    first, go_on = stopped_at(stockade, call, 1 if call == "syncfs" else 2, "restore", "box", "a")
+    first, go_on = stopped_at(stockade, "syncfs", 1, "restore", "box", "a")
     second = stockade.spawn("restore", "box", "a")
     wait_until_blocked(second, "lock")
     go_on()

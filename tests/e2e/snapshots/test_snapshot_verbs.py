@@ -157,6 +157,18 @@ def test_what_a_fork_takes_over(stockade):
 
 
 @ordinary
+def test_a_fork_warns_of_a_config_that_the_original_has_given_up(stockade):
+    jail = Jail(stockade).start("--set", 'env { key: "TOKEN" value: "revoked" }')
+    jail("snapshot", "a").ok()
+    assert jail("fork", "same", "--from", "a", "--json").json()["warnings"] == []
+    jail.start("--replace", "--set", 'env { key: "TOKEN" value: "fresh" }')
+    (warning,) = jail("fork", "older", "--from", "a", "--json").json()["warnings"]
+    assert 'the config of the snapshot "a"' in warning
+    assert not {"revoked", "fresh"} & set(warning.replace('"', " ").split())
+    assert Jail(stockade, "older").sh("echo $TOKEN").ok() == "revoked\n"
+
+
+@ordinary
 def test_a_fork_does_not_replace_a_folder_that_it_mounts(stockade):
     other = Jail(stockade, "other").start()
     write_version(other, "v1")
