@@ -19,6 +19,7 @@
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -187,8 +188,10 @@ static int run_child(const Job *job, Report *report, Error *err) {
     (void)fcntl(ends[1], F_SETPIPE_SZ, PIPE_SIZE);
     (void)signal(SIGCHLD, SIG_DFL); // if it were ignored, the child's status would be lost
     pid_t parent = getpid(), child = fork();
+    // Not _exit(): there AddressSanitizer makes a system call that the seccomp filter refuses.
     if (child == 0)
-        _exit(write_layers(job, ends[0], parent, &report->size, &report->err) < 0);
+        syscall(SYS_exit_group,
+                write_layers(job, ends[0], parent, &report->size, &report->err) < 0);
     int sent = child < 0 ? fail_errno(err, "cannot start a process") : 0;
     close(ends[0]);
     for (size_t i = 0; sent == 0 && ends[1] >= 0 && i < job->count; i++)
