@@ -65,7 +65,9 @@ static int remove_entry(Removal *removal, int folder, const char *name, int dept
     empty(removal, entry, depth + 1);
     if (!removal->since)
         return unlinkat(folder, name, AT_REMOVEDIR);
-    return is_closed ? chmod(fd_path(entry).text, status.stx_mode & ALLPERMS) : 0;
+    // Without the set-id bits: a jail's init calls this, and would wait for its own answer to a
+    // call that has one (see init/notifier.h).
+    return is_closed ? chmod(fd_path(entry).text, status.stx_mode & (ACCESSPERMS | S_ISVTX)) : 0;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH

@@ -174,6 +174,7 @@ def test_files_are_removed_when_they_and_the_other_commands_leave_no_room(
     """The files hold more than one server, and less than five."""
     jail = Jail(stockade).start("--memory", limit)
     jail.sh("echo kept >/tmp/earlier; mkdir -m 555 /tmp/sealed").ok()
+    jail.sh("mkdir -m 2555 /tmp/setgid").ok()  # init must not ask itself to restore this mode
     server = python("kept = b'x' * (20 << 20); print('up', flush=True); print(input())")
     servers = [stockade.spawn("exec", "box", *server) for _ in range(count)]
     assert [server.read_line() for server in servers] == ["up"] * count
