@@ -106,7 +106,7 @@ int tree_walk_next(TreeWalk *walk) {
         if (examine(walk->folder, walk->name, &walk->status) < 0) {
             if (!has_vanished(errno))
                 return -1;
-        } else if (walk->status.stx_mnt_id == walk->mount) {
+        } else if (walk->enters_mounts || walk->status.stx_mnt_id == walk->mount) {
             walk->enters = S_ISDIR(walk->status.stx_mode);
             return 1;
         }

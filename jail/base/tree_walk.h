@@ -1,5 +1,6 @@
 // A walk over a folder that a jail controls: it may be nested without end, and change meanwhile.
-// The walk gives one entry a call, holds few descriptors, follows no symlink and enters no mount.
+// The walk gives one entry a call, holds few descriptors, follows no symlink, and enters no mount
+// unless it is told to.
 #pragma once
 
 #include "jail/base/buffer.h"
@@ -14,6 +15,8 @@ typedef struct {
     struct statx status;
     size_t depth; // 1 for what is directly in the top folder
     bool enters;  // it is a folder; clear this to pass over what is in it
+
+    bool enters_mounts; // set this after tree_walk_open() to walk the mounts below too
 
     struct TreeLevel *levels;
     size_t capacity;

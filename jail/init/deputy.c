@@ -23,7 +23,6 @@ typedef struct {
     const Duty *duty;
     struct seccomp_notif call; // always of the form that takes a folder descriptor, if it has one
     Caller caller;
-    bool made_foreign_program;
 } Task;
 
 static int refuse(int code) {
@@ -98,6 +97,25 @@ CallKind call_kind(const struct seccomp_notif *call) {
     }
 }
 
+void call_note_ids(const Duty *duty, const struct seccomp_notif *call) {
+    const struct seccomp_data data = modern_form(call->data);
+    const Identity *ids = &duty->plan->ids;
+    int nr = data.nr;
+    if (nr == SYS_fchown || nr == SYS_fchownat) {
+        const __u64 *owner = data.args + (nr == SYS_fchown ? 1 : 2);
+        ledger_note_chown(duty->ledger, ids, (uid_t)owner[0], (gid_t)owner[1]);
+        return;
+    }
+    bool is_user =
+        nr == SYS_setuid || nr == SYS_setreuid || nr == SYS_setresuid || nr == SYS_setfsuid;
+    size_t count = nr == SYS_setresuid || nr == SYS_setresgid ? 3
+                   : nr == SYS_setreuid || nr == SYS_setregid ? 2
+                                                              : 1;
+    for (size_t i = 0; i < count; i++)
+        ledger_note_ids(duty->ledger, ids, is_user ? (uid_t)data.args[i] : (uid_t)-1,
+                        is_user ? (gid_t)-1 : (gid_t)data.args[i]);
+}
+
 typedef enum {
     FILES_OWN,     // in memory or in an image's system layer
     FILES_HOST,    // in one of the jail's other mounts
@@ -133,10 +151,10 @@ static int locate(const Duty *duty, int fd, struct statx *status, Whereabouts *w
 static int change_mode(Task *task, int fd, const struct statx *status, mode_t mode) {
     if (chmod(fd_path(fd).text, mode) < 0)
         return -1;
-    task->made_foreign_program =
-        S_ISREG(status->stx_mode) &&
-        (((mode & S_ISUID) && status->stx_uid != task->duty->plan->ids.uid) ||
-         ((mode & S_ISGID) && status->stx_gid != task->duty->plan->ids.gid));
+    if (S_ISREG(status->stx_mode))
+        ledger_note_program(task->duty->ledger, &task->duty->plan->ids,
+                            mode & S_ISUID ? status->stx_uid : (uid_t)-1,
+                            mode & S_ISGID ? status->stx_gid : (gid_t)-1);
     return 0;
 }
 
@@ -156,16 +174,20 @@ static int open_target(Task *task, bool has_path, int at_flags) {
     return fd < 0 && errno == ENOSYS ? refuse(EPERM) : fd;
 }
 
-// On a folder the bits give no rights, so they are allowed in host folders too.
+// On a folder the bits give no rights, so they are allowed in host folders too. An image's
+// root expects `tar -xp` and `install -m 4755` to work there, so its files get the rest of the
+// mode.
 static int carry_out_chmod(Task *task, bool has_path, mode_t mode) {
     struct statx status;
     Whereabouts where;
     AUTO_CLOSE int fd = open_target(task, has_path, 0);
     if (fd < 0 || locate(task->duty, fd, &status, &where) < 0)
         return -1;
-    if (where != FILES_OWN && (where != FILES_HOST || !S_ISDIR(status.stx_mode)))
-        return refuse(EPERM);
-    return change_mode(task, fd, &status, mode);
+    if (where == FILES_OWN || (where == FILES_HOST && S_ISDIR(status.stx_mode)))
+        return change_mode(task, fd, &status, mode);
+    if (where == FILES_HOST && task->duty->plan->config->root_powers)
+        return change_mode(task, fd, &status, mode & ~(mode_t)SET_ID);
+    return refuse(EPERM);
 }
 
 // In a host folder, and everywhere in a jail with one id, a chown that the caller may make only
@@ -329,7 +351,7 @@ void deputy_serve(const Duty *duty, int orders) {
         task.caller = (Caller){.proc = fds.items[0], .memory = fds.items[1]};
         // A call that has got its descriptor is over, and the kernel ignores this second answer.
         call_answer(duty->listener, &task.call, carry_out(&task) < 0 ? errno : 0);
-        if (packet_send(orders, &task.made_foreign_program, sizeof(bool), NULL) < 0)
+        if (packet_send(orders, "", 1, NULL) < 0)
             _exit(0);
     }
 }

@@ -6,6 +6,7 @@
 // or the path in between.
 #pragma once
 
+#include "jail/init/handback.h"
 #include "jail/kernel/mount.h"
 
 #include <linux/seccomp.h>
@@ -14,11 +15,11 @@ typedef struct {
     const Plan *plan;
     OwnDevices devices;
     int listener;
+    Ledger *ledger;
 } Duty;
 
 // Answers each struct seccomp_notif that arrives on `orders` with the caller's folder in /proc and
-// its memory, and then sends back one bool: whether it made a program that runs as another user.
-// Exits when `orders` is closed.
+// its memory, and then sends back one byte. Exits when `orders` is closed.
 _Noreturn void deputy_serve(const Duty *duty, int orders);
 
 // Ends a call with 0, or with the error `code`.
@@ -30,3 +31,5 @@ bool call_is_waiting(int listener, const struct seccomp_notif *call);
 
 typedef enum { CALL_OPEN, CALL_CHMOD, CALL_CHOWN, CALL_LANDLOCK, CALL_SET_ID } CallKind;
 CallKind call_kind(const struct seccomp_notif *call);
+// Enters the ids that a CALL_SET_ID or CALL_CHOWN names in the ledger, before it continues.
+void call_note_ids(const Duty *duty, const struct seccomp_notif *call);

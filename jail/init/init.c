@@ -213,7 +213,8 @@ int init_serve(const Plan *plan, InitFds fds, Error *err) {
     init.children = (Watch){.fd = children, .events = POLLIN, .ready = on_children, .owner = &init};
     init.gateway =
         (Watch){.fd = fds.gateway, .events = POLLIN, .ready = on_gateway, .owner = &init};
-    notifier_open(&init.jobs.notifier, &init.loop, (Duty){plan, fds.devices, fds.listener});
+    notifier_open(&init.jobs.notifier, &init.loop,
+                  (Duty){plan, fds.devices, fds.listener, fds.ledger});
     init.disk =
         (Watch){.fd = fds.disk_meter, .events = POLLIN, .ready = on_disk_order, .owner = &init};
     loop_add(&init.loop, &init.control);

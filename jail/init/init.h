@@ -1,6 +1,7 @@
 // PID 1 of a jail. It is confined like the commands that it starts.
 #pragma once
 
+#include "jail/init/handback.h"
 #include "jail/kernel/mount.h"
 
 // The descriptors that init keeps from the set-up; -1 for one that it does not need.
@@ -13,6 +14,7 @@ typedef struct {
     int commands_namespace; // see commands_namespace.h
     OwnDevices devices;
     int disk_meter; // see wire/disk_question.h
+    Ledger *ledger;
 } InitFds;
 
 // Serves the Requests on `control`. A one-shot jail's init returns once its command has ended, a

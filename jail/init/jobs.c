@@ -203,7 +203,8 @@ static void on_timer(void *owner, short revents) {
 static bool start_keeper(Job *job, const Stockade__Request *request, Fds *fds) {
     Error err;
     Jobs *jobs = job->jobs;
-    KeeperFds own = {jobs->reports[1], jobs->commands_namespace, jobs->disk_meter};
+    KeeperFds own = {jobs->reports[1], jobs->commands_namespace, jobs->disk_meter,
+                     jobs->notifier.duty.ledger};
     if (keeper_assign(jobs->plan, own, &jobs->spare, request, fds, &job->keeper) < 0) {
         command_explain_fork(&err);
         report_end(job, control_failure(&err, EXIT_SETUP_FAILED));
@@ -221,6 +222,7 @@ Job *jobs_start(Jobs *jobs, const Stockade__Request *request, Fds *fds) {
                  .is_file_tool = request->spawn->file_tool,
                  .ended = STOCKADE__ENDED__INIT};
     command_set_status(&job->ended, SIGKILL);
+    job->ledger_mark = ledger_mark(jobs->notifier.duty.ledger);
     uint64_t timeout = request->spawn->timeout_ms;
     job->timer = (Watch){
         .fd = -1, .deadline = timeout ? clock_ms() + timeout : 0, .ready = on_timer, .owner = job};
@@ -365,6 +367,17 @@ static Job *find_orphaned(const Jobs *jobs) {
     return kept_by(jobs, 0);
 }
 
+// A killed keeper has not handed its job's files back. Another child does that in its place, and
+// the job ends with that child.
+static void finish_orphaned(Job *job) {
+    const Duty *duty = &job->jobs->notifier.duty;
+    if (job->keeper_replaced || !ledger_changed_since(duty->ledger, job->ledger_mark) ||
+        keeper_start_for_handback(duty->plan, duty->ledger, &job->keeper) < 0)
+        finish(job);
+    else
+        job->keeper_replaced = true;
+}
+
 static void reap_named(Jobs *jobs) {
     int status = 0;
     struct rusage usage;
@@ -384,7 +397,7 @@ static void reap_named(Jobs *jobs) {
     }
     if (find_orphaned(jobs) && !sweep_strays(jobs))
         for (Job *job; (job = find_orphaned(jobs));)
-            finish(job);
+            finish_orphaned(job);
 }
 
 static void reap_one_shot(Job *job) {

@@ -15,6 +15,8 @@ typedef struct Job {
     struct Job *next; // the next older one
     struct Jobs *jobs;
     uint32_t id;
+    uint64_t ledger_mark; // at its start
+    bool keeper_replaced; // by one that only hands files back
     Keeper keeper; // none once it is reaped, and in a one-shot jail, where init is the keeper
     pid_t command; // 0 once it has ended
     struct timespec began;

@@ -39,9 +39,13 @@ static void send_event(int report, uint32_t job, Stockade__Event *event) {
     (void)!control_send(report, &event->base, NULL);
 }
 
-// Reaps the tree to its last process, and adds up in `usage` what it used.
-static void keep(const Plan *plan, pid_t command, const Stockade__Request *request, int report,
-                 const DiskTicket *disk, Stockade__Ended *usage) {
+// Reaps the tree to its last process, and adds up in `usage` what it used. `mark` is the ledger's
+// from before the command. Files are handed back before the command's end is reported, and again
+// after any processes that it left behind.
+static void keep(const Plan *plan, pid_t command, const Stockade__Request *request, KeeperFds own,
+                 uint64_t mark, const DiskTicket *disk, Stockade__Ended *usage) {
+    Error err;
+    bool left_processes = false;
     int status = 0;
     struct rusage used;
     uint64_t written = 0;
@@ -53,6 +57,7 @@ static void keep(const Plan *plan, pid_t command, const Stockade__Request *reque
             command_add_usage(usage, &used);
             written += (uint64_t)used.ru_oublock * S_BLKSIZE;
         }
+        left_processes |= !command;
         if (child != command)
             continue;
         // A file tool can only have been stopped by a command in the jail, and nobody else would
@@ -68,11 +73,16 @@ static void keep(const Plan *plan, pid_t command, const Stockade__Request *reque
             ended = *usage;
             if (!request->spawn->file_tool)
                 disk_ticket_review(disk, plan, written, &arena, &ended);
+            if (ledger_changed_since(own.ledger, mark) &&
+                handback_run(plan, own.ledger, true, &err) < 0)
+                control_add_warning(&arena, &ended, err.text);
             event.ended = &ended;
             command = 0;
         }
-        send_event(report, request->job, &event);
+        send_event(own.report, request->job, &event);
     }
+    if (left_processes && ledger_changed_since(own.ledger, mark))
+        (void)!handback_run(plan, own.ledger, true, &err);
 }
 
 static bool uses_terminal(const Stockade__Spawn *spawn) {
@@ -101,9 +111,10 @@ static bool serve_job(const Plan *plan, KeeperFds own, int orders, const Traits 
         return false;
     }
     DiskTicket disk = DISK_TICKET(own.disk_meter);
+    uint64_t mark = ledger_mark(own.ledger);
     pid_t command = command_start(plan, own.namespace, request, &fds, own.report, &disk);
     control_wipe_spawn(request->spawn);
-    keep(plan, command, request, own.report, &disk, &usage);
+    keep(plan, command, request, own, mark, &disk, &usage);
     disk_ticket_close(&disk);
     Traits now;
     read_traits(&now);
@@ -157,6 +168,19 @@ int keeper_assign(const Plan *plan, KeeperFds own, Keeper *spare, const Stockade
         return 0;
     keeper_release(keeper);
     return -1;
+}
+
+int keeper_start_for_handback(const Plan *plan, const Ledger *ledger, Keeper *keeper) {
+    pid_t child = fork();
+    if (child == 0) {
+        title_replace("stockade-keeper");
+        if (fd_close_from(STDERR_FILENO + 1, NULL, 0) == 0)
+            (void)!handback_run(plan, ledger, true, &(Error){0});
+        _exit(0);
+    }
+    if (child > 0)
+        *keeper = (Keeper){.pid = child, .orders = -1};
+    return child < 0 ? -1 : 0;
 }
 
 void keeper_release(Keeper *keeper) {

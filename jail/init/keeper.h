@@ -3,7 +3,7 @@
 // tree is empty can take another job, which saves that exec a fork and a new session.
 #pragma once
 
-#include "jail/plan/plan.h"
+#include "jail/init/handback.h"
 #include "jail/wire/control.h"
 
 typedef struct {
@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
     int report;
     int namespace, disk_meter; // as in Jobs
+    const Ledger *ledger;
 } KeeperFds;
 
 // Gives the request to the `spare` keeper, or to a new one if that is missing or dead, and resets
@@ -24,4 +25,6 @@ typedef struct {
 // `vacant`, or exits. Returns -1 with errno.
 int keeper_assign(const Plan *plan, KeeperFds own, Keeper *spare, const Stockade__Request *request,
                   const Fds *fds, Keeper *keeper) MUST_CHECK;
+// Starts a keeper that runs no command: it hands files back and exits. Returns -1 with errno.
+int keeper_start_for_handback(const Plan *plan, const Ledger *ledger, Keeper *keeper) MUST_CHECK;
 void keeper_release(Keeper *keeper);

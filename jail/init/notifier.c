@@ -114,6 +114,7 @@ static void answer_unseen(Notifier *notifier, const struct seccomp_notif *call) 
     } else if (notifier->duty.plan->ids.mode == IDS_FAKED) {
         call_answer(listener, call, 0);
     } else {
+        call_note_ids(&notifier->duty, call);
         call_continue(listener, call);
     }
 }
@@ -178,12 +179,12 @@ static void on_deputy(void *owner, short revents) {
     Deputy *deputy = owner;
     Notifier *notifier = deputy->notifier;
     PendingCall *pending = deputy->pending;
-    bool made_foreign_program = false;
+    char done = 0;
     deputy->orders.deadline = clock_ms() + CHECK_MS;
     if (!revents && pending && !is_abandoned(notifier, pending))
         return;
     deputy->pending = NULL;
-    if (read(deputy->orders.fd, &made_foreign_program, sizeof(bool)) > 0) {
+    if (read(deputy->orders.fd, &done, 1) > 0) {
         free(pending);
     } else {
         dismiss(deputy);
@@ -203,7 +204,10 @@ static void on_call(void *owner, short revents) {
         return;
     if (call.data.nr == SYS_fallocate) {
         pacer_add(&notifier->pacer, &call);
-    } else if (notifier_has_deputy(notifier, (pid_t)call.pid) || call_kind(&call) == CALL_SET_ID) {
+    } else if (notifier_has_deputy(notifier, (pid_t)call.pid)) {
+        call_continue(listener, &call);
+    } else if (call_kind(&call) == CALL_SET_ID) {
+        call_note_ids(&notifier->duty, &call);
         call_continue(listener, &call);
     } else if (call_kind(&call) == CALL_LANDLOCK) {
         mark_restricted(notifier, (pid_t)call.pid);
@@ -223,6 +227,8 @@ void notifier_open(Notifier *notifier, Loop *loop, Duty duty) {
         (Watch){.fd = duty.listener, .events = POLLIN, .ready = on_call, .owner = notifier};
     if (duty.listener >= 0)
         loop_add(loop, &notifier->calls);
+    else
+        ledger_note_everything(duty.ledger);
     if (duty.plan->config->disk)
         pacer_open(&notifier->pacer, loop, duty.listener);
 }

@@ -38,7 +38,7 @@ typedef struct Notifier {
     bool all_restricted; // a process with Landlock rules of its own could not be marked
 } Notifier;
 
-// Does nothing if the duty has no listener.
+// If the duty has no listener, it only says so in the ledger.
 void notifier_open(Notifier *notifier, Loop *loop, Duty duty);
 bool notifier_has_deputy(const Notifier *notifier, pid_t pid);
 // What the user should know about a jail without a listener, or NULL.

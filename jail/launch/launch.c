@@ -95,8 +95,8 @@ static int build_jail(const Plan *plan, MountSource *sources, InitFds *fds, Erro
     return confine(plan, fallbacks, keep, COUNT(keep), &fds->listener, err);
 }
 
-static _Noreturn void become_init(const Plan *plan, MountSource *sources, int control,
-                                  int gateway) {
+static _Noreturn void become_init(const Plan *plan, MountSource *sources, int control, int gateway,
+                                  Ledger *ledger) {
     Error err;
     secrets_erase();
     title_replace("stockade-init");
@@ -105,7 +105,8 @@ static _Noreturn void become_init(const Plan *plan, MountSource *sources, int co
                    .oom_score = -1,
                    .gateway = gateway,
                    .commands_namespace = -1,
-                   .disk_meter = -1};
+                   .disk_meter = -1,
+                   .ledger = ledger};
     if (build_jail(plan, sources, &fds, &err) == 0 && init_serve(plan, fds, &err) == 0)
         _exit(0);
     Stockade__Ended ended = control_failure(&err, EXIT_SETUP_FAILED);
@@ -115,6 +116,8 @@ static _Noreturn void become_init(const Plan *plan, MountSource *sources, int co
 
 static int start_init(const Plan *plan, MountSource *sources, Jail *jail, Error *err) {
     int ends[2];
+    if (plan_shares_files_among_ids(plan) && !(jail->ledger = ledger_create()))
+        return fail_errno(err, "cannot allocate shared memory");
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(err, "cannot create the control socket");
     jail->control = ends[0];
@@ -122,7 +125,7 @@ static int start_init(const Plan *plan, MountSource *sources, Jail *jail, Error 
     jail->init = namespaces_fork(jail->network.inside >= 0, &jail->pidfd, err);
     if (jail->init == 0) {
         fd_close(&jail->control);
-        become_init(plan, sources, inner, jail->network.inside);
+        become_init(plan, sources, inner, jail->network.inside, jail->ledger);
     }
     return jail->init < 0 ? -1 : 0;
 }
@@ -132,6 +135,9 @@ static int assist_init(const Plan *plan, Jail *jail, Error *err) {
         return -1;
     if (limits_choose(plan, jail->init, &jail->cgroup, &jail->mechanisms, &jail->arena,
                       &jail->warnings, err) < 0)
+        return -1;
+    if (jail->ledger && (jail->last_handback = last_handback_start(plan, jail->ledger, jail->init,
+                                                                   jail->pidfd, err)) < 0)
         return -1;
     CLEANUP(fds_close) Fds meter = {0};
     if (disk_limit_start(plan, jail->init, jail->holdings.layers.path, &jail->arena, &jail->disk,
@@ -219,6 +225,10 @@ void jail_end(Jail *jail) {
         TEMP_FAILURE_RETRY(waitpid(jail->init, NULL, __WALL));
     }
     jail->init = -1;
+    if (jail->last_handback > 0)
+        TEMP_FAILURE_RETRY(waitpid(jail->last_handback, NULL, 0));
+    jail->last_handback = 0;
+    ledger_release(&jail->ledger);
     disk_limit_stop(&jail->disk);
     network_close(&jail->network);
 }

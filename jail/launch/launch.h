@@ -2,6 +2,7 @@
 #pragma once
 
 #include "jail/launch/disk_limit.h"
+#include "jail/launch/last_handback.h"
 #include "jail/launch/mechanisms.h"
 #include "jail/launch/network.h"
 #include "jail/launch/sources.h"
@@ -14,6 +15,8 @@ typedef struct {
     Cgroup cgroup;
     DiskLimit disk;
     SourceHoldings holdings;
+    Ledger *ledger;
+    pid_t last_handback; // 0: there is none
     Stockade__Mechanisms mechanisms;
     Strings warnings;
     Arena arena;
@@ -34,7 +37,8 @@ int jail_launch(const Plan *plan, Jail *jail, Error *err) MUST_CHECK;
 // command.
 void jail_annotate(Jail *jail, const Refusals *refusals, Arena *arena, Stockade__Ended *ended);
 
-// Kills whatever is left of the jail, and waits until it and its gateway are gone.
+// Kills whatever is left of the jail, and waits until it and its gateway are gone and its files
+// are handed back.
 void jail_end(Jail *jail);
 // Ends the jail, if that is still to do, and releases what it held.
 void jail_close(Jail *jail);

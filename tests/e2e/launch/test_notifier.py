@@ -71,9 +71,14 @@ def set_id_files(folder):
     return [path for path in folder.rglob("*") if path.is_file() and path.stat().st_mode & 0o6000]
 
 
+def every_way_on_the_host(stockade):
+    """In an image's jail, where these tests run too, chmod drops the bits and succeeds."""
+    return ("ok " if hasattr(stockade, "image") else "EPERM ") * 3 + "ok ok ok ok\n"
+
+
 def test_no_set_id_program_is_left_on_the_host(stockade):
     script = "for bit in stat.S_ISUID, stat.S_ISGID: print(*every_way(bit))"
-    assert run(stockade, EVERY_WAY, script).ok() == "EPERM EPERM EPERM ok ok ok ok\n" * 2
+    assert run(stockade, EVERY_WAY, script).ok() == every_way_on_the_host(stockade) * 2
     files = list((stockade.dir / "work").iterdir())
     assert len(files) >= 14
     assert {stat.S_IMODE(path.stat().st_mode) for path in files} == {0o755}
@@ -227,6 +232,30 @@ def test_a_call_outlives_its_deputy_and_no_deputy_its_call(stockade):
     run(stockade, script).ok()
 
 
+def test_a_jail_with_a_waiting_call_can_be_paused_saved_and_stopped(stockade):
+    stockade("start", "box").ok()
+    script = """
+        child = start_blocked_open("fifo")
+        print("up", flush=True)
+        input()
+        with open("fifo", "w") as fifo:
+            fifo.write("hi")
+        assert os.waitpid(child, 0)[1] == 0
+        start_blocked_open("other")
+        print("again", flush=True)
+        os.wait()
+    """
+    command = stockade.spawn("exec", "box", "--", *python(code(script)))
+    assert command.read_line() == "up"
+    for verb in (["pause"], ["inspect"], ["resume"], ["snapshot", "one"]):
+        stockade(verb[0], "box", *verb[1:]).ok()
+    command.stdin.write(b"\n")
+    assert command.read_line() == "again"
+    stockade("pause", "box").ok()
+    stockade("stop", "box").ok()
+    assert command.finish().status != 0
+
+
 def test_more_calls_than_deputies(stockade):
     script = """
         os.mkfifo("fifo")
@@ -245,7 +274,7 @@ def test_more_calls_than_deputies(stockade):
 def test_a_named_jails_own_workspace_gets_no_set_id_program(stockade):
     stockade("start", "box").ok()
     script = code(EVERY_WAY, "print(*every_way(stat.S_ISUID))")
-    assert stockade("exec", "box", "--", *python(script)).ok() == "EPERM EPERM EPERM ok ok ok ok\n"
+    assert stockade("exec", "box", "--", *python(script)).ok() == every_way_on_the_host(stockade)
     assert list((stockade.dir / "state").rglob("openat2-*"))
     assert not set_id_files(stockade.dir / "state")
 
