@@ -1,10 +1,14 @@
 #include "jail/kernel/owner.h"
 
 #include "jail/base/fd.h"
+#include "jail/base/packet.h"
 #include "jail/kernel/id_maps.h"
 #include "jail/kernel/namespaces.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
@@ -114,4 +118,78 @@ int owner_run_with_result(const Identity *ids, OwnerWork *work, void *argument, 
 
 int owner_run(const Identity *ids, OwnerWork *work, void *argument, Error *err) {
     return owner_run_with_result(ids, work, argument, 0, err);
+}
+
+typedef struct {
+    int flags;
+    char path[PATH_MAX];
+} OpenRequest;
+
+// Answers each request with an errno, and if that is 0, with the descriptor.
+static _Noreturn void serve_opens(int link, pid_t parent) {
+    OpenRequest request;
+    Buffer packet = {0};
+    if (become_owner(link, parent, &(Error){0}) < 0)
+        _exit(1);
+    while (packet_receive_inline(link, &packet, &(Fds){0}) > 0 && packet.length == sizeof request) {
+        memcpy(&request, packet.data, sizeof request);
+        AUTO_CLOSE int file =
+            fd_open_resolved(AT_FDCWD, request.path, request.flags, RESOLVE_NO_SYMLINKS);
+        int code = file < 0 ? errno : 0;
+        if (packet_send(link, &code, sizeof code, &(Fds){{file}, file >= 0}) < 0)
+            break;
+    }
+    _exit(0);
+}
+
+static int start_opener(OwnerOpener *opener, Error *err) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(err, "cannot create a socket pair");
+    pid_t parent = getpid();
+    opener->link = ends[0];
+    opener->child = fork();
+    if (opener->child == 0) {
+        close(ends[0]);
+        serve_opens(ends[1], parent);
+    }
+    fd_close(&ends[1]);
+    int status = opener->child < 0 ? fail_errno(err, "cannot start a process for the jail's files")
+                                   : map_child(opener->ids, opener->child, opener->link, err);
+    if (status < 0)
+        fd_close(&opener->link);
+    return status;
+}
+
+// Returns the child's errno, or -1.
+static int ask_opener(OwnerOpener *opener, const OpenRequest *request, Fds *fds, Error *err) {
+    AUTO_BUFFER Buffer answer = {0};
+    int code = 0;
+    if (!opener->child && start_opener(opener, err) < 0)
+        return -1;
+    if (packet_send(opener->link, request, sizeof *request, NULL) < 0 ||
+        packet_receive_inline(opener->link, &answer, fds) <= 0 || answer.length != sizeof code)
+        return fail(err, EIO, "the process that opens the jail's files does not answer");
+    memcpy(&code, answer.data, sizeof code);
+    return code || fds->count ? code
+                              : fail(err, EMFILE, "cannot take over one of the jail's files");
+}
+
+int owner_open(OwnerOpener *opener, const char *path, int flags, Error *err) {
+    OpenRequest request = {.flags = flags};
+    Fds fds = {0};
+    int code = memccpy(request.path, path, '\0', sizeof request.path)
+                   ? ask_opener(opener, &request, &fds, err)
+                   : ENAMETOOLONG;
+    errno = code < 0 ? EIO : code;
+    return code ? -1 : fds.items[0];
+}
+
+void owner_opener_close(OwnerOpener *opener) {
+    if (!opener->child)
+        return;
+    fd_close(&opener->link);
+    if (opener->child > 0)
+        TEMP_FAILURE_RETRY(waitpid(opener->child, NULL, 0));
+    opener->child = 0;
 }

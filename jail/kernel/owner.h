@@ -23,3 +23,16 @@ int owner_run_with_result(const Identity *ids, OwnerWork *work, void *argument, 
 // count.
 int owner_run_ignoring_modes(const Identity *ids, OwnerWork *work, void *argument, size_t size,
                              Error *err) MUST_CHECK;
+
+// Opens a range's files for a caller that has to do the work itself. Its child, with the power of
+// owner_run(), starts with the first file.
+typedef struct {
+    const Identity *ids;
+    pid_t child; // 0 until it is needed
+    int link;
+} OwnerOpener;
+
+// As open(), but no symlink is followed. If the child is at fault, and not the file, `err` says why
+// and errno is EIO; otherwise `err` is left alone.
+int owner_open(OwnerOpener *opener, const char *path, int flags, Error *err) MUST_CHECK;
+void owner_opener_close(OwnerOpener *opener);

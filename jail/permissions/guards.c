@@ -53,13 +53,14 @@ int plan_guards(Arena *arena, Plan *plan, Error *err) {
     const Permissions *rules = config->permissions;
     Error first_error = {0};
     AUTO_ARENA Arena scratch = {0};
+    CLEANUP(owner_opener_close) OwnerOpener opener = {.ids = &plan->ids};
     SourceIndex sources = source_index(&scratch, plan);
     // Extending a DENY to another path may uncover more links there, so repeat until a pass adds no
     // pattern.
     for (int pass = 0; pass < MOST_PASSES; pass++) {
         Survey survey = {.arena = arena,
                          .plan = plan,
-                         .view = {plan, &first_error},
+                         .view = {plan, &first_error, plan->ids.mode == IDS_RANGE ? &opener : NULL},
                          .sources = &sources,
                          .rules = permissions_copy(arena, rules),
                          .examinable =

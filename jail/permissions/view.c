@@ -42,12 +42,24 @@ static void enter_mount(Place *place) {
     place->mount = mount;
     place->is_mount = true;
     place->host = mount->kind == MOUNT_HOST ? mount->src : NULL;
+    place->opener = NULL;
+}
+
+// After a call on the place has failed: opens it with its owner's power, if that is what the call
+// lacked. Otherwise returns -1 and leaves errno.
+static int open_closed(const Place *place, int flags) {
+    if (errno != EACCES || !place->opener || place->first_error->code)
+        return -1;
+    return owner_open(place->opener, place->host, flags | O_NOFOLLOW, place->first_error);
 }
 
 bool view_status(const Place *place, struct stat *status) {
     if (!place->host)
         return false;
     if (lstat(place->host, status) == 0)
+        return true;
+    AUTO_CLOSE int file = open_closed(place, O_PATH);
+    if (file >= 0 && fstat(file, status) == 0)
         return true;
     error_keep_first(place->first_error, place->host);
     return false;
@@ -58,6 +70,7 @@ Place view_child(Arena *arena, const Place *folder, ViewName name) {
                    .type = name.type,
                    .mount = folder->mount,
                    .first_error = folder->first_error,
+                   .opener = folder->opener,
                    .host = folder->host ? path_join(arena, folder->host, name.name) : NULL};
     struct stat status;
     find_mounts(folder, &place);
@@ -77,6 +90,7 @@ Place view_place(Arena *arena, View view, const char *path) {
                    .first_error = view.first_error};
     if (plan_rootfs(plan))
         enter_mount(&place);
+    place.opener = view.opener;
     for (char *rest = arena_strdup(arena, path), *name; (name = strtok_r(rest, "/", &rest));) {
         if (place.type != DT_DIR)
             place.host = NULL;
@@ -90,6 +104,9 @@ const char *view_link(Arena *arena, const Place *place) {
     if (place->type != DT_LNK || !place->host)
         return place->type == DT_LNK ? place->mount->src : NULL;
     ssize_t length = readlink(place->host, target, sizeof target);
+    AUTO_CLOSE int link = length < 0 ? open_closed(place, O_PATH) : -1;
+    if (link >= 0)
+        length = readlinkat(link, "", target, sizeof target);
     if (length < 0)
         error_keep_first(place->first_error, place->host);
     return length < 0 ? NULL : arena_strndup(arena, target, (size_t)length);
@@ -120,10 +137,18 @@ const char *view_resolve(Arena *arena, View view, const char *path, Strings *lin
     return place.path;
 }
 
+static DIR *open_listing(const Place *folder) {
+    DIR *listing = dir_open(AT_FDCWD, folder->host);
+    AUTO_CLOSE int closed = listing ? -1 : open_closed(folder, O_RDONLY | O_DIRECTORY);
+    if (closed >= 0 && (listing = fdopendir(closed)))
+        closed = -1;
+    return listing;
+}
+
 bool view_list(Arena *arena, const Place *folder, ViewNames *names) {
     if (!folder->host)
         return true;
-    AUTO_CLOSEDIR DIR *listing = dir_open(AT_FDCWD, folder->host);
+    AUTO_CLOSEDIR DIR *listing = open_listing(folder);
     for (const struct dirent *entry; listing && (entry = dir_next(listing));)
         ARENA_PUSH(arena, names->items, names->count,
                    (ViewName){arena_strdup(arena, entry->d_name), entry->d_type});
@@ -158,6 +183,8 @@ bool view_can_enter(const Plan *plan, const Place *folder) {
     if (strlen(folder->path) + NAME_MAX + 2 > PATH_MAX ||
         strlen(folder->host) + NAME_MAX + 2 > PATH_MAX)
         return false;
+    if (folder->opener) // no mode in the image stops the opener, or init
+        return true;
     if (identity_leaves_root(&plan->ids))
         return jail_can_enter(plan, folder);
     if (access(folder->host, X_OK) == 0)

@@ -1,14 +1,16 @@
 // The jail's files as the plan's mounts will show them, read from the host ahead of the launch.
 #pragma once
 
+#include "jail/kernel/owner.h"
 #include "jail/plan/plan.h"
 
 #include <dirent.h>
 
 typedef struct {
     const Plan *plan;
-    Error *
-        first_error; // see error_keep_first(); once it is set, nothing that was read can be trusted
+    // See error_keep_first(). Once it is set, nothing that was read can be trusted.
+    Error *first_error;
+    OwnerOpener *opener; // for an image with a range of ids, which has folders closed to the caller
 } View;
 
 typedef struct {
@@ -19,7 +21,8 @@ typedef struct {
     bool is_mount;
     const PlanMount *below; // the mounts inside it
     size_t below_count;
-    Error *first_error; // the view's
+    Error *first_error;  // the view's
+    OwnerOpener *opener; // the view's, for a place in the image
 } Place;
 
 typedef struct {

@@ -3,11 +3,12 @@
 # ruff: noqa: F401, F811
 import http.server
 import threading
+from contextlib import closing
 
 import pytest
 from file_tools import box
 from harness import WORKSPACE, Stockade, available_callers, mount, wait_until
-from images import borrowing_image
+from images import borrowing_image, busybox_image, file, folder, symlink
 from named import Jail
 from test_identity import (
     test_device_nodes_cannot_be_changed,
@@ -209,3 +210,23 @@ def test_a_tmpfs_counts_after_the_folder_above_it_is_renamed(stockade, held):
     script = "mv /a /moved; head -c 100M /dev/zero >/moved/b/big; sleep 10"
     assert_killed_for_memory(jail.sh(script, "--json"))
     assert jail.sh("ls /moved/b").ok() == ""
+
+
+@pytest.mark.parametrize("own", ["root", "nobody"])
+def test_rules_reach_into_an_images_closed_folders(stage, user, own):
+    """Such as apt's "partial", which the caller cannot enter on the host."""
+    apps = {"uid": 1000, "gid": 1000}
+    layer = [
+        *(folder(name, 0o700, **apps) for name in ("closed", "closed/deep")),
+        *(file(f"closed/deep/{name}", name, **apps) for name in (".env", "plain", "target")),
+        symlink("closed/link", "deep/target", **apps),
+    ]
+    rule = 'permission { effect: DENY path: ["/**/.env", "/closed/link"] }'
+    script = "cd /closed/deep; echo new >new; cat .env new plain target"
+    with closing(Stockade(stage, with_range(user))) as stockade:
+        image = busybox_image(stockade.dir / "layout", layer).reference
+        jail = Jail(stockade).start("--image", image, "--user", own, "--set", rule)
+        result = jail.sh(script, "--user", "root", "--json").json()
+    assert result["stdout"] == "new\nplain"
+    assert result["stderr"].count("Permission denied") == 2
+    assert not [warning for warning in result["warnings"] if "hidden" in warning]
