@@ -2,6 +2,7 @@
 
 #include "jail/base/path.h"
 #include "jail/permissions/guard_survey.h"
+#include "jail/plan/disk.h"
 
 #include <errno.h>
 #include <string.h>
@@ -28,7 +29,23 @@ static void pin_way(Survey *survey, const char *path, const char *done) {
     }
 }
 
+// The disk limit tells by a file's path whether it counts. Renaming a folder above a mount would
+// carry the mount along, and files on both sides of it would then be taken for the other kind.
+static void pin_edges_of_disk_limit(Survey *survey) {
+    const Plan *plan = survey->plan;
+    for (size_t i = 0; plan_limits_disk(plan) && i < plan->mount_count; i++) {
+        const PlanMount *mount = &plan->mounts[i];
+        if (mount->kind != MOUNT_HOST && mount->kind != MOUNT_SCRATCH &&
+            mount->kind != MOUNT_TMPFS && mount->kind != MOUNT_TEXT)
+            continue;
+        const char *parent = path_parent(survey->arena, mount->dst);
+        if (path_is_kept_on_disk(plan, parent) != mount_is_kept_on_disk(plan, mount))
+            strings_add(survey->arena, &survey->pinned, parent);
+    }
+}
+
 static void add_pins(Survey *survey) {
+    pin_edges_of_disk_limit(survey);
     Strings *paths = &survey->pinned;
     if (paths->count)
         qsort(paths->items, paths->count, sizeof *paths->items, compare_paths);
@@ -46,10 +63,19 @@ static bool apply_spreads(const Survey *survey) {
     return added;
 }
 
+static int plan_without_rules(Arena *arena, Plan *plan, Error *err) {
+    Error first_error = {0};
+    Survey survey = {
+        .arena = arena, .plan = plan, .view = {.plan = plan, .first_error = &first_error}};
+    add_pins(&survey);
+    plan->guards = survey.guards;
+    return error_if_kept(&first_error, err);
+}
+
 int plan_guards(Arena *arena, Plan *plan, Error *err) {
     const Config *config = plan->config;
     if (!config->permissions)
-        return 0;
+        return plan_without_rules(arena, plan, err);
     const Permissions *rules = config->permissions;
     Error first_error = {0};
     AUTO_ARENA Arena scratch = {0};

@@ -1,5 +1,5 @@
 // Guards are the mounts that enforce the permission rules on commands. They go on top of all other
-// mounts.
+// mounts. A disk limit adds pins of its own.
 #pragma once
 
 #include "jail/config/permissions.h"

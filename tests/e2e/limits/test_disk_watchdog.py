@@ -68,6 +68,16 @@ def test_a_deleted_file_of_another_user_counts(stockade):
     assert_has_room(jail)
 
 
+@pytest.mark.parametrize("rules", [(), ("--set", 'permission { effect: DENY path: "x" }')])
+def test_a_folder_above_a_mount_stays_in_place(stockade, rules):
+    """Otherwise a deleted file at the mount's old path would be taken for the host's."""
+    image = busybox_image(stockade.dir / "layout").reference
+    host = mount(stockade.folder("host"), "/a/b/c", "READ_WRITE")
+    jail = Jail(stockade).start(*LIMIT, "--image", image, *host, *rules)
+    assert jail.sh("mv /a /moved || mv /a/b /moved").stderr.count("busy") == 2
+    jail.sh("mkdir /a/own; mv /a/own /moved; touch /a/b/c/file").ok()
+
+
 def test_space_that_is_not_taken_does_not_count(stockade):
     jail = Jail(stockade).start(*LIMIT)
     script = """
