@@ -92,6 +92,7 @@ typedef struct {
     Strings command;              // ENTRYPOINT, then CMD
     const char *workdir;          // NULL if it has none
     const char *user_name, *home; // of the jail's user; the name is NULL without an account
+    bool names_group;             // that user was given as USER:GROUP
 } ConfigImage;
 
 typedef struct {

@@ -104,7 +104,8 @@ static int find_tree(Lookup *lookup, Error *err) {
                                   .command = lookup->description.command,
                                   .workdir = lookup->description.workdir,
                                   .user_name = lookup->user.name,
-                                  .home = lookup->user.home};
+                                  .home = lookup->user.home,
+                                  .names_group = lookup->user.names_group};
     config_use_image(config, root);
     return 0;
 }

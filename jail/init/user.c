@@ -45,11 +45,13 @@ static void drop_unknown_groups(const Identity *ids, Account *account) {
     account->group_count = kept;
 }
 
-// Broken accounts must not keep out the command that would mend them. A user with another group
-// than its account's was named as USER:GROUP, which means that group alone.
-static void choose_own(Arena *arena, const Identity *ids, Account *account) {
+// The jail's own user has its account's groups, unless it was given as USER:GROUP. If the account
+// is broken or has changed, it has only its own group, so that a command can still run to mend
+// that.
+static void choose_own(Arena *arena, const Plan *plan, Account *account) {
+    const Identity *ids = &plan->ids;
     Error ignored;
-    if (ids->mode == IDS_RANGE &&
+    if (ids->mode == IDS_RANGE && !plan->config->image.names_group &&
         look_up(arena, arena_printf(arena, "%u", ids->uid), account, &ignored) == 0 &&
         account->gid == ids->gid)
         return;
@@ -66,13 +68,13 @@ static int refuse_ids(const Plan *plan, const char *user, Error *err) {
               ids->gid);
     return fail_hint(err, "%s",
                      ids->why_faked ? ids->why_faked
-                                    : "more take an image that is not `unprivileged`");
+                                    : "other users need an image, without `unprivileged`");
 }
 
 int user_choose(Arena *arena, const Plan *plan, const char *user, Account *account, Error *err) {
     const Identity *ids = &plan->ids;
     if (!user)
-        choose_own(arena, ids, account);
+        choose_own(arena, plan, account);
     else if (look_up(arena, user, account, err) < 0)
         return -1;
     if (!identity_has_uid(ids, account->uid) || !identity_has_gid(ids, account->gid))

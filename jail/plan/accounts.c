@@ -78,7 +78,7 @@ int account_find(Arena *arena, const char *passwd, const char *group, const char
                  Account *account, Error *err) {
     char *group_name = arena_strdup(arena, user);
     const char *user_name = strsep(&group_name, ":");
-    *account = (Account){.home = "/"};
+    *account = (Account){.home = "/", .names_group = group_name != NULL};
     if (!user_name[0] || (group_name && (!group_name[0] || strchr(group_name, ':'))))
         return fail(err, EINVAL, "a user is USER or USER:GROUP, by name or number, not \"%s\"",
                     user);

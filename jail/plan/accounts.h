@@ -15,6 +15,7 @@ typedef struct {
     const char *home; // "/" if there is none
     gid_t *groups;    // `gid`, and unless a group was named, those that list the user
     size_t group_count;
+    bool names_group;
 } Account;
 
 // `user` is USER[:GROUP], each a name or a number. A number needs no account, and then its group

@@ -97,6 +97,12 @@ def test_exec_takes_a_user_with_its_groups_and_home(stockade):
 
 
 @with_range
+def test_a_named_group_is_the_jails_users_only_one(stockade):
+    assert stockade.sh("id -G", *image(stockade), "--user", "app:app").ok() == "1000\n"
+    assert stockade.sh("id -G", *image(stockade, User="app:1000")).ok() == "1000\n"
+
+
+@with_range
 def test_the_jails_user_owns_host_folders_and_root_is_an_exec_away(stockade):
     work = stockade.folder("work")
     jail = Jail(stockade).start(*image(stockade, User="app"), "-w", work)
