@@ -2,31 +2,31 @@
 
 #include "jail/init/command.h"
 #include "jail/init/processes.h"
+#include "jail/init/strays.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <sys/wait.h>
 
 // A killed process can hang in the kernel. After this long, the result does not wait for it.
-enum { DYING_MS = 2000, MAX_SWEEPS = 100 };
+enum { DYING_MS = 2000 };
 
-// Goes through all jobs, idle tools last. NULL gives the first.
-static Job *next_job(const Jobs *jobs, const Job *job) {
+Job *jobs_next(const Jobs *jobs, const Job *job) {
     Job *next = job ? job->next : jobs->newest;
     return next || (job && job->is_idle) ? next : jobs->idle;
 }
 
 Job *jobs_find(const Jobs *jobs, uint32_t id) {
-    Job *job = next_job(jobs, NULL);
+    Job *job = jobs_next(jobs, NULL);
     while (job && job->id != id)
-        job = next_job(jobs, job);
+        job = jobs_next(jobs, job);
     return job;
 }
 
 static Job *kept_by(const Jobs *jobs, pid_t keeper) {
-    Job *job = next_job(jobs, NULL);
+    Job *job = jobs_next(jobs, NULL);
     while (job && job->keeper.pid != keeper)
-        job = next_job(jobs, job);
+        job = jobs_next(jobs, job);
     return job;
 }
 
@@ -299,57 +299,6 @@ void jobs_read_reports(Jobs *jobs) {
     }
 }
 
-// The last resort when /proc cannot be read, so that a killed job's processes cannot be told from
-// the others.
-static void kill_everything(const Jobs *jobs, Error *cause) {
-    Stockade__Event event = STOCKADE__EVENT__INIT;
-    error_prefix(cause, "all processes were killed, because those of one command were not found");
-    event.notice = cause->text;
-    (void)!control_send(jobs->control, &event.base, NULL);
-    kill(-1, SIGKILL);
-}
-
-// Flags, by their place in `all`, the processes that are keepers.
-static bool *find_keepers(const Jobs *jobs, Arena *arena, const Processes *all) {
-    bool *is_keeper = arena_alloc(arena, all->count + 1);
-    const Process *keeper = processes_find(all, jobs->spare.pid);
-    if (keeper)
-        is_keeper[keeper - all->items] = true;
-    for (const Job *job = next_job(jobs, NULL); job; job = next_job(jobs, job))
-        if ((keeper = processes_find(all, job->keeper.pid)))
-            is_keeper[keeper - all->items] = true;
-    return is_keeper;
-}
-
-// Kills every process that has no keeper, and returns whether there was any. It reaps nothing
-// between passes. So when a pass finds the same pids as the one before, all are dead or dying, and
-// a process that keeps forking to escape runs into the process limit.
-static bool sweep_strays(const Jobs *jobs) {
-    uint64_t seen = 0;
-    Error first_error;
-    for (int pass = 0; pass < MAX_SWEEPS; pass++) {
-        AUTO_ARENA Arena arena = {0};
-        first_error.code = 0;
-        Processes all = processes_scan(&arena, &first_error);
-        const bool *is_keeper = find_keepers(jobs, &arena, &all);
-        uint64_t before = seen;
-        seen = 0;
-        for (size_t i = 0; i < all.count; i++) {
-            const Process *root = processes_find(&all, all.items[i].root);
-            if (root && !is_keeper[root - all.items] &&
-                !notifier_has_deputy(&jobs->notifier, root->pid)) {
-                kill(all.items[i].pid, SIGKILL);
-                seen = seen * 31 + (uint64_t)all.items[i].pid;
-            }
-        }
-        if (seen == before && !first_error.code)
-            break;
-    }
-    if (first_error.code)
-        kill_everything(jobs, &first_error);
-    return seen != 0 && !first_error.code;
-}
-
 static void keeper_exited(Job *job, int status) {
     Error err;
     keeper_release(&job->keeper);
@@ -395,7 +344,7 @@ static void reap_named(Jobs *jobs) {
         else if ((job = find_orphaned(jobs)))
             command_add_usage(&job->ended, &usage);
     }
-    if (find_orphaned(jobs) && !sweep_strays(jobs))
+    if (find_orphaned(jobs) && !strays_kill(jobs))
         for (Job *job; (job = find_orphaned(jobs));)
             finish_orphaned(job);
 }

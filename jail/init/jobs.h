@@ -62,6 +62,8 @@ typedef struct Jobs {
 // Closes `fds`. Returns NULL if the job has already ended.
 Job *jobs_start(Jobs *jobs, const Stockade__Request *request, Fds *fds);
 Job *jobs_find(const Jobs *jobs, uint32_t id);
+// Goes through all jobs, idle tools last. NULL gives the first.
+Job *jobs_next(const Jobs *jobs, const Job *job);
 
 void job_signal(Job *job, int signal);
 void job_signal_tree(Job *job, int signal);
