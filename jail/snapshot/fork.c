@@ -101,11 +101,9 @@ static int copy_snapshot(Capture *capture, const char *tag, Copied *copied, Erro
     const Store *store = capture->store;
     if ((capture->pin = store_pin(store, err)) < 0)
         return -1;
-    AUTO_CLOSE int snapshot = snapshot_open(store, tag, &copied->info, &capture->record, err);
-    if (snapshot < 0)
-        return -1;
-    capture->image = record_hold_image(&capture->record);
-    if (draft_folder_make(store->arena, capture->parent, &capture->draft, err) < 0)
+    AUTO_CLOSE int snapshot =
+        snapshot_open(store, tag, &copied->info, &capture->record, &capture->image, err);
+    if (snapshot < 0 || draft_folder_make(store->arena, capture->parent, &capture->draft, err) < 0)
         return -1;
     warn_of_older_config(store, tag, &capture->record, &copied->warnings);
     last_used_touch(store, time(NULL)); // or `prune` would take a template that is in use

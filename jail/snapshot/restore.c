@@ -61,12 +61,13 @@ static int check_room(const Store *store, const char *tag, uint64_t limit, Error
     return 0;
 }
 
-// Returns the snapshot's folder, and in `record` what the jail's record is to be.
+// Returns the snapshot's folder, and in `record` what the jail's record is to be. See
+// snapshot_open() for `image`.
 static int plan_restore(const Store *store, const RestoreOptions *options, Copied *copied,
-                        Record *record, Error *err) {
+                        Record *record, int *image, Error *err) {
     Record saved;
     *copied = (Copied){0};
-    AUTO_CLOSE int snapshot = snapshot_open(store, options->tag, &copied->info, &saved, err);
+    AUTO_CLOSE int snapshot = snapshot_open(store, options->tag, &copied->info, &saved, image, err);
     if (snapshot < 0 || parts_check_replaceable(store, err) < 0)
         return -1;
     copied->config = saved.config;
@@ -77,13 +78,23 @@ static int plan_restore(const Store *store, const RestoreOptions *options, Copie
     return check_room(store, options->tag, record->config->disk, err) < 0 ? -1 : fd_take(&snapshot);
 }
 
+// Comes before the jail is stopped: a mistake in the call must not cost it its processes.
+static int check_call(const Store *store, const RestoreOptions *options, Copied *copied,
+                      Error *err) {
+    Record record;
+    AUTO_CLOSE int image = -1;
+    AUTO_CLOSE int snapshot = plan_restore(store, options, copied, &record, &image, err);
+    return snapshot < 0 ? -1 : 0;
+}
+
 // Under the store's lock.
 static int replace_files(const Store *store, const RestoreOptions *options, Copied *copied,
                          Error *err) {
     Record record;
     AUTO_CLOSE int pin = store_pin(store, err);
-    AUTO_CLOSE int snapshot = pin < 0 ? -1 : plan_restore(store, options, copied, &record, err);
-    AUTO_CLOSE int image = snapshot < 0 ? -1 : record_hold_image(&record);
+    AUTO_CLOSE int image = -1;
+    AUTO_CLOSE int snapshot =
+        pin < 0 ? -1 : plan_restore(store, options, copied, &record, &image, err);
     AUTO_DRAFT_FOLDER DraftFolder scratch = DRAFT_FOLDER_NONE;
     AUTO_LOCKS Locks layers = {0};
     if (snapshot < 0 ||
@@ -148,12 +159,8 @@ static int wait_for_other_restores(const Store *store) {
 
 int snapshot_restore(const Store *store, const RestoreOptions *options, Copied *copied,
                      Error *err) {
-    // A mistake in the call must not cost the jail its processes.
-    Record record;
-    AUTO_CLOSE int snapshot = plan_restore(store, options, copied, &record, err);
-    if (snapshot < 0)
+    if (check_call(store, options, copied, err) < 0)
         return -1;
-    fd_close(&snapshot);
     AUTO_SWEEPER Sweeper sweeper = sweeper_start(store);
     AUTO_CLOSE int turn = wait_for_other_restores(store);
     Before before = {.owner = -1};

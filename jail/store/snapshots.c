@@ -106,7 +106,7 @@ int snapshots_list(const Store *store, SnapshotInfo **items, size_t *count, Erro
 }
 
 int snapshot_open(const Store *store, const char *tag, SnapshotInfo *info, Record *record,
-                  Error *err) {
+                  int *image, Error *err) {
     enum { MOST_TRIES = 100 };
     if (snapshot_check_tag(tag, err) < 0)
         return -1;
@@ -119,12 +119,15 @@ int snapshot_open(const Store *store, const char *tag, SnapshotInfo *info, Recor
             return fail_errno(err, "cannot open %s", snapshot.folder);
         bool is_read = read_info(store, tag, info, err) == 0 &&
                        record_read_from(store, snapshot.folder, record, err) == 0;
-        // If it was replaced meanwhile, the two files may be those of the next one.
+        AUTO_CLOSE int held = is_read ? record_hold_image(record) : -1;
+        // If it was replaced or removed meanwhile, the two files may be those of the next one, and
+        // its image may have been pruned.
         if (!fd_is_at(folder, AT_FDCWD, snapshot.folder))
             continue;
         if (!is_read && err->code == ENOENT)
             return fail(err, EBADMSG, "the snapshot %s is damaged: it lacks its record or its %s",
                         snapshot.folder, INFO_FILE);
+        *image = fd_take(&held);
         return is_read ? fd_take(&folder) : -1;
     }
     return fail(err, EBUSY, "the snapshot \"%s\" keeps being replaced", tag);

@@ -26,6 +26,7 @@ int snapshot_write_info(int folder, const SnapshotInfo *info, Error *err) MUST_C
 int snapshots_list(const Store *store, SnapshotInfo **items, size_t *count, Error *err) MUST_CHECK;
 
 // Reads a snapshot, and returns its folder with a shared flock, which keeps it from being deleted.
-// The record's config uses the jail's store.
+// The record's config uses the jail's store. `image` gets what record_hold_image() returns, because
+// the snapshot may lose its tag at any time, and then no longer counts as a user of its image.
 int snapshot_open(const Store *store, const char *tag, SnapshotInfo *info, Record *record,
-                  Error *err) MUST_CHECK;
+                  int *image, Error *err) MUST_CHECK;

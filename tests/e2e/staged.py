@@ -35,13 +35,15 @@ def killed_at(call, when, *options):
     }
 
 
-def stopped_at(stockade, call, when, *args):
+def stopped_at(stockade, call, when, *args, path=None):
     """Starts `stockade ARGS`, and waits until it has stopped itself after that system call.
 
-    Returns the process, and a function that lets it go on.
+    With `path`, only calls on that file count. Returns the process, and a function that lets it
+    go on.
     """
     log = stockade.file(f"trace-{uuid.uuid4().hex}")
     strace = ["strace", f"-o{log}", f"-e{call}", f"-einject={call}:signal=STOP:when={when}"]
+    strace += ["-P", path] if path else []
     process = stockade.spawn(*args, via=strace, env={"LSAN_OPTIONS": "detect_leaks=0"})
     wait_until(lambda: "stopped by SIGSTOP" in log.read_text())
     return process, lambda: os.kill(descendants(process.pid)[0], signal.SIGCONT)

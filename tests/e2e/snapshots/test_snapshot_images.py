@@ -3,10 +3,10 @@
 import struct
 
 import pytest
-from copies import leftovers
+from copies import leftovers, wait_until_blocked
 from images import borrowing_image, busybox_image, file, folder
 from named import Jail
-from staged import killed_at
+from staged import killed_at, stopped_at
 
 ordinary = pytest.mark.only("ordinary")
 
@@ -134,3 +134,26 @@ def test_a_snapshot_keeps_its_image(stockade):
     jail("restore", "a", "--with-config").ok()
     assert output(jail.sh("cat /version")) == "1 changed\n"
     assert pruned(stockade) == [second.digest]
+
+
+@ordinary
+@pytest.mark.parametrize(
+    "args", [("fork", "box", "new", "--from", "a"), ("restore", "box", "a", "--with-config")]
+)
+def test_no_jail_is_made_on_an_image_that_went_with_its_snapshot(stockade, args):
+    first, move_tag = versions(stockade)
+    jail = Jail(stockade)
+    output(jail("start", "--image", first.reference))
+    jail("snapshot", "a").ok()
+    output(jail("start", "--replace", "--image", move_tag().digest))
+    # It has read the snapshot's record, and is about to hold the image.
+    copy, go_on = stopped_at(
+        stockade, "openat", 1, *args, path=stockade.dir / "state/images/format"
+    )
+    removal = stockade.spawn("snapshot", "box", "a", "--remove")
+    wait_until_blocked(removal, "lock")
+    assert pruned(stockade) == [first.digest]
+    go_on()
+    copy.finish().fails('has no snapshot "a"')
+    removal.finish().ok()
+    assert output(jail.sh("cat /version")) == "2"
