@@ -6,8 +6,6 @@
 #include "jail/image/catalog.h"
 #include "jail/store/image_uses.h"
 
-enum { IMAGE_SHORT_HEX = 12 };
-
 typedef struct {
     ImageStore store;
     bool exists; // without a store, the lists are empty

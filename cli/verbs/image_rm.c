@@ -61,20 +61,12 @@ static int finish(Removal *removal, Error *err) {
 }
 
 static int remove_by_digest(Removal *removal, const char *text, Error *err) {
-    const ImageCatalog *catalog = &removal->view.catalog;
-    size_t prefix = strlen(IMAGE_DIGEST_PREFIX);
-    const char *hex = strncmp(text, IMAGE_DIGEST_PREFIX, prefix) == 0 ? text + prefix : text;
-    const StoredImage *found = NULL;
-    for (size_t i = 0; strlen(hex) >= IMAGE_SHORT_HEX && i < catalog->count; i++) {
-        if (strncmp(catalog->items[i].digest + prefix, hex, strlen(hex)) != 0)
-            continue;
-        if (found)
-            return fail(err, EINVAL, "more than one digest starts so");
-        found = &catalog->items[i];
-    }
-    if (!found)
-        return fail(err, ENOENT, "it is not stored; `stockade image list` shows what is");
-    return remove_image(removal, found, err);
+    const ImagesView *view = &removal->view;
+    const char *hex = view->exists ? image_typed_digest_hex(text) : NULL, *digest = NULL;
+    if (hex && image_complete_digest(&view->store, hex, &digest, err) < 0)
+        return -1;
+    const StoredImage *image = digest ? image_catalog_find(&view->catalog, digest) : NULL;
+    return image ? remove_image(removal, image, err) : fail(err, ENOENT, "it " IMAGE_NOT_STORED);
 }
 
 static int remove_by_name(Removal *removal, const ImageName *name, Error *err) {

@@ -57,6 +57,20 @@ const StoredImage *image_catalog_find(const ImageCatalog *catalog, const char *d
     return NULL;
 }
 
+int image_complete_digest(const ImageStore *store, const char *hex, const char **digest,
+                          Error *err) {
+    Strings digests = {0};
+    if (image_list_digests(store, &digests, err) < 0)
+        return -1;
+    size_t found = 0;
+    for (size_t i = 0; i < digests.count; i++)
+        if (strncmp(image_digest_hex(digests.items[i]), hex, strlen(hex)) == 0 && !found++)
+            *digest = digests.items[i];
+    if (found > 1)
+        return fail(err, EINVAL, "more than one image's digest starts with %s", hex);
+    return found ? 0 : fail(err, ENOENT, "the image %s " IMAGE_NOT_STORED, hex);
+}
+
 static int open_for_work(const ImageStore *store, Error *err) {
     AUTO_CLOSE int lock = image_lock_open(store, err);
     return lock < 0 || image_lock(lock, LOCK_WORKING, NULL, err) < 0 ? -1 : fd_take(&lock);

@@ -22,6 +22,12 @@ int image_catalog_read(const ImageStore *store, ImageCatalog *catalog, Error *er
 // NULL if there is none.
 const StoredImage *image_catalog_find(const ImageCatalog *catalog, const char *digest);
 
+#define IMAGE_NOT_STORED "is not stored; `stockade image list` shows what is"
+// The digest of the one stored image whose digits start with `hex`. Fails with the code ENOENT if
+// there is none.
+int image_complete_digest(const ImageStore *store, const char *hex, const char **digest, Error *err)
+    MUST_CHECK;
+
 // Fails with the code EBUSY if something outside the image store still needs the image.
 typedef int ImageUseCheck(const char *digest, Error *err);
 

@@ -43,6 +43,11 @@ const char *image_digest_hex(const char *digest) {
     return hex && is_hex(hex) ? hex : NULL;
 }
 
+const char *image_typed_digest_hex(const char *text) {
+    const char *rest = after_prefix(text, IMAGE_DIGEST_PREFIX), *hex = rest ? rest : text;
+    return strlen(hex) >= IMAGE_SHORT_HEX && made_of(hex, DIGITS "abcdef") ? hex : NULL;
+}
+
 // Ends `text` at `separator`, which points into it or is NULL, and returns what followed.
 static char *cut(char *separator) {
     if (!separator)

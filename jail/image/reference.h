@@ -30,11 +30,14 @@ typedef struct {
 int image_reference_parse(Arena *arena, const char *text, const char *folder,
                           ImageReference *reference, Error *err) MUST_CHECK;
 
-enum { IMAGE_HEX_LENGTH = 64 };
+enum { IMAGE_HEX_LENGTH = 64, IMAGE_SHORT_HEX = 12 };
 #define IMAGE_DIGEST_PREFIX "sha256:"
 
 // The hex digits of "sha256:HEX", which are safe as a file's name. NULL for any other text.
 const char *image_digest_hex(const char *digest);
+// The same for a digest as users type it: its first IMAGE_SHORT_HEX digits or more, with or without
+// "sha256:". Such a text means a stored image, though it could be a name in the default registry.
+const char *image_typed_digest_hex(const char *text);
 
 // The registry that a key of an auth file, such as "https://HOST/v1/", stands for.
 const char *image_registry_of_key(Arena *arena, const char *key);

@@ -1,6 +1,7 @@
 #include "jail/image/use.h"
 
 #include "jail/base/fd.h"
+#include "jail/image/catalog.h"
 #include "jail/image/helper_call.h"
 #include "jail/image/names.h"
 #include "jail/image/sweep.h"
@@ -37,11 +38,13 @@ static int begin(Config *config, bool create, Lookup *lookup, Error *err) {
     Arena *arena = config->document.arena;
     const char *text = config->message->image;
     *lookup = (Lookup){.config = config, .digest = config->image.digest};
-    if (image_digest_hex(text))
-        lookup->digest = text;
-    else if (image_reference_parse(arena, text, "/", &lookup->reference, err) < 0)
+    const char *hex = image_typed_digest_hex(text);
+    if (!hex && image_reference_parse(arena, text, "/", &lookup->reference, err) < 0)
         return config_blame(config, &config->message->image, err);
-    return image_store_open(arena, create, &lookup->store, err);
+    if (image_store_open(arena, create, &lookup->store, err) < 0)
+        return -1;
+    return hex && !lookup->digest ? image_complete_digest(&lookup->store, hex, &lookup->digest, err)
+                                  : 0;
 }
 
 // A local source that is gone has not changed, so what was pulled from it still serves.
@@ -184,8 +187,7 @@ static int find_or_fetch(Lookup *lookup, int lock, ImagePull options, Error *err
     if (hold >= 0 || (err->code != ENOENT && err->code != EBADMSG))
         return hold;
     return name ? fetch(lookup, pinned, options, err)
-                : fail(err, ENOENT,
-                       "the image %s is not stored; `stockade image list` shows what is", pinned);
+                : fail(err, ENOENT, "the image %s " IMAGE_NOT_STORED, pinned);
 }
 
 // The id map depends on the jail's user, who may be known only by a name in the image's files. The

@@ -60,6 +60,24 @@ def test_a_stored_image_needs_neither_its_source_nor_the_helper(stockade, images
 
 
 @ordinary
+def test_a_digest_as_the_list_shows_it_means_a_stored_image(stockade, images):
+    image = images.pull(images.make("1"))
+    short = image.digest[7:19]
+    # Without the helper, a text that is taken for a name cannot reach the default registry.
+    stockade.binary = shutil.copy(stockade.binary, stockade.folder("alone"))
+    for typed in (short, image.digest[:19], image.digest[7:]):
+        assert images.version(typed) == "1"
+    stockade.run("--image", "0123456789ab").fails("not stored")
+    jail = Jail(stockade)
+    output(jail("start", "--image", short))
+    jail("stop").ok()
+    (images.folder / "images" / short.ljust(64, "0")).mkdir()
+    stockade.run("--image", short).fails("more than one")
+    images("rm", short).fails("more than one")
+    assert output(jail.sh("cat /version")) == "1"
+
+
+@ordinary
 def test_a_named_jail_keeps_its_digest_when_the_tag_moves(stockade, images):
     jail, old = Jail(stockade), images.make("old")
     output(jail("start", "--image", old.reference))
