@@ -42,7 +42,7 @@ static void check_event(const Stockade__Event *event) {
 }
 
 static void check_status(Arena *arena, Stockade__JailStatus *status) {
-    JailView view = {.store = &(Store){.arena = arena},
+    JailView view = {.store = &(Store){.arena = arena, .folder = "/dev/null/jail"},
                      .record = {.name = "jail", .config = default_config(arena)},
                      .status = status};
     AUTO_BUFFER Buffer text = {0};

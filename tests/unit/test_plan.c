@@ -125,9 +125,11 @@ static void the_state_folder_is_masked_and_the_way_to_it_pinned(void **state) {
     (void)state;
     WORLD("mount { src: '/h' dst: '/rw' access: READ_WRITE } mount { src: '/h' dst: '/ro' }");
     world.host.state.real = "/h/state/jails";
+    world.host.images.real = "/h/state/images";
     const Plan *plan = planned(&world);
     assert_int_equal(at(plan, "/rw/state/jails")->kind, MOUNT_MASK);
     assert_int_equal(at(plan, "/ro/state/jails")->kind, MOUNT_MASK);
+    assert_int_equal(at(plan, "/ro/state/images")->kind, MOUNT_MASK);
     assert_int_equal(at(plan, "/rw/state")->kind, MOUNT_PIN);
     assert_null(at(plan, "/ro/state")->dst);
 }

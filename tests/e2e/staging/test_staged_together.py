@@ -1,6 +1,7 @@
 """What runs at the same time as an apply waits for it, or it for them."""
 
 import os
+from pathlib import Path
 
 import pytest
 from harness import descendants, proc_text, wait_until
@@ -81,7 +82,8 @@ def test_an_ephemeral_jail_that_ends_waits_for_an_apply(stockade):
 @pytest.mark.parametrize("verb", ["apply", "diff", "discard"])
 def test_who_waited_for_a_jail_that_is_gone_says_so(stockade, verb):
     project = applied_once(stockade)
-    removal, resume = stopped_at(stockade, "flock", 1, "rm", "box")
+    (layer,) = Path(project.inspect()["folder"]).glob("layers/*")
+    removal, resume = stopped_at(stockade, "flock", 1, "rm", "box", path=layer)
     late = stockade.spawn(verb, "box")
     wait_until(lambda: verb == "discard" or late.poll() is not None or waits_for_a_layer(late.pid))
     resume()
