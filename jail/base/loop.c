@@ -27,7 +27,7 @@ void loop_remove(Loop *loop, const Watch *watch) {
             loop->watches[i] = NULL;
 }
 
-// Drops removed watches, fills `polled`, and returns poll()'s timeout.
+// Drops removed watches, and returns poll()'s timeout.
 static int prepare(Loop *loop) {
     size_t kept = 0;
     uint64_t earliest = UINT64_MAX;
@@ -35,9 +35,7 @@ static int prepare(Loop *loop) {
         Watch *watch = loop->watches[i];
         if (!watch)
             continue;
-        loop->watches[kept] = watch;
-        loop->polled[kept++] =
-            (struct pollfd){.fd = watch->events ? watch->fd : -1, .events = watch->events};
+        loop->watches[kept++] = watch;
         if (watch->deadline && watch->deadline < earliest)
             earliest = watch->deadline;
     }
@@ -50,10 +48,30 @@ static int prepare(Loop *loop) {
     return earliest - now > INT_MAX ? INT_MAX : (int)(earliest - now);
 }
 
+static bool is_polled(const Watch *watch) {
+    return watch->events && watch->fd >= 0;
+}
+
+// Leaves each watch's result at its own index in `polled`. poll() refuses more entries than the
+// process may have descriptors, even unused ones, so it gets only those in use.
+static int poll_watches(Loop *loop, int timeout) {
+    size_t used = 0;
+    for (size_t i = 0; i < loop->count; i++)
+        if (is_polled(loop->watches[i]))
+            loop->polled[used++] =
+                (struct pollfd){.fd = loop->watches[i]->fd, .events = loop->watches[i]->events};
+    if (poll(loop->polled, used, timeout) < 0)
+        return -1;
+    for (size_t i = loop->count; i--;)
+        loop->polled[i] =
+            is_polled(loop->watches[i]) ? loop->polled[--used] : (struct pollfd){.fd = -1};
+    return 0;
+}
+
 int loop_turn(Loop *loop, Error *err) {
     int timeout = prepare(loop);
     size_t count = loop->count;
-    if (poll(loop->polled, count, timeout) < 0)
+    if (poll_watches(loop, timeout) < 0)
         return errno == EINTR ? 0 : fail_errno(err, "cannot wait for events");
     uint64_t now = timeout < 0 ? 0 : clock_ms();
     for (size_t i = 0; i < count; i++) {

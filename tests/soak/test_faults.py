@@ -234,7 +234,7 @@ def failing_from_the_end(stockade, process, call, *command):
     return Fault(process, call, sum(x.call == call for x in uses) + 1, 1 << 30)
 
 
-@pytest.mark.parametrize("call", ["openat", "getdents64", "read", "statfs"])
+@pytest.mark.parametrize("call", ["openat", "getdents64", "read", "fstatfs"])
 def test_a_watchdog_that_cannot_measure_kills(stockade, call):
     stockade.env["STOCKADE_CGROUP"] = "none"
     command = (stockade.binary, "run", "--memory", "64M", "--")
