@@ -63,10 +63,12 @@ static int copy_part(PartsCopy *copy, const char *part, int links, int64_t began
         return errno == ENOENT ? 0 : fail_errno(err, "cannot examine %s", part);
     if (!S_ISDIR(status.st_mode))
         return fail(err, ENOTDIR, "\"%s\" in the jail's folder is not a folder", part);
-    bool has_layers = strcmp(part, STORE_LAYERS) == 0 || strcmp(part, STORE_SYSTEM_LAYERS) == 0;
+    bool is_system = strcmp(part, STORE_SYSTEM_LAYERS) == 0;
+    bool has_layers = is_system || strcmp(part, STORE_LAYERS) == 0;
     return tree_copy(&(TreeCopy){copy->from, copy->to, part,
                                  arena_printf(&arena, "%s%s", part, copy->suffix), links,
-                                 has_layers ? skips_in_layers : NULL, &copy->totals, began},
+                                 has_layers ? skips_in_layers : NULL, &copy->totals, began,
+                                 is_system ? (IdSpan){0} : copy->others},
                      err);
 }
 
@@ -138,6 +140,9 @@ static int capture_once(Capture *capture, Error *err) {
         return -1;
     PartsCopy copy = {capture->pin, capture->draft.folder, "", capture->draft.folder,
                       .is_live = true};
+    // The copy has no processes, so nothing would hand back the files that a running user keeps.
+    if (capture->record.config->root_powers && powers_other_ids(&copy.others, err) < 0)
+        return -1;
     int status = hold_is_intact(&hold) ? copy_parts(&copy, err) : -1;
     capture->totals = copy.totals;
     return hold_is_intact(&hold) ? status

@@ -10,6 +10,7 @@ typedef struct {
     const char *suffix; // for the name of each part in `to`
     int scratch;        // a draft on the file system of `to`
     bool is_live;       // `from` is a jail's own folder, whose layers the caller has locked
+    IdSpan others;      // whose files the copy gives to the caller, except in an image's layer
     CopyTotals totals;  // the result
 } PartsCopy;
 

@@ -43,6 +43,14 @@ static int examine(int folder, const char *name, struct statx *status) {
                  STATX_BASIC_STATS | STATX_MNT_ID, status);
 }
 
+static void hand_back(const Walk *walk, struct statx *status) {
+    const IdSpan *others = &walk->copy->handed_back;
+    if (walk->level && status->stx_uid - others->uid < others->count)
+        status->stx_uid = walk->level->status.stx_uid;
+    if (walk->level && status->stx_gid - others->gid < others->count)
+        status->stx_gid = walk->level->status.stx_gid;
+}
+
 // Fails with EAGAIN unless the open file is the one that was examined, and is unchanged since the
 // copy began. A ctime in the future only says that the clock was once set back.
 static int check_unchanged(const Walk *walk, int file, const struct statx *before) {
@@ -135,6 +143,7 @@ static int copy_entry(Walk *walk, const char *name) {
         buffer_add(&walk->level->folders, name, strlen(name) + 1);
         return 0;
     }
+    hand_back(walk, &status);
     return status.stx_nlink > 1 ? copy_linked_file(walk, name, &status)
                                 : copy_file(walk, name, &status);
 }
@@ -173,6 +182,7 @@ static int enter(Walk *walk, int from_parent, const char *name, int to_parent,
         return -1;
     if (!walk->level)
         walk->mount = status.stx_mnt_id;
+    hand_back(walk, &status);
     Level *level = xcalloc(1, sizeof *level);
     *level = (Level){.above = walk->level, .status = status, .path_length = walk->path.length};
     walk->level = level;

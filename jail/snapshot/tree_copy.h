@@ -5,7 +5,7 @@
 // caller must have the power to ignore the files' modes and to give files to their owners.
 #pragma once
 
-#include "jail/base/error.h"
+#include "jail/store/powers.h"
 
 #include <stdint.h>
 
@@ -24,6 +24,7 @@ typedef struct {
     bool (*skips)(const char *name, size_t depth);
     CopyTotals *totals; // added to
     int64_t began;      // in nanoseconds since the epoch; a later ctime means a change
+    IdSpan handed_back; // a file with one of these ids gets its folder's id instead
 } TreeCopy;
 
 // Copies the folder `name` in `from` to `new_name` in `to`. The code is EAGAIN if the original

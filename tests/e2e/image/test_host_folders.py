@@ -151,6 +151,24 @@ def test_a_running_user_keeps_its_files_until_it_ends(stockade, end):
 
 
 @with_range
+@pytest.mark.parametrize("staged", [False, True])
+@pytest.mark.parametrize(("own", "other"), [("root", "app"), ("app", "root")])
+def test_a_copy_of_a_running_users_files_is_the_callers(stockade, staged, own, other):
+    work = open_folder(stockade)
+    jail = Jail(stockade).start(*image(stockade), "--user", own, *["--stage", work] * staged)
+    jail.sh("chmod 777 .").ok()
+    jail.sh(f"{PRIVATE}; touch /tmp/f; echo up; exec sleep 600", "--detach", "--user", other).ok()
+    jail.wait_for_log("up")
+    for call in ("fork", "copy"), ("snapshot", "one"), ("restore", "one"):
+        assert jail(*call).status == 0
+    for copy in jail, Jail(stockade, "copy"):
+        assert copy.sh("stat -c %U d/e/f /tmp/f").ok().split() == [own, other]
+        if staged:
+            copy("apply").ok()
+        assert_callers(stockade, work if staged else copy.folder() / "workspace")
+
+
+@with_range
 def test_a_command_that_is_killed_at_its_timeout_hands_back_before_its_result(stockade):
     work = open_folder(stockade)
     jail = Jail(stockade).start(*image(stockade), "-w", work)
