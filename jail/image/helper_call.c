@@ -73,8 +73,8 @@ static int check_answer(const json_t *answer, int status, Error *err) {
         return fail(err, EIO, HELPER " was killed by signal %d", WTERMSIG(status));
     if (WEXITSTATUS(status) == EXIT_NOT_FOUND) // from the dynamic loader, which has named it
         return fail(err, ENOPKG,
-                    HELPER " lacks a library; install libcurl4, libarchive13, libssl3 and "
-                           "libjansson4");
+                    HELPER " lacks a library; install libcurl4, libarchive13, libssl3, "
+                           "libjansson4 and libprotobuf-c1");
     if (WEXITSTATUS(status) || !json_is_object(answer))
         return fail(err, EIO, HELPER " ended with status %d and no answer", WEXITSTATUS(status));
     return 0;
