@@ -7,7 +7,6 @@
 #include "jail/plan/identity.h"
 
 #include <errno.h>
-#include <string.h>
 #include <unistd.h>
 
 void image_holds_release(ImageHolds *holds) {
@@ -41,15 +40,7 @@ static int prepare_replacement(Config *stored, Config *wanted, ImageHolds *holds
         (void)keep(holds, image_open(stored, &ignored));
     if (before && after && image_is_same_reference(before, after))
         wanted->image.digest = stored->image.digest;
-    if (image_prepare(wanted, holds, err) < 0)
-        return -1;
-    // With another image that is to be expected, but not with just another user.
-    if (before && after && strcmp(stored->image.digest, wanted->image.digest) == 0 &&
-        strcmp(stored->image.ids, wanted->image.ids) != 0)
-        print_message(
-            "warning: the jail's changes to its image are set aside, because its files "
-            "now have other owners on the host; the earlier user and ids bring them back");
-    return 0;
+    return image_prepare(wanted, holds, err);
 }
 
 int image_prepare_named(const Store *store, const OpenOptions *options, ImageHolds *holds,

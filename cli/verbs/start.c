@@ -6,6 +6,7 @@
 #include "cli/name_options.h"
 #include "cli/print.h"
 #include "cli/verbs.h"
+#include "jail/store/set_aside.h"
 #include "jail/supervisor/notify.h"
 #include "jail/supervisor/supervisor.h"
 
@@ -17,14 +18,41 @@ static const OptionGroup start_options = {
     (const Option[]){
         {"foreground", 0, "",
          "be the jail's supervisor, as under systemd; it ends with its COMMAND", ""},
-        {"replace", 0, "", "give an existing jail this config, restarting it; its files stay", ""},
+        {"replace", 0, "", "drop an existing jail's whole config for this one, restarting it", ""},
         {"owner", 0, "PID", "keep the jail awake until that process exits, then stop it", ""},
         {.name = ""},
     }};
 
+// The config that --replace is about to drop, or NULL.
+static const Config *config_to_replace(const Store *store, const OpenOptions *open_options) {
+    Record record;
+    return open_options->replace && record_read(store, &record, &(Error){0}) == 0 ? record.config
+                                                                                  : NULL;
+}
+
+static Strings warn_of_set_aside(const Store *store, const Config *replaced) {
+    Strings warnings = {0};
+    if (replaced)
+        set_aside_describe(store, replaced, &warnings);
+    for (size_t i = 0; i < warnings.count; i++)
+        print_message(arena_printf(store->arena, "warning: %s", warnings.items[i]));
+    return warnings;
+}
+
+static int report(const Store *store, const Strings *set_aside, Error *err) {
+    JailView view;
+    if (jail_view_load(store, &view, err) < 0)
+        return -1;
+    json_t *object = jail_view_json(&view);
+    if (set_aside->count)
+        json_object_set_new(object, "set_aside", json_texts(set_aside->items, set_aside->count));
+    return print_json(object, err);
+}
+
 // Becomes the jail's supervisor, unless it runs. Returns the exit status.
 static int serve(const Store *store, const OpenOptions *open_options, Error *err) {
     int lock = -1;
+    const Config *replaced = config_to_replace(store, open_options);
     AUTO_HOLDS ImageHolds holds = {0};
     // A first pull may take longer than systemd gives a unit to start. This is a day.
     if (open_options->config->message->image)
@@ -33,6 +61,7 @@ static int serve(const Store *store, const OpenOptions *open_options, Error *err
         named_claim(store, open_options, &lock, err) < 0)
         return -1;
     image_holds_release(&holds); // the record keeps the image now
+    warn_of_set_aside(store, replaced);
     return lock < 0 ? 0 : supervisor_run(store, lock, -1, false, err);
 }
 
@@ -72,17 +101,16 @@ static int start(const Arguments *arguments, Error *err) {
     AUTO_HOLDS ImageHolds holds = {0};
     if (image_prepare_named(&store, &open_options, &holds, err) < 0)
         return -1;
+    const Config *replaced = config_to_replace(&store, &open_options);
     int exit_code = EXIT_SETUP_FAILED;
     if (named_start(&store, &open_options, (pid_t)owner, &exit_code, err) < 0) {
         print_failure(err, json);
         return exit_code;
     }
-    if (!json)
-        image_warn_if_faked(open_options.config);
-    JailView view;
-    if (json &&
-        (jail_view_load(&store, &view, err) < 0 || print_json(jail_view_json(&view), err) < 0))
-        return -1;
+    Strings set_aside = warn_of_set_aside(&store, replaced);
+    if (json)
+        return report(&store, &set_aside, err);
+    image_warn_if_faked(open_options.config);
     return 0;
 }
 

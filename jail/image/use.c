@@ -93,7 +93,7 @@ static int find_tree(Lookup *lookup, Error *err) {
         return fail(err, EXDEV,
                     "the jail's system layer was written with the id map %s, and yours is now %s; "
                     "restore your lines in /etc/subuid and /etc/subgid, or start from the plain "
-                    "image with `stockade start --replace`, which sets that layer aside",
+                    "image with `stockade start --replace` and all of the jail's options",
                     config->image.ids, ids);
     const char *root = image_tree_root(&lookup->store, lookup->digest, ids);
     struct stat status;

@@ -11,27 +11,13 @@
 #include "jail/store/events.h"
 #include "jail/store/last_used.h"
 #include "jail/store/parts.h"
+#include "jail/store/set_aside.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <sys/file.h>
 #include <time.h>
 #include <unistd.h>
-
-// The folder in the store that takes the mount's writes, or NULL.
-static const char *own_folder(const ConfigMount *mount) {
-    return mount->stored ? mount->src : mount->layer;
-}
-
-static bool has_own_folder(const Config *config, const char *folder) {
-    for (size_t i = 0; i < config->mount_count; i++) {
-        const char *own = own_folder(&config->mounts[i]);
-        if (own && strcmp(own, folder) == 0)
-            return true;
-    }
-    return false;
-}
 
 // The jail keeps its config, so that a restore never gives back a right that was taken away. That
 // makes sense only if this config shows the snapshot's files.
@@ -39,7 +25,7 @@ static int check_fit(const Record *present, const Record *saved, const char *tag
     const char *lost = NULL;
     for (size_t i = 0; i < saved->config->mount_count; i++) {
         const ConfigMount *mount = &saved->config->mounts[i];
-        if (own_folder(mount) && !has_own_folder(present->config, own_folder(mount)))
+        if (config_sets_aside(present->config, mount))
             lost = mount->dst;
     }
     if (!lost)

@@ -197,7 +197,7 @@ int record_compare(const Store *store, const Record *record, const Config *wante
         return 0;
     error_set(err, EEXIST,
               "the jail \"%s\" exists with a different config: its %s; `stockade start "
-              "--replace` changes the config and keeps the files",
+              "--replace` drops the whole stored config, so give it every option to keep",
               store->name, differences.data);
     err->kind = ERROR_CONFIG_DIFFERS;
     return -1;

@@ -6,6 +6,7 @@ import json
 import os
 import secrets
 import threading
+import warnings
 import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -90,7 +91,8 @@ class Jail(Commands):
     of this process stop it; else they leave it.
 
     `detach` unties the jail from this process, so that it stops when it is idle. `replace` gives
-    an existing jail these options, where different ones would be an error.
+    an existing jail these options alone, where different ones would be an error. It warns if they
+    hide files that the jail has stored.
     """
 
     _finalizer: weakref.finalize[[str, int], Jail] | None = None
@@ -113,12 +115,15 @@ class Jail(Commands):
             owns = not detach and before is None
             call.add(flags({"owner": os.getpid() if owns else None}))
             call.add(["--replace", "--set="] if replace else [])  # no options are an empty config
-            info = parse_info(call.report(template))
+            report = call.report(template)
+            info = parse_info(report)
             if before is not None and info.pid != before:  # replaced, or it had just stopped
                 info, owns = _tie(info.name, os.getpid()), True
             self._open(info, owns)
         if owns and name is None:
             self._finalizer = weakref.finalize(self, _release, self.name, self._owner)
+        for text in report.get("set_aside", ()):
+            warnings.warn(f"{self.name}: {text}", stacklevel=2)
 
     def _open(self, info: JailInfo, owns: bool) -> None:
         self.name = info.name

@@ -81,6 +81,13 @@ def test_other_options_need_replace(name):
             assert third.exec("cat f; echo $A").stdout == "kept \n"
 
 
+def test_replace_warns_of_the_files_that_it_hides(name, tmp_path):
+    with Jail(name) as first:
+        first.write("f", "hidden")
+    with pytest.warns(UserWarning, match="set aside"):
+        Jail(name, workspace=tmp_path, replace=True).close()
+
+
 def test_one_of_many_threads_owns_a_name(name):
     with ThreadPoolExecutor(8) as pool:
         jails = list(pool.map(Jail, [name] * 8))

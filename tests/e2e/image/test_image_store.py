@@ -264,3 +264,25 @@ def test_the_store_is_hidden_in_a_mount_that_holds_it(stockade, images):
     image = images.pull(images.make("1"))
     assert stockade.sh(script, "--rw", stockade.dir).ok() == ""
     assert output(stockade.sh(script, "--rw", stockade.dir, "--image", image.reference)) == ""
+
+
+@ordinary
+def test_replace_says_how_to_get_a_layer_back(stockade, images):
+    jail, old = Jail(stockade), images.make("old")
+
+    def replace(*options):
+        outcome = jail("start", "--replace", "--json", *options)
+        warnings = outcome.json().get("set_aside", [])
+        assert outcome.stderr == "".join(f"stockade: warning: {text}\n" for text in warnings)
+        return "".join(warnings)
+
+    assert replace("--image", old.reference) == ""
+    output(jail.sh("echo kept >/note"))
+    assert replace("--image", old.reference, "--pids=99") == ""
+    assert f"--image {old.digest}" in replace("--pids=99")
+    assert replace("--pids=98") == ""
+    images.make("new")
+    assert f"--image {old.digest}" in replace("--image", old.reference)  # the tag has moved
+    assert old.digest not in replace("--image", old.digest)
+    assert output(jail.sh("cat /note")) == "kept\n"
+    assert f"--image {old.digest}" in replace("--image", old.reference)

@@ -244,3 +244,21 @@ def test_closing_the_way_to_the_state_folder_does_not_unhide_it(stockade):
     options = ("-w", stockade.dir / "project")
     stockade.sh("chmod 0 deep", *options).ok()
     stockade.sh("chmod 700 deep; ls deep/state/jails", *options).fails("cannot hide the state")
+
+
+@pytest.mark.only("ordinary")
+def test_replace_warns_of_the_files_that_it_hides(stockade):
+    project = stockade.folder("project")
+    jail = Jail(stockade).start().start("--replace", "--stage", project)
+    jail.start("--replace", "--set", "").sh("touch own").ok()
+    own = jail("start", "--replace", "--stage", project).stderr
+    assert f"set aside in {jail.folder()}/workspace" in own
+    jail.sh("touch staged").ok()
+    jail.start("--replace", "--stage", project, "--pids=99")
+    unit = jail("start", "--replace", "--foreground", "--pids=99", "--", "ls")
+    assert unit.stdout == "own\n"
+    assert f"staged changes to {project} that you have not applied are set aside" in unit.stderr
+    assert jail("start", "--replace", "--stage", project).stderr == own
+    jail.sh("test -e staged").ok()
+    jail("discard").ok()
+    jail.start("--replace", "--set", "")

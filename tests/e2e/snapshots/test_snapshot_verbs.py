@@ -205,7 +205,7 @@ def test_a_restore_keeps_the_config_unless_asked(stockade):
     write_version(jail, "v2")
     jail("restore", "a").ok()
     assert (version_of(jail), jail.sh("echo $A").ok()) == ("v1", "new\n")
-    jail.start("--replace", "--stage", stockade.folder("project"))
+    assert jail("start", "--replace", "--stage", stockade.folder("project")).status == 0
     jail.sh("echo staged >f").ok()
     pid = jail.inspect()["pid"]
     jail("restore", "a").fails(WORKSPACE, "--with-config")
