@@ -32,12 +32,12 @@ int image_prepare_if_stored(Config *config, ImageHolds *holds, Error *err) {
     return err->code == ENOENT ? 0 : -1;
 }
 
-static int prepare_replacement(Config *stored, Config *wanted, ImageHolds *holds, Error *err) {
+static int prepare_replacement(const Record *record, Config *wanted, ImageHolds *holds,
+                               Error *err) {
+    const Config *stored = record->config;
     const char *before = stored->message->image, *after = wanted->message->image;
     // If the new config does not come up, the record goes back to this image.
-    Error ignored;
-    if (before)
-        (void)keep(holds, image_open(stored, &ignored));
+    (void)keep(holds, record_hold_image(record));
     if (before && after && image_is_same_reference(before, after))
         wanted->image.digest = stored->image.digest;
     return image_prepare(wanted, holds, err);
@@ -51,7 +51,7 @@ int image_prepare_named(const Store *store, const OpenOptions *options, ImageHol
     if (record_read(store, &record, err) < 0)
         return err->code == ENOENT && wanted ? image_prepare(wanted, holds, err) : 0;
     if (options->replace)
-        return prepare_replacement(record.config, wanted, holds, err);
+        return prepare_replacement(&record, wanted, holds, err);
     if (options->exact && record_compare(store, &record, wanted, err) < 0)
         return -1;
     // This brings back an image that was deleted by hand. A changed id map matters only if the jail

@@ -1,5 +1,6 @@
 """The image store, as a test uses it."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,11 @@ def output(outcome):
     """Asserts success, and returns stdout. Without subordinate ids, stderr has a warning."""
     assert outcome.status == 0, outcome.stderr
     return outcome.stdout
+
+
+def forge_ids(record, ids):
+    """Makes a jail's or a snapshot's record look as if it were written with another id map."""
+    record.write_text(re.sub('image_ids: ".*"', f'image_ids: "{ids}"', record.read_text()))
 
 
 class Images:

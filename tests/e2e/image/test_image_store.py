@@ -3,9 +3,10 @@
 import shutil
 
 import pytest
-from image_store import Images, output
+from image_store import Images, forge_ids, output
 from images import file, folder
 from named import Jail
+from staged import stopped_at
 
 ordinary = pytest.mark.only("ordinary")
 
@@ -286,3 +287,18 @@ def test_replace_says_how_to_get_a_layer_back(stockade, images):
     assert old.digest not in replace("--image", old.digest)
     assert output(jail.sh("cat /note")) == "kept\n"
     assert f"--image {old.digest}" in replace("--image", old.reference)
+
+
+@ordinary
+def test_a_replacement_holds_the_earlier_image_whatever_its_ids(stockade, images):
+    jail, old = Jail(stockade), images.make("old")
+    output(jail("start", "--image", old.reference))
+    jail("stop").ok()
+    own = jail.folder()
+    forge_ids(own / "jail.txtpb", "1.1")
+    args = ("start", "box", "--replace", "--pids=99", "--", "missing")
+    start, go_on = stopped_at(stockade, "fsync", 1, *args, path=own)  # the new record is in place
+    pruned = images("prune", "--json").json()["removed"]
+    go_on()
+    start.finish().fails("keeps its earlier config", status=127)
+    assert pruned == []
