@@ -73,8 +73,11 @@ static int find_fetched(Lookup *lookup, Error *err) {
 static int choose_user(Lookup *lookup, const ImageAccounts *accounts, Error *err) {
     const Config *config = lookup->config;
     const char *wanted = config->message->user ? config->message->user : lookup->description.user;
-    if (account_find(lookup->store.arena, accounts->passwd, accounts->group, wanted ? wanted : "0",
-                     &lookup->user, err) < 0) {
+    if (account_find(lookup->store.arena, "image", accounts->passwd, accounts->group,
+                     wanted ? wanted : "0", &lookup->user, err) < 0) {
+        if (err->code == ENOENT)
+            error_suffix(err, "give a number, as in `--user UID:GID`, or use `exec --user` for an "
+                              "account that the jail has added");
         err->code = EINVAL; // here ENOENT would mean that a pull can help
         return -1;
     }

@@ -33,7 +33,8 @@ static int look_up(Arena *arena, const char *user, Account *account, Error *err)
     if (read_accounts("/etc/passwd", &passwd, err) < 0 ||
         read_accounts("/etc/group", &group, err) < 0)
         return -1;
-    return account_find(arena, buffer_text(&passwd), buffer_text(&group), user, account, err);
+    return account_find(arena, "jail", buffer_text(&passwd), buffer_text(&group), user, account,
+                        err);
 }
 
 // setgroups() refuses the whole list for one group that the jail has no id for.

@@ -74,8 +74,8 @@ static void add_memberships(Arena *arena, const char *group, Account *account) {
             ARENA_PUSH(arena, account->groups, account->group_count, gid);
 }
 
-int account_find(Arena *arena, const char *passwd, const char *group, const char *user,
-                 Account *account, Error *err) {
+int account_find(Arena *arena, const char *whose, const char *passwd, const char *group,
+                 const char *user, Account *account, Error *err) {
     char *group_name = arena_strdup(arena, user);
     const char *user_name = strsep(&group_name, ":");
     *account = (Account){.home = "/", .names_group = group_name != NULL};
@@ -83,9 +83,9 @@ int account_find(Arena *arena, const char *passwd, const char *group, const char
         return fail(err, EINVAL, "a user is USER or USER:GROUP, by name or number, not \"%s\"",
                     user);
     if (!find_user(arena, passwd, user_name, account))
-        return fail(err, ENOENT, "the jail's /etc/passwd has no user \"%s\"", user_name);
+        return fail(err, ENOENT, "the %s's /etc/passwd has no user \"%s\"", whose, user_name);
     if (group_name && !find_group(group, group_name, &account->gid))
-        return fail(err, ENOENT, "the jail's /etc/group has no group \"%s\"", group_name);
+        return fail(err, ENOENT, "the %s's /etc/group has no group \"%s\"", whose, group_name);
     ARENA_PUSH(arena, account->groups, account->group_count, account->gid);
     if (!group_name && account->name)
         add_memberships(arena, group, account);

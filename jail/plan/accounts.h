@@ -19,6 +19,7 @@ typedef struct {
 } Account;
 
 // `user` is USER[:GROUP], each a name or a number. A number needs no account, and then its group
-// is 0. Both texts are untrusted, and are "" for a missing file.
-int account_find(Arena *arena, const char *passwd, const char *group, const char *user,
-                 Account *account, Error *err) MUST_CHECK;
+// is 0. Both texts are untrusted, and are "" for a missing file. `whose` files they are,
+// "jail" or "image", is for the error, whose code is ENOENT if they lack a name.
+int account_find(Arena *arena, const char *whose, const char *passwd, const char *group,
+                 const char *user, Account *account, Error *err) MUST_CHECK;

@@ -302,3 +302,13 @@ def test_a_replacement_holds_the_earlier_image_whatever_its_ids(stockade, images
     go_on()
     start.finish().fails("keeps its earlier config", status=127)
     assert pruned == []
+
+
+@ordinary
+@pytest.mark.parametrize(("account", "database"), [("new", "passwd"), ("0:new", "group")])
+def test_the_own_user_must_be_in_the_image(stockade, images, account, database):
+    jail, options = Jail(stockade), ("--image", images.make("1").reference)
+    output(jail("start", *options))
+    output(jail.sh(f"echo new:x:4000:4000 >>/etc/{database}"))
+    refused = jail("start", "--replace", *options, "--user", account)
+    refused.fails(f"the image's /etc/{database}", "UID:GID", "exec --user")
