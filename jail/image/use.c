@@ -164,7 +164,7 @@ static int fetch(Lookup *lookup, const char *pinned, ImagePull options, Error *e
         name.reference = arena_printf(store->arena, "%s/%s@%s", reference->registry,
                                       reference->repository, pinned);
     if (call_fetch(lookup, options, &name, err) < 0)
-        return -1;
+        return fail_context(err, "cannot pull %s", name.reference);
     if (pinned && strcmp(pinned, name.digest) != 0)
         return fail(err, ESTALE,
                     "the jail was made with %s, which is neither stored nor in %s any more", pinned,
@@ -173,7 +173,7 @@ static int fetch(Lookup *lookup, const char *pinned, ImagePull options, Error *e
     AUTO_CLOSE int hold = make_and_hold(store, name.digest, err);
     if (hold < 0 || image_description_write(store, name.digest, err) < 0 ||
         image_description_read(store, name.digest, &lookup->description, err) < 0)
-        return -1;
+        return fail_context(err, "cannot pull %s", name.reference);
     if (!pinned)
         lookup->fetched = name;
     return fd_take(&hold);

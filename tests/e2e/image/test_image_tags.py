@@ -64,3 +64,17 @@ def test_one_of_many_downloads_and_another_takes_over(stockade, images, registry
     go_on.set()
     assert [output(run.finish()) for run in others] == ["old"] * 3
     assert len(registry.asked_for(layer)) == len(registry.asked_for("/manifests/")) == 2
+
+
+def test_a_failed_pull_names_the_image(stockade, images, registry):
+    registry.fault = lambda request, reply: replace(reply, status=404)
+    other = stockade.file("other", "text")
+    for reference in (
+        f"{registry.address}/team/app:13",
+        f"oci:{images.layout}:13",
+        f"oci:{stockade.folder('empty')}",
+        f"oci-archive:{other}",
+        f"docker-archive:{other}",
+    ):
+        images("pull", reference).fails(f"cannot pull {reference}: ")
+        stockade.run("--image", reference, "--", "true").fails(f"cannot pull {reference}: ")
