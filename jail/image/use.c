@@ -93,11 +93,7 @@ static int find_tree(Lookup *lookup, Error *err) {
     Config *config = lookup->config;
     const char *ids = arena_strdup(lookup->store.arena, identity_key(&lookup->ids).text);
     if (config->image.ids && strcmp(config->image.ids, ids) != 0)
-        return fail(err, EXDEV,
-                    "the jail's system layer was written with the id map %s, and yours is now %s; "
-                    "restore your lines in /etc/subuid and /etc/subgid, or start from the plain "
-                    "image with `stockade start --replace` and all of the jail's options",
-                    config->image.ids, ids);
+        return identity_fail_changed(config->image.ids, &lookup->ids, err);
     const char *root = image_tree_root(&lookup->store, lookup->digest, ids);
     struct stat status;
     if (lstat(root, &status) < 0)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 
 // Root's jail runs as the user who owns its first writable folder, as if that user had started
 // it. Where root owns them all, it runs as an id that owns nothing on the host.
@@ -100,4 +101,20 @@ IdentityKey identity_key(const Identity *ids) {
     else
         (void)snprintf(key.text, sizeof key.text, "%u.%u", ids->host_uid, ids->host_gid);
     return key;
+}
+
+// The pairs of a key are UID.GID: first the caller's, and last the start of the range.
+int identity_fail_changed(const char *before, const Identity *ids, Error *err) {
+    const char *range = strrchr(before, '-'), *range_gid = strrchr(before, '.');
+    IdentityKey now = identity_key(ids);
+    size_t own = strcspn(before, "-");
+    if (!range_gid || own != strcspn(now.text, "-") || strncmp(before, now.text, own) != 0)
+        return fail(err, EXDEV, "its files were written when you had another user or group id");
+    if (!range)
+        return fail(err, EXDEV, "its files were written before you had subordinate ids");
+    return fail(err, EXDEV,
+                "its files were written when your subordinate ids began at %.*s in /etc/subuid "
+                "and at %s in /etc/subgid, and you now have %s",
+                (int)strcspn(range + 1, "."), range + 1, range_gid + 1,
+                ids->mode == IDS_RANGE ? "others" : "none that work (see `stockade doctor`)");
 }

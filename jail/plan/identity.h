@@ -66,3 +66,5 @@ typedef struct {
 } IdentityKey;
 // A file name that two identities share only if an image's files have the same owners in both.
 IdentityKey identity_key(const Identity *ids);
+// Fails with the code EXDEV, and says how `ids` differ from those that had the key `before`.
+int identity_fail_changed(const char *before, const Identity *ids, Error *err) MUST_CHECK;

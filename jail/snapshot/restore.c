@@ -5,6 +5,7 @@
 #include "jail/base/fd.h"
 #include "jail/client/hold.h"
 #include "jail/client/request.h"
+#include "jail/image/use.h"
 #include "jail/snapshot/copy.h"
 #include "jail/snapshot/sweeper.h"
 #include "jail/store/disk_usage.h"
@@ -30,6 +31,12 @@ static int check_fit(const Record *present, const Record *saved, const char *tag
     }
     if (!lost)
         return 0;
+    AUTO_CLOSE int image = saved->config->message->image ? image_open(saved->config, err) : -1;
+    if (saved->config->message->image && image < 0 && err->code == EXDEV) {
+        error_prefix(err, "the snapshot \"%s\" does not fit your present ids", tag);
+        err->kind = ERROR_CONFIG_DIFFERS;
+        return fail_hint(err, "go back to those ids, and restore it with --with-config");
+    }
     return fail_as(err, ERROR_CONFIG_DIFFERS, EEXIST,
                    "the jail's config has changed since the snapshot \"%s\", and would not show "
                    "its files in %s; --with-config restores the config too",
@@ -143,6 +150,13 @@ static int wait_for_other_restores(const Store *store) {
     return lock;
 }
 
+// A jail that stays stopped would otherwise tell only when it is next used.
+static int check_image(const Store *store, Error *err) {
+    Record record;
+    AUTO_CLOSE int image = -1;
+    return record_read(store, &record, err) < 0 ? 0 : record_open_image(&record, &image, err);
+}
+
 int snapshot_restore(const Store *store, const RestoreOptions *options, Copied *copied,
                      Error *err) {
     if (check_call(store, options, copied, err) < 0)
@@ -156,5 +170,9 @@ int snapshot_restore(const Store *store, const RestoreOptions *options, Copied *
         strings_add(store->arena, &copied->warnings,
                     arena_printf(store->arena, "the jail is restored, but did not start again: %s",
                                  failure.text));
+    if (!before.was_running && status == 0 && check_image(store, &failure) < 0)
+        strings_add(
+            store->arena, &copied->warnings,
+            arena_printf(store->arena, "the jail is restored, but cannot start: %s", failure.text));
     return status;
 }

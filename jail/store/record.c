@@ -79,6 +79,11 @@ int record_read(const Store *store, Record *record, Error *err) {
 int record_open_image(const Record *record, int *hold, Error *err) {
     if (!record->config->message->image || (*hold = image_open(record->config, err)) >= 0)
         return 0;
+    if (err->code == EXDEV) {
+        error_prefix(err, "the jail \"%s\" does not fit your present ids", record->name);
+        return fail_hint(err, "go back to those ids, or run `stockade start --replace` with all of "
+                              "the jail's options, which sets its changes to the image aside");
+    }
     if (err->code != ENOENT)
         return -1;
     return fail(err, ESTALE,

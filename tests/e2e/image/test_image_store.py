@@ -200,7 +200,7 @@ def test_a_layer_is_used_only_with_its_own_ids(stockade, images):
     jail("stop").ok()
     if stockade.etc:  # only root can give the user other ids
         (stockade.etc / "subuid").write_text("tester:4000000:65536\n")
-        jail.sh(":").fails("id map", "--replace")
+        jail.sh(":").fails("/etc/subuid", "you now have others", "--replace")
         output(jail("start", "--replace", *options))
         jail.sh("test ! -e /note").ok()
 

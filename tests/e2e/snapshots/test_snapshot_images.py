@@ -157,3 +157,29 @@ def test_no_jail_is_made_on_an_image_that_went_with_its_snapshot(stockade, args)
     copy.finish().fails('has no snapshot "a"')
     removal.finish().ok()
     assert output(jail.sh("cat /version")) == "2"
+
+
+@pytest.mark.only("ranged")
+@pytest.mark.callers
+def test_a_snapshot_from_before_the_subordinate_ids(stockade):
+    if not stockade.etc:
+        pytest.skip("only root can give the user other ids")
+    subuid, cause = stockade.etc / "subuid", "written before you had subordinate ids"
+    lines = subuid.read_text()
+    jail, options = Jail(stockade), ("--image", busybox_image(stockade.dir / "layout").reference)
+    subuid.write_text("")
+    output(jail("start", *options))
+    jail("snapshot", "a").ok()
+    jail("stop").ok()
+    subuid.write_text(lines)
+    jail.sh(":").fails(cause, "all of the jail's options")
+    output(jail("start", "--replace", *options))
+    jail("stop").ok()
+    jail("restore", "a").fails('the snapshot "a" does not fit', cause)
+    assert jail("restore", "a", "--json").json()["error_code"] == "config_differs"
+    subuid.write_text("")
+    jail.sh(":").fails("none that work")
+    subuid.write_text(lines)
+    (warning,) = jail("restore", "a", "--with-config", "--json").json()["warnings"]
+    assert "cannot start" in warning
+    assert cause in warning
