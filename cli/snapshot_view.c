@@ -44,15 +44,16 @@ void snapshots_describe(Buffer *out, const Store *store) {
 }
 
 int copied_report(const Arguments *arguments, const Store *store, const Copied *copied,
-                  Error *err) {
+                  bool is_fork, Error *err) {
     Arena *arena = store->arena;
     Strings warnings = {0};
     for (size_t i = 0; i < copied->config->mount_count; i++) {
         const ConfigMount *mount = &copied->config->mounts[i];
         if (mount->src && !mount->stored && mount->access == STOCKADE__ACCESS__READ_WRITE)
             strings_add(arena, &warnings,
-                        arena_printf(arena, "%s is not covered, because it is the host's %s",
-                                     mount->dst, mount->src));
+                        arena_printf(arena, "%s is not covered, because it is the host's %s%s",
+                                     mount->dst, mount->src,
+                                     is_fork ? "; both jails now write that folder" : ""));
     }
     for (size_t i = 0; i < copied->warnings.count; i++)
         strings_add(arena, &warnings, copied->warnings.items[i]);

@@ -13,5 +13,5 @@ void snapshots_describe(Buffer *out, const Store *store);
 
 // Reports a snapshot, restore or fork that has given the jail `store` those files. Returns as a
 // Verb's `run` does.
-int copied_report(const Arguments *arguments, const Store *store, const Copied *copied, Error *err)
-    MUST_CHECK;
+int copied_report(const Arguments *arguments, const Store *store, const Copied *copied,
+                  bool is_fork, Error *err) MUST_CHECK;

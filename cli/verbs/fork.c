@@ -45,7 +45,7 @@ static int fork_jail(const Arguments *arguments, Error *err) {
         read_labels(arguments, &options, err) < 0 ||
         snapshot_fork(&store, &new_store, &options, &copied, err) < 0)
         return -1;
-    return copied_report(arguments, &new_store, &copied, err);
+    return copied_report(arguments, &new_store, &copied, true, err);
 }
 
 const Verb fork_verb = {

@@ -20,7 +20,7 @@ static int restore(const Arguments *arguments, Error *err) {
         name_options_store(arguments, &store, err) < 0 ||
         snapshot_restore(&store, &options, &copied, err) < 0)
         return -1;
-    return copied_report(arguments, &store, &copied, err);
+    return copied_report(arguments, &store, &copied, false, err);
 }
 
 const Verb restore_verb = {

@@ -23,7 +23,7 @@ static int snapshot(const Arguments *arguments, Error *err) {
     if (!option_value(arguments, "remove"))
         return snapshot_save(&store, tag, replace, &copied, err) < 0
                    ? -1
-                   : copied_report(arguments, &store, &copied, err);
+                   : copied_report(arguments, &store, &copied, false, err);
     if (replace)
         return fail(err, EINVAL, "--remove does not go with --replace");
     if (snapshot_remove(&store, tag, err) < 0)

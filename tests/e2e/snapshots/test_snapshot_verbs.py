@@ -53,7 +53,9 @@ def test_what_is_reported(stockade):
     outcome = jail("restore", "a")
     assert (outcome.status, (host / "f").read_text()) == (0, "2\n")
     assert f"{OUTPUTS} is not covered" in outcome.stderr
-    assert jail("fork", "new", "--from", "a", "--json").json()["name"] == "new"
+    forked = jail("fork", "new", "--from", "a", "--json").json()
+    assert forked["name"] == "new"
+    assert f"{host}; both jails now write that folder" in forked["warnings"][0]
     removed = jail("snapshot", "a", "--remove", "--json").json()
     assert removed == {"name": "box", "tag": "a", "error": None}
 
