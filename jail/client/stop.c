@@ -6,7 +6,9 @@
 #include "jail/store/record.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -148,6 +150,15 @@ int named_stop(const Store *store, uint64_t grace_ms, Error *err) {
     if (readable && record.config->ephemeral)
         return named_remove(store, grace_ms, err);
     AUTO_CLOSE int lock = named_stop_and_lock(store, grace_ms, err);
+    if (lock < 0)
+        return -1;
+    // A restore that is under way may start the jail again, though not while we have the lock.
+    AUTO_CLOSE int restore = open(store_path(store, STORE_RESTORE_LOCK), O_RDONLY | O_CLOEXEC);
+    if (restore < 0 || flock(restore, LOCK_SH | LOCK_NB) == 0)
+        return 0;
+    fd_close(&lock);
+    (void)TEMP_FAILURE_RETRY(flock(restore, LOCK_SH));
+    lock = named_stop_and_lock(store, grace_ms, err);
     return lock < 0 ? -1 : 0;
 }
 

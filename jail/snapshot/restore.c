@@ -145,7 +145,7 @@ static int wake(const Store *store, const OpenOptions *options, int owner, Error
 // Waits until no other restore is under way. That one may have stopped the jail, and only it knows
 // whether to start it again and for which owner. Best effort, so that a full disk is no obstacle.
 static int wait_for_other_restores(const Store *store) {
-    int lock = open(store_path(store, "restore-lock"), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    int lock = open(store_path(store, STORE_RESTORE_LOCK), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     (void)TEMP_FAILURE_RETRY(flock(lock, LOCK_EX));
     return lock;
 }

@@ -36,6 +36,9 @@ int store_pin(const Store *store, Error *err) MUST_CHECK;
 // because a copy takes as long as it takes. Best effort; it may return -1.
 int store_mark_copying(const Store *store);
 bool store_is_copying(const Store *store);
+// The file whose flock a restore holds, from before it stops the jail until it has started it
+// again.
+#define STORE_RESTORE_LOCK "restore-lock"
 
 typedef struct {
     int *items;

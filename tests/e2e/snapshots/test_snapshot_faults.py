@@ -177,6 +177,20 @@ def test_racing_restores_leave_the_jail_running_for_its_owner(stockade, jail):
     wait_until(lambda: listed(stockade) == {"box": "stopped"})
 
 
+def test_a_restore_does_not_undo_a_stop(stockade, jail):
+    # The first close of the lock is a try, while the supervisor has it. After the last, the jail is
+    # restored and not yet started.
+    lock, workspace = jail.folder() / "lock", jail.folder() / "workspace"
+    restore, go_on = stopped_at(stockade, "close", 2, "restore", "box", "a", path=lock)
+    assert (workspace / "f").read_text() == "v1\n"
+    stop = stockade.spawn("stop", "box")
+    wait_until_blocked(stop, "lock")
+    go_on()
+    restore.finish().ok()
+    stop.finish().ok()
+    assert listed(stockade) == {"box": "stopped"}
+
+
 def test_a_restore_refuses_a_folder_that_it_cannot_rename(stockade, jail):
     outputs = jail.folder() / "outputs"
     jail("stop").ok()
