@@ -81,6 +81,7 @@ int parts_replace(const Store *store, const Record *record, Error *err) {
 }
 
 int parts_tidy(const Store *store, Error *err) {
+    AUTO_CLOSE int mark = store_mark_copying(store); // deleting may take as long as a copy
     if (parts_finish(store, err) < 0)
         return -1;
     (void)unlink(store_path(store, RECORD_FILE PART_NEW));

@@ -1,9 +1,11 @@
 """Snapshots, restores and forks that are killed, run out of room, or race with other calls."""
 
+import fcntl
 import itertools
 import os
 import re
 import signal
+import struct
 
 import pytest
 from copies import events, leftovers, tags, version_of, wait_until_blocked, write_version
@@ -263,6 +265,21 @@ def test_the_janitor_finishes_a_killed_restore(stockade, jail):
     assert jail("restore", "a", **killed_at("renameat", 2)).status == -signal.SIGKILL
     wait_until(lambda: not leftovers(stockade))
     assert (workspace / "f").read_text() == "v1\n"
+
+
+def test_deleting_a_restores_leftovers_counts_as_copying(stockade, jail):
+    """Callers wait without a deadline for a jail that has this mark."""
+    jail("stop").ok()
+    own = jail.folder()
+    (own / "workspace").rename(own / "workspace.old")
+    _, go_on = stopped_at(stockade, "unlinkat", 1, "start", "box", "--foreground")
+    folder = os.open(own, os.O_RDONLY)
+    query = struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 1, 0)
+    holder = fcntl.fcntl(folder, fcntl.F_OFD_GETLK, query)
+    os.close(folder)
+    go_on()
+    jail("stop").ok()
+    assert struct.unpack_from("h", holder) == (fcntl.F_RDLCK,)
 
 
 def test_a_review_sees_a_killed_restore_whole(stockade):
