@@ -8,6 +8,8 @@
 
 #include "jail/client/request.h"
 #include "jail/config/units.h"
+#include "jail/disk/hard_limit.h"
+#include "jail/launch/disk_limit.h"
 #include "jail/launch/mechanisms.h"
 #include "jail/store/disk_usage.h"
 #include "jail/store/last_used.h"
@@ -21,12 +23,45 @@ Stockade__Inspect jail_view_question(bool measure) {
     return question;
 }
 
+static const Stockade__Mechanisms *or_none(const Stockade__Mechanisms *mechanisms) {
+    static Stockade__Mechanisms none;
+    return mechanisms ? mechanisms : &none;
+}
+
+// The meter of the disk limit is not asked, because a stopped jail has none.
+static bool is_full(const JailView *view, uint64_t counted) {
+    uint64_t limit = view->record.config->disk;
+    if (!limit || counted + QUOTA_MARGIN_BYTES <= limit)
+        return false;
+    const char *lack = NULL;
+    Stockade__Mechanism held =
+        view->status ? or_none(view->status->mechanisms)->disk : disk_limit_foresee(&lack);
+    return counted > limit || held == STOCKADE__MECHANISM__MECHANISM_QUOTA;
+}
+
+static Strings warnings_of(const JailView *view) {
+    Arena *arena = view->store->arena;
+    Strings warnings = {0};
+    for (size_t i = 0; view->status && i < view->status->n_warnings; i++)
+        strings_add(arena, &warnings, view->status->warnings[i]);
+    if (view->is_full)
+        strings_add(
+            arena, &warnings,
+            arena_printf(arena,
+                         "the jail is full (its disk limit is %s), so commands cannot write its "
+                         "files; delete some, or raise the limit",
+                         units_size_text(view->record.config->disk).text));
+    return warnings;
+}
+
 void jail_view_complete(JailView *view, Stockade__JailStatus *status, bool measure) {
     view->status = status;
     view->last_used_at =
         status && status->has_last_used_at ? status->last_used_at : last_used_read(view->store);
     view->measured = measure;
-    view->disk_bytes = measure ? store_disk_usage(view->store) : -1;
+    uint64_t counted = 0;
+    view->disk_bytes = measure ? store_disk_usage(view->store, &counted) : -1;
+    view->is_full = is_full(view, counted);
 }
 
 static int load(const Store *store, bool measure, JailView *view, Error *err) {
@@ -114,11 +149,6 @@ static json_t *published_json(const Stockade__JailStatus *status) {
     return list;
 }
 
-static const Stockade__Mechanisms *or_none(const Stockade__Mechanisms *mechanisms) {
-    static Stockade__Mechanisms none;
-    return mechanisms ? mechanisms : &none;
-}
-
 json_t *mechanisms_json(const Stockade__Mechanisms *mechanisms) {
     const Stockade__Mechanisms *held = or_none(mechanisms);
     return json_pack("{ss? ss? ss? ss?}", "memory", mechanism_name(held->memory), "disk",
@@ -183,9 +213,8 @@ json_t *jail_view_json(const JailView *view) {
     json_object_set_new(object, "mounts", mounts_json(config));
     json_object_set_new(object, "snapshots", snapshots_json(view->store));
     json_object_set_new(object, "config", json_text(buffer_text(&text)));
-    json_object_set_new(
-        object, "warnings",
-        json_texts(status ? status->warnings : NULL, status ? status->n_warnings : 0));
+    Strings warnings = warnings_of(view);
+    json_object_set_new(object, "warnings", json_texts(warnings.items, warnings.count));
     json_object_set_new(object, "error", json_null());
     return object;
 }
@@ -234,8 +263,6 @@ static void describe_running(Buffer *out, const JailView *view) {
         process_add_command(out, process);
         buffer_add_byte(out, '\n');
     }
-    for (size_t i = 0; i < status->n_warnings; i++)
-        add_line(out, "warning   ", status->warnings[i]);
 }
 
 void jail_view_describe(Buffer *out, const JailView *view) {
@@ -257,6 +284,9 @@ void jail_view_describe(Buffer *out, const JailView *view) {
         describe_running(out, view);
     else
         buffer_add_text(out, "state     stopped\n");
+    Strings warnings = warnings_of(view);
+    for (size_t i = 0; i < warnings.count; i++)
+        add_line(out, "warning   ", warnings.items[i]);
     for (size_t i = 0; i < config->mount_count; i++)
         if (config->mounts[i].src)
             add_line(

@@ -13,6 +13,7 @@ typedef struct {
     int64_t last_used_at;
     bool measured;      // the usage figures were requested
     int64_t disk_bytes; // -1: not known
+    bool is_full;       // as measured, against its disk limit
 } JailView;
 
 // Neither wakes the jail. Measuring walks its files and its processes, so it is not cheap.

@@ -76,11 +76,9 @@ int hard_limit_open(HardLimit *limit, const Plan *plan, int store, Error *err) {
     return 0;
 }
 
-// Calls fail a little short of the quota: XFS wants room for the worst case of each.
 static bool is_full(QuotaFigures used, QuotaFigures allowed) {
-    enum { MARGIN_BYTES = 512 << 10, MARGIN_INODES = 4 };
-    return used.bytes + MARGIN_BYTES > allowed.bytes ||
-           used.inodes + MARGIN_INODES > allowed.inodes;
+    return used.bytes + QUOTA_MARGIN_BYTES > allowed.bytes ||
+           used.inodes + QUOTA_MARGIN_INODES > allowed.inodes;
 }
 
 bool hard_limit_is_stale(const HardLimit *limit) {

@@ -9,6 +9,10 @@
 
 #include <time.h>
 
+// Calls fail a little short of the quota, because XFS wants room for the worst case of each. So a
+// jail that is this close to it is full.
+enum { QUOTA_MARGIN_BYTES = 512 << 10, QUOTA_MARGIN_INODES = 4 };
+
 typedef struct {
     const Plan *plan;
     Project project;

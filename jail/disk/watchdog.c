@@ -42,7 +42,8 @@ bool disk_watchdog_must_measure(DiskWatchdog *watchdog, DiskJob *newest, const D
                (is_unsure ||
                 with_other_drafts(estimate, newest, job) + job->question.bytes > watchdog->limit);
     case DISK_COMMAND_ENDED:
-        return estimate > watchdog->ceiling || gauge->took_us < CHEAP_US;
+        // The result of a restricted command says whether it has made room.
+        return job->is_restricted || estimate > watchdog->ceiling || gauge->took_us < CHEAP_US;
     default:
         return job->is_command && (job->is_killed || estimate > watchdog->ceiling);
     }

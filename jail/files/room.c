@@ -26,7 +26,9 @@ int room_reserve(Tool *tool, const Target *target, uint64_t bytes, Error *err) {
         return fail(err, EIO, "cannot write %s, because the jail's disk use cannot be measured: %s",
                     target->path, strerror(answer.error));
     if (needed > answer.room)
-        return fail(err, ENOSPC, "cannot write %s: it does not fit in the jail's disk limit of %s",
+        return fail(err, ENOSPC,
+                    "cannot write %s: it does not fit in the jail's disk limit of %s; "
+                    "delete files to make room",
                     target->path, units_size_text(tool->plan->config->disk).text);
     bool asks_again = !answer.is_hard && answer.room - needed > MOST_UNASKED_BYTES;
     tool->disk_granted = asks_again ? needed + MOST_UNASKED_BYTES : answer.room;

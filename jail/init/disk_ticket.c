@@ -41,7 +41,7 @@ static const char *explain_restriction(Arena *arena, const Plan *plan, int error
                              units_size_text(plan->config->disk).text);
     return arena_printf(arena,
                         "%s, so this command could delete the jail's files but not write any; "
-                        "delete some in a command of its own",
+                        "delete some in a command of its own, or raise the limit",
                         cause);
 }
 
@@ -56,17 +56,17 @@ void disk_ticket_review(const DiskTicket *ticket, const Plan *plan, uint64_t wri
     } else if (answer.is_to_blame) {
         // Under a quota nothing is killed. The command has seen its writes fail, and its status
         // stays.
-        char *text = arena_printf(arena, "the jail has reached its disk limit of %s",
-                                  units_size_text(plan->config->disk).text);
+        char *text = arena_printf(
+            arena, "the jail has reached its disk limit of %s; delete files to make room",
+            units_size_text(plan->config->disk).text);
         if (ended->exit_code) {
             PROTO_SET(ended, reason, STOCKADE__REASON__REASON_DISK);
             ended->error = text;
         } else {
             control_add_cap_warning(arena, ended, text);
         }
-    } else if (ticket->at_start.is_full && ended->exit_code) {
-        control_add_cap_warning(arena, ended,
-                                explain_restriction(arena, plan, ticket->at_start.error));
+    } else if (ticket->at_start.is_full && (ended->exit_code || answer.is_full)) {
+        control_add_cause(arena, ended, explain_restriction(arena, plan, ticket->at_start.error));
     }
 }
 

@@ -72,11 +72,11 @@ static int measure(const Store *store, const char *left_out, Usage *usage, Error
     return errno ? fail_errno(err, "cannot measure %s", store->folder) : 0;
 }
 
-int64_t store_disk_usage(const Store *store) {
+int64_t store_disk_usage(const Store *store, uint64_t *counted) {
     Usage usage;
-    return measure(store, NULL, &usage, &(Error){0}) < 0
-               ? -1
-               : (int64_t)(usage.bytes + usage.bookkeeping_bytes);
+    bool failed = measure(store, NULL, &usage, &(Error){0}) < 0;
+    *counted = failed ? 0 : usage.bytes;
+    return failed ? -1 : (int64_t)(usage.bytes + usage.bookkeeping_bytes);
 }
 
 int store_measure_parts(const Store *store, uint64_t *bytes, Error *err) {

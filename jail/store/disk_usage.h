@@ -4,7 +4,8 @@
 #include "jail/store/store.h"
 
 // All of the folder, with the log and the events. Returns -1 if it cannot be measured.
-int64_t store_disk_usage(const Store *store);
+// `counted` gets the part that counts against a disk limit, or then 0.
+int64_t store_disk_usage(const Store *store, uint64_t *counted);
 
 // What the jail's present files count for against a disk limit, and so what a snapshot would add.
 // It also takes a snapshot_store().

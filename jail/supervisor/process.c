@@ -176,8 +176,7 @@ static void set_end(Process *process, const Stockade__Ended *from) {
     ended->n_warnings = ended->n_denied = ended->n_cap_warnings = 0;
     ended->warnings = ended->cap_warnings = NULL;
     ended->denied = NULL;
-    for (size_t i = 0; i < from->n_warnings; i++)
-        control_add_warning(&process->arena, ended, from->warnings[i]);
+    control_copy_warnings(&process->arena, ended, from);
     process->backstop = 0;
     if (process->server->stop_reason && process->started)
         process->interruption = "the jail was stopped while the command ran";

@@ -110,17 +110,43 @@ void control_out_of_disk(Arena *arena, Stockade__Ended *ended, uint64_t limit, i
                              units_size_text(limit).text);
 }
 
+// Not ARENA_PUSH, because a list that was unpacked from a message has no room to grow.
+static void add_text(Arena *arena, char ***list, size_t *count, const char *text) {
+    char **all = arena_alloc(arena, (*count + 1) * sizeof(char *));
+    for (size_t i = 0; i < *count; i++)
+        all[i] = (*list)[i];
+    all[(*count)++] = arena_strdup(arena, text);
+    *list = all;
+}
+
 void control_add_warning(Arena *arena, Stockade__Ended *ended, const char *text) {
-    char **all = arena_alloc(arena, (ended->n_warnings + 1) * sizeof(char *));
-    for (size_t i = 0; i < ended->n_warnings; i++)
-        all[i] = ended->warnings[i];
-    all[ended->n_warnings++] = arena_strdup(arena, text);
-    ended->warnings = all;
+    add_text(arena, &ended->warnings, &ended->n_warnings, text);
 }
 
 void control_add_cap_warning(Arena *arena, Stockade__Ended *ended, const char *text) {
     control_add_warning(arena, ended, text);
-    ARENA_PUSH(arena, ended->cap_warnings, ended->n_cap_warnings, arena_strdup(arena, text));
+    add_text(arena, &ended->cap_warnings, &ended->n_cap_warnings, text);
+}
+
+void control_copy_warnings(Arena *arena, Stockade__Ended *ended, const Stockade__Ended *from) {
+    for (size_t i = 0; i < from->n_warnings; i++)
+        control_add_warning(arena, ended, from->warnings[i]);
+    for (size_t i = 0; i < from->n_cap_warnings; i++)
+        add_text(arena, &ended->cap_warnings, &ended->n_cap_warnings, from->cap_warnings[i]);
+}
+
+void control_add_cause(Arena *arena, Stockade__Ended *ended, const char *text) {
+    // A timeout or a signal has a cause of its own, for which others fill in an empty `error`.
+    // SIGXFSZ is how a full jail refuses a write without Landlock.
+    bool failed = ended->reason == STOCKADE__REASON__REASON_EXITED ? ended->exit_code != 0
+                                                                   : ended->signal == SIGXFSZ;
+    if (!failed && !ended->error) {
+        control_add_cap_warning(arena, ended, text);
+        return;
+    }
+    control_add_warning(arena, ended, text);
+    ended->error = ended->error ? arena_printf(arena, "%s; %s", ended->error, text)
+                                : arena_strdup(arena, text);
 }
 
 void control_explain_lost_start(Error *err) {

@@ -40,5 +40,10 @@ void control_add_warning(Arena *arena, Stockade__Ended *ended, const char *text)
 // Adds a warning that a cap has dropped something. Such warnings are printed even where ordinary
 // ones are not.
 void control_add_cap_warning(Arena *arena, Stockade__Ended *ended, const char *text);
+void control_copy_warnings(Arena *arena, Stockade__Ended *ended, const Stockade__Ended *from);
+// Adds a warning about something that a limit did, and that may have made the command fail. If it
+// did fail, the text also goes into `error`, which every client shows. Otherwise it is a cap
+// warning.
+void control_add_cause(Arena *arena, Stockade__Ended *ended, const char *text);
 // The error for a Started that could not be passed on, from errno.
 void control_explain_lost_start(Error *err);

@@ -71,6 +71,13 @@ def test_a_large_result_offloads_and_reads_back(kind, name, jail):
     assert told[2].strip() == "/large_tool_results/call0"
 
 
+def test_a_model_is_told_that_the_jail_is_full():
+    with StockadeSandbox(disk="4M") as sandbox:
+        sandbox.execute("head -c 16M /dev/zero >big")
+        assert "[stockade: the jail is full" in sandbox.execute("touch new").output
+        assert "delete files" in sandbox.write(f"{WORKSPACE}/new", "x").error
+
+
 def test_a_named_sandbox_keeps_its_history(name):
     paths = ["/conversation_history/media/1.md", "/blobs/2"]
     with StockadeSandbox(name) as first:

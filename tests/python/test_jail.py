@@ -169,6 +169,9 @@ def test_a_disk_limit_is_an_option_and_a_reason():
     with Jail(disk="4M") as jail:
         result = jail.exec("head -c 16M /dev/zero >big")
         assert (result.reason, result.limits.disk) in {("disk", "watchdog"), ("disk", "quota")}
+        with pytest.raises(CommandError, match="the jail is full"):
+            jail.exec("touch new").check()
+        assert "the jail is full" in str(jail.inspect().warnings)
         assert jail.exec("rm big").reason == "exited"
 
 

@@ -1,11 +1,13 @@
 """The disk limit, whatever holds it. tests/vm runs these again under a project quota."""
 
 import json
+import re
 
 import pytest
 from harness import OUTPUTS, WORKSPACE, wait_until
 from images import busybox_image, file
 from named import Jail
+from terminal import Terminal
 
 MIB = 1 << 20
 LIMIT = ("--disk", "16M")
@@ -68,6 +70,26 @@ def test_a_full_jail_can_read_and_delete(stockade, mechanism):
     assert_is_full(jail)
     assert jail.sh("cat small >/tmp/copy; cat /tmp/copy; rm big").stdout == "hello\n"
     assert_has_room(jail)
+
+
+def test_a_full_jail_says_so_and_how_to_recover(stockade, mechanism):
+    jail = Jail(stockade).start(*LIMIT)
+    assert "is full" not in jail("inspect").ok()
+    assert_hit_limit(jail.sh(FILL, "--json"))
+    refused = jail.sh("touch new")
+    assert refused.status == 1
+    assert re.search("^stockade: the jail is full .*16M.* delete some", refused.stderr, re.M)
+    assert jail.sh("touch new", "--json").json()["reason"] == "exited"
+    assert "delete files" in jail.stockade("file", "write", jail.name, "new", input="x").stderr
+    with Terminal(stockade, stockade.binary, "exec", jail.name, "--", "true") as terminal:
+        terminal.expect("the jail is full")
+    jail.sh("true").ok()
+    for _ in ("running", "stopped"):
+        assert "warning   the jail is full" in jail("inspect").ok()
+        assert "the jail is full" in str(jail.inspect()["warnings"])
+        jail("stop").ok()
+    assert "is full" not in str(jail.sh("rm big", "--json").json())
+    assert "is full" not in jail("inspect").ok()
 
 
 def test_the_file_tools_keep_to_the_limit_and_can_delete(stockade, mechanism):

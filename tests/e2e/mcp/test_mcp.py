@@ -282,3 +282,12 @@ def test_its_own_jail_renews_a_lost_guard(stockade):
 def test_a_bad_config_fails_before_the_first_message(stockade):
     stockade("mcp", "--ro", "missing").fails("does not exist")
     assert jails(stockade) == []
+
+
+@ordinary
+def test_a_model_is_told_that_the_jail_is_full(stockade):
+    server = Server(stockade, "--disk", "4M")
+    server.call("exec", True, command="head -c 16M /dev/zero >big")
+    assert server.call("exec", True, command="touch new").count("[the jail is full") == 1
+    assert "[the jail is full" in server.call("exec", command="touch new; true")
+    assert "delete files" in server.call("write", True, path="new", content="x")
