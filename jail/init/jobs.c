@@ -58,6 +58,7 @@ static void report_end(Job *job, Stockade__Ended ended) {
         disk_ticket_review(&job->disk, job->jobs->plan, 0, &arena, &ended);
     if (!job->is_idle)
         job->jobs->review(job->jobs->owner, job, &ended, &arena);
+    kills_review(job, &ended, &arena);
     Stockade__Event event = STOCKADE__EVENT__INIT;
     event.ended = &ended;
     send_event(job, &event, NULL);
@@ -218,6 +219,7 @@ Job *jobs_start(Jobs *jobs, const Stockade__Request *request, Fds *fds) {
     *job = (Job){.jobs = jobs,
                  .id = request->job,
                  .keeper = KEEPER_NONE,
+                 .kills_before = jobs->kills.count,
                  .disk = DISK_TICKET(jobs->disk_meter),
                  .is_file_tool = request->spawn->file_tool,
                  .ended = STOCKADE__ENDED__INIT};

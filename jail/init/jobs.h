@@ -4,6 +4,7 @@
 #include "jail/base/loop.h"
 #include "jail/init/disk_ticket.h"
 #include "jail/init/keeper.h"
+#include "jail/init/kills.h"
 #include "jail/init/memory_account.h"
 #include "jail/init/notifier.h"
 #include "jail/plan/plan.h"
@@ -21,6 +22,7 @@ typedef struct Job {
     pid_t command; // 0 once it has ended
     struct timespec began;
     uint64_t memory_kills; // the cgroup's count when it began
+    uint64_t kills_before; // the count of Jobs.kills when it began
     MemoryAccount memory;
     bool had_company; // another job has run at the same time
     bool is_file_tool;
@@ -51,6 +53,7 @@ typedef struct Jobs {
     Job *newest;
     Job *idle;         // idle file tools, kept apart so that the watchdog does not see them
     Notifier notifier; // whose deputies are children of init too
+    Kills kills;
     bool any_ended, paused;
     // Called on each Ended before it is sent, and may change it.
     void (*review)(void *owner, Job *job, Stockade__Ended *ended, Arena *arena);

@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 // A process chooses its own name, so the fields are counted from the name's last bracket.
-static pid_t read_parent(int proc, pid_t pid, char *state, Error *first_error) {
+static int read_stat(int proc, Process *process, Error *first_error) {
     char text[256];
-    (void)snprintf(text, sizeof text, "%d/stat", pid);
+    (void)snprintf(text, sizeof text, "%d/stat", process->pid);
     AUTO_CLOSE int fd = openat(proc, text, O_RDONLY | O_CLOEXEC);
     ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof text - 1);
     if (length < 0)
@@ -18,11 +18,14 @@ static pid_t read_parent(int proc, pid_t pid, char *state, Error *first_error) {
     if (length <= 0)
         return -1;
     text[length] = '\0';
-    const char *name_end = strrchr(text, ')');
-    if (!name_end || strlen(name_end) <= 4)
+    const char *name = strchr(text, '('), *name_end = strrchr(text, ')');
+    if (!name || !name_end || strlen(name_end) <= 4)
         return -1;
-    *state = name_end[2];
-    return (pid_t)strtol(name_end + 4, NULL, 10);
+    for (size_t i = 0; ++name < name_end && i < sizeof process->name - 1; i++)
+        process->name[i] = *name;
+    process->state = name_end[2];
+    process->parent = (pid_t)strtol(name_end + 4, NULL, 10);
+    return 0;
 }
 
 static int compare_pids(const void *left, const void *right) {
@@ -53,12 +56,9 @@ Processes processes_scan(Arena *arena, Error *first_error) {
     Processes all = {0};
     AUTO_CLOSEDIR DIR *proc = dir_open(AT_FDCWD, "/proc");
     for (const struct dirent *entry; proc && (entry = dir_next(proc));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        char state = 0;
-        pid_t parent = pid > 1 ? read_parent(dirfd(proc), pid, &state, first_error) : -1;
-        if (parent >= 0)
-            ARENA_PUSH(arena, all.items, all.count,
-                       (Process){.pid = pid, .parent = parent, .state = state});
+        Process process = {.pid = (pid_t)strtol(entry->d_name, NULL, 10)};
+        if (process.pid > 1 && read_stat(dirfd(proc), &process, first_error) == 0)
+            ARENA_PUSH(arena, all.items, all.count, process);
     }
     error_keep_first(first_error, "/proc");
     for (size_t i = 0; i < all.count; i++)

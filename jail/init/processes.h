@@ -8,8 +8,9 @@
 
 typedef struct {
     pid_t pid, parent;
-    char state; // as in /proc/PID/stat
-    pid_t root; // its ancestor that is a child of init, perhaps itself; 0 if that is not known
+    char name[16]; // of its own choosing
+    char state;    // as in /proc/PID/stat
+    pid_t root;    // its ancestor that is a child of init, perhaps itself; 0 if that is not known
 } Process;
 
 typedef struct {

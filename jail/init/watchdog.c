@@ -135,11 +135,9 @@ static void make_room_and_log(Watchdog *watchdog, Job *job) {
 
 static void kill_for_memory(Watchdog *watchdog, Job *victim) {
     bool in_background = victim->end_reported && victim->state != JOB_DYING;
-    job_kill(victim, STOCKADE__REASON__REASON_MEMORY);
-    if (!in_background)
-        return;
-    notify(watchdog, "background processes were killed, because the jail ran out of memory", true);
-    make_room_and_log(watchdog, victim);
+    kills_kill(victim, STOCKADE__REASON__REASON_MEMORY, "the jail ran out of memory");
+    if (in_background)
+        make_room_and_log(watchdog, victim);
 }
 
 // Processes that outlived their command may have written files up to their end.

@@ -68,16 +68,16 @@ static void add_number(const Line *line, const char *key, int64_t number) {
     buffer_printf(line->out, ",\"%s\":%" PRId64, key, number);
 }
 
-static void add_command(Line *line, const JailEvent *event) {
-    buffer_add_text(line->out, ",\"command\":[");
+static void add_list(Line *line, const char *key, char *const *texts, size_t count) {
+    buffer_printf(line->out, ",\"%s\":[", key);
     size_t done = 0;
-    for (; done < event->command_count && line->out->length < line->text_end; done++) {
+    for (; done < count && line->out->length < line->text_end; done++) {
         if (done)
             buffer_add_byte(line->out, ',');
-        add_string(line, event->command[done]);
+        add_string(line, texts[done]);
     }
-    line->truncated |= done < event->command_count;
-    buffer_printf(line->out, "],\"managed\":%s", event->managed ? "true" : "false");
+    line->truncated |= done < count;
+    buffer_add_byte(line->out, ']');
 }
 
 static void add_members(Line *line, const JailEvent *event) {
@@ -93,7 +93,8 @@ static void add_members(Line *line, const JailEvent *event) {
         add_number(line, "id", event->id);
         if (event->user)
             add_text(line, "user", event->user);
-        add_command(line, event);
+        add_list(line, "command", event->command, event->command_count);
+        buffer_printf(line->out, ",\"managed\":%s", event->managed ? "true" : "false");
         break;
     case EVENT_EXIT:
         add_number(line, "id", event->id);
@@ -128,6 +129,8 @@ static void add_members(Line *line, const JailEvent *event) {
         add_text(line, "limit", event->limit);
         if (event->id)
             add_number(line, "id", event->id);
+        if (event->process_count)
+            add_list(line, "processes", event->processes, event->process_count);
         break;
     }
 }

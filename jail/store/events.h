@@ -40,6 +40,8 @@ typedef struct {
     uint16_t port;
     const char
         *limit; // limit: "memory", "disk", "timeout", "output", "open_files", or a network cap
+    char *const *processes; // limit: the names of background processes that it killed
+    size_t process_count;
     uint64_t applied, conflicts; // apply: numbers of paths
     // snapshot: "save", "restore", "remove", "fork", or in the new jail "forked"
     const char *action;

@@ -55,10 +55,12 @@ static void read_event(Server *server) {
     }
     if (event->notice)
         drains_say(&server->drains, event->notice);
-    if (event->hit_memory_limit)
-        events_add(server->events, &(JailEvent){.type = EVENT_LIMIT, .limit = "memory"});
-    if (event->hit_disk_limit)
-        events_add(server->events, &(JailEvent){.type = EVENT_LIMIT, .limit = "disk"});
+    if (event->hit_memory_limit || event->hit_disk_limit)
+        events_add(server->events, &(JailEvent){.type = EVENT_LIMIT,
+                                                .limit = event->hit_disk_limit ? "disk" : "memory",
+                                                .id = event->killed_job,
+                                                .processes = event->killed_names,
+                                                .process_count = event->n_killed_names});
     if (event->has_empty_after_job && event->empty_after_job == server->last_command)
         note_empty_jail(server, event);
     if (event->has_pause_done)
