@@ -4,17 +4,21 @@
 #include "jail/init/jobs.h"
 #include "jail/init/processes.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
+static bool is_in_tree(const Process *process, const Job *job) {
+    return job->keeper.pid && process->root == job->keeper.pid && process->pid != job->keeper.pid;
+}
+
 // The different names in the job's tree, by pid. A process chooses its name, so they are escaped.
-static Strings process_names(Arena *arena, const Job *job) {
+static Strings process_names(Arena *arena, const Processes *all, const Job *job) {
     enum { MOST_NAMES = 4 };
     Strings names = {0};
-    Processes all = processes_scan(arena, &(Error){0});
-    for (size_t i = 0; job->keeper.pid && i < all.count && names.count < MOST_NAMES; i++) {
-        const Process *process = &all.items[i];
-        if (process->root != job->keeper.pid || process->pid == job->keeper.pid)
+    for (size_t i = 0; i < all->count && names.count < MOST_NAMES; i++) {
+        const Process *process = &all->items[i];
+        if (!is_in_tree(process, job))
             continue;
         Excerpt name = show_excerpt(process->name, strlen(process->name));
         bool is_new = true;
@@ -26,19 +30,20 @@ static Strings process_names(Arena *arena, const Job *job) {
     return names;
 }
 
-static void report(const Job *victim, Stockade__Reason verdict, const char *cause) {
+static void report(const Job *victim, const Processes *all, Stockade__Reason verdict,
+                   const char *cause) {
     AUTO_ARENA Arena arena = {0};
     AUTO_BUFFER Buffer list = {0};
-    Strings names = process_names(&arena, victim);
+    Strings names = process_names(&arena, all, victim);
     for (size_t i = 0; i < names.count; i++)
         buffer_printf(&list, "%s%s%s", i ? ", " : " (", names.items[i],
                       i + 1 < names.count ? "" : ")");
     // Otherwise its own result tells of the kill, and makes the event.
     bool in_background = victim->end_reported && victim->ended.reason != verdict;
     Kills *kills = &victim->jobs->kills;
-    __auto_type kill = &kills->latest[kills->count++ % KEPT_KILLS];
-    kill->job = victim->id;
-    (void)snprintf(kill->text, sizeof kill->text,
+    __auto_type note = &kills->latest[kills->count++ % KEPT_KILLS];
+    note->job = victim->id;
+    (void)snprintf(note->text, sizeof note->text,
                    "the %sprocesses of command %u%s were killed, because %s",
                    in_background ? "background " : "", victim->id, buffer_text(&list), cause);
     if (!in_background)
@@ -49,15 +54,23 @@ static void report(const Job *victim, Stockade__Reason verdict, const char *caus
     PROTO_SET(&event, killed_job, victim->id);
     event.killed_names = names.items;
     event.n_killed_names = names.count;
-    event.notice = kill->text;
+    event.notice = note->text;
     (void)!control_send(victim->jobs->control, &event.base, NULL);
 }
 
 void kills_kill(Job *victim, Stockade__Reason verdict, const char *cause) {
-    // The names must be read before the kill, which that delays. A lone command needs none.
+    // The scan delays the kill, and a lone command has no use for it.
     if (victim->state != JOB_DYING && !victim->is_file_tool &&
-        (victim->end_reported || victim->had_company))
-        report(victim, verdict, cause);
+        (victim->end_reported || victim->had_company)) {
+        AUTO_ARENA Arena arena = {0};
+        Processes all = processes_scan(&arena, &(Error){0});
+        // The tree must die before its keeper, whose end tells the disk meter that the job is over.
+        // The meter would blame another command for whatever the tree wrote after that.
+        for (size_t i = 0; i < all.count; i++)
+            if (is_in_tree(&all.items[i], victim))
+                kill(all.items[i].pid, SIGKILL);
+        report(victim, &all, verdict, cause);
+    }
     job_kill(victim, verdict);
 }
 

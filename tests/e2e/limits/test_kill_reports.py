@@ -51,3 +51,14 @@ def test_a_command_that_succeeds_or_times_out_keeps_its_result(stockade):
     assert (fine["exit_code"], fine["error"]) == (0, None)
     assert "timed out" in late["error"]
     assert all("were killed" in str(result["warnings"]) for result in (fine, late))
+
+
+@pytest.mark.usefixtures("mechanism")
+def test_a_killed_writers_last_bytes_are_not_blamed_on_its_client(stockade):
+    """It is a race, so this takes several rounds."""
+    jail = Jail(stockade).start(*LIMIT)
+    jail.sh("mkfifo /tmp/reply").ok()
+    for _ in range(30):
+        jail.sh(f"(exec 3>/tmp/reply; {FILL}; sleep 60) >/dev/null 2>&1 &").ok()
+        jail.sh("cat /tmp/reply").ok()
+        jail.sh("rm big").ok()
