@@ -4,6 +4,7 @@ import struct
 
 import pytest
 from copies import leftovers, wait_until_blocked
+from harness import wait_until
 from images import borrowing_image, busybox_image, file, folder
 from named import Jail
 from staged import killed_at, stopped_at
@@ -81,7 +82,7 @@ def test_a_killed_copy_of_other_ids_leaves_nothing(stockade):
     jail.sh("mkdir -m 700 /d; touch /d/f; chown -R 4000 /d").ok()
     assert jail("snapshot", "a", **killed_at("syncfs", 1)).status != 0
     jail("snapshot", "a").ok()
-    assert leftovers(stockade) == []
+    wait_until(lambda: not leftovers(stockade))  # the killed call's janitor may still be at work
 
 
 def versions(stockade):
