@@ -11,7 +11,7 @@ for name in "second", "d/third":
     os.link("d/e/first", name)
 os.symlink(sys.argv[1], "to-file")
 os.symlink(os.path.dirname(sys.argv[1]), "to-folder")
-os.symlink("y" * 4095, "long")
+os.symlink("y" * LONGEST_TARGET, "long")
 os.link("long", "d/long", follow_symlinks=False)
 os.mkfifo("fifo")
 socket.socket(socket.AF_UNIX).bind("socket")
@@ -56,10 +56,11 @@ print(json.dumps(found))
 """
 
 
-def check_exact_copies(stockade):
+def check_exact_copies(stockade, longest_target=4095):
     secret = stockade.file("outside/secret", "the host's")
     jail = Jail(stockade).start()
-    jail.python(MAKE.replace("sys.argv[1]", repr(str(secret)))).ok()
+    make = MAKE.replace("LONGEST_TARGET", str(longest_target))
+    jail.python(make.replace("sys.argv[1]", repr(str(secret)))).ok()
     jail("snapshot", "a").ok()
     jail("fork", "now").ok()
     jail("fork", "then", "--from", "a").ok()

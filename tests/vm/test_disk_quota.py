@@ -40,6 +40,11 @@ def mechanism(stockade, volume):
         stockade("rm", jail["name"]).ok()
 
 
+def test_the_files_of_other_ids_in_closed_folders_count(stockade, mechanism):
+    """Replaces the original, whose own mark adds an ordinary caller, who gets no quota."""
+    test_disk.test_the_files_of_other_ids_in_closed_folders_count(stockade, mechanism)
+
+
 def used(jail):
     return jail.inspect()["usage"]["disk_bytes"]
 

@@ -23,7 +23,7 @@ def state_on_xfs(stockade):
 
 @pytest.mark.only("ordinary")
 def test_reflinks_share_the_data(stockade, state_on_xfs):
-    check_exact_copies(stockade)
+    check_exact_copies(stockade, longest_target=1023)  # of a symlink on XFS
     jail = Jail(stockade).start()
     jail.sh("head -c 64M /dev/zero >f").ok()
     jail("snapshot", "a").ok()
