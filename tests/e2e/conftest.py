@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -20,6 +21,12 @@ PROGRAMS = {
 # The build folder, or an install's prefix.
 PREFIX = Path(str(Path(PROGRAMS["stockade"]).parent).removesuffix("/bin"))
 IMAGE_HELPER = PREFIX / "libexec/stockade/stockade-image"
+
+# Under nohup or in a shell's background these are ignored, and every program under test would
+# inherit that. A handler that does nothing is not inherited.
+for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 def pytest_generate_tests(metafunc):
