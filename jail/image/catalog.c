@@ -63,9 +63,12 @@ int image_complete_digest(const ImageStore *store, const char *hex, const char *
     if (image_list_digests(store, &digests, err) < 0)
         return -1;
     size_t found = 0;
-    for (size_t i = 0; i < digests.count; i++)
-        if (strncmp(image_digest_hex(digests.items[i]), hex, strlen(hex)) == 0 && !found++)
-            *digest = digests.items[i];
+    for (size_t i = 0; i < digests.count; i++) {
+        if (strncmp(image_digest_hex(digests.items[i]), hex, strlen(hex)) != 0)
+            continue;
+        *digest = digests.items[i];
+        found++;
+    }
     if (found > 1)
         return fail(err, EINVAL, "more than one image's digest starts with %s", hex);
     return found ? 0 : fail(err, ENOENT, "the image %s " IMAGE_NOT_STORED, hex);
